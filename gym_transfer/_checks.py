@@ -1,0 +1,64 @@
+"""Argument checks. Each error names the argument, the value received and what would do instead."""
+
+import math
+import operator
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
+    """Return ``value`` as an int in ``[low, high]``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        wanted = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be an integer {wanted}, got {value!r}")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
+    """Return ``value`` as a finite float in the interval whose brackets are ``ends``."""
+    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(x := float(value)):
+        above = x >= low if ends[0] == "[" else x > low
+        below = x <= high if ends[1] == "]" else x < high
+        if above and below:
+            return x
+    interval = "" if (low, high) == (-math.inf, math.inf) else f" in {ends[0]}{low:g}, {high:g}{ends[1]}"
+    raise ValueError(f"{name} must be a finite number{interval}, got {value!r}")
+
+
+def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
+    """Return ``value`` if it is one of ``allowed``."""
+    if not any(value is option or (isinstance(value, str) and value == option) for option in allowed):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, got {value!r}")
+    return value
+
+
+def workers(n_jobs: Any) -> int:
+    """Turn ``n_jobs`` into a count: -1 means every core that this process may use."""
+    if n_jobs == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return integer("n_jobs (or -1 for all cores)", n_jobs, 1)
+
+
+def fits_in_memory(what: str, n_bytes: float, advice: str) -> None:
+    """Refuse an allocation larger than the memory that is free now."""
+    if n_bytes > 2**26 and n_bytes > (free := free_memory()):
+        raise MemoryError(f"{what} needs {n_bytes / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB are free; {advice}")
+
+
+def free_memory() -> int:
+    """Bytes that can be allocated without swapping."""
+    import psutil
+
+    return int(psutil.virtual_memory().available)
+
+
+def action(value: Any, n_actions: int) -> int:
+    """Return a discrete action as an int. This runs at every step, so it avoids the slow abstract number types."""
+    try:
+        if 0 <= (index := operator.index(value)) < n_actions:
+            return index
+    except TypeError:
+        pass
+    raise ValueError(f"action must be an integer from 0 to {n_actions - 1}, got {value!r}")

@@ -1,0 +1,285 @@
+"""What State2Emb and the baseline embeddings share: the graph, whitening, freezing and files."""
+
+import hashlib
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from importlib import import_module
+from typing import Any, TypeVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer import _checks, storage
+from gym_transfer.embedding.graph import TransitionGraph
+from gym_transfer.embedding.spaces import key_from_json, key_to_json, space_from_json, space_to_json
+from gym_transfer.states import KeyFunction, ObservationKey
+
+Self = TypeVar("Self", bound="Embedding")
+
+_MODULES = {  # the only classes that a file may name
+    "State2Emb": "state2emb",
+    "PVF": "baselines",
+    "Node2Vec": "baselines",
+    "SuccessorRepresentation": "baselines",
+    "DeepSuccessorFeatures": "successor_features",
+}
+_WEAKEST_DIRECTION = 1e-3  # share of the largest variance below which whitening stops amplifying
+
+
+class Embedding(ABC):
+    """A state embedding learned from observed transitions.
+
+    This is a plain object, not a ``torch.nn.Module``, so an agent's optimiser, target update and weight
+    initialisation cannot reach it. What `encode` returns changes only in `update`.
+
+    Args:
+        observation_space: The space of the states.
+        dim: Length of a state's vector.
+        seed: Seed of all its randomness.
+        state_key: Maps an observation to its state; needed for continuous observations.
+
+    Attributes:
+        graph: The `TransitionGraph` of all that was observed.
+        vectors: The unwhitened vector of each of the graph's nodes, as of the last update.
+        frozen: Whether `observe` and `update` are switched off.
+        loss: The loss in the last update, where there is one.
+    """
+
+    def __init__(
+        self, observation_space: gym.Space, dim: int = 10, *, seed: int = 0, state_key: KeyFunction | None = None
+    ) -> None:
+        self._key = ObservationKey(observation_space, state_key)
+        self.observation_space, self.state_key = observation_space, state_key
+        self.dim, self.seed = _checks.integer("dim", dim, 1, 4096), _checks.integer("seed", seed)
+        self.graph = TransitionGraph()
+        self.frozen = False
+        self.loss: float | None = None
+        self.vectors = self._features = np.zeros((0, self.dim), dtype=np.float32)
+        self._mean, self._whitening = np.zeros(self.dim), np.eye(self.dim)
+        self._rng = np.random.default_rng(seed)
+        self._pending = 0  # transitions that `train_online` has not yet spent
+        self._warned = False
+        discrete = isinstance(observation_space, spaces.Discrete) and state_key is None
+        space: Any = observation_space
+        self._valid = range(int(space.start), int(space.start + space.n)) if discrete else None
+
+    def key(self, state: Any) -> Hashable:
+        """The key under which `graph` knows a state."""
+        key = self._key(state)
+        if isinstance(key, bytes) and state is key:
+            return key
+        if self._valid is not None:
+            if key not in self._valid:
+                raise ValueError(f"state {state!r} is not in the embedding's observation space, {self.observation_space}")
+        elif self.observation_space.shape is not None and np.shape(state) != self.observation_space.shape:
+            raise ValueError(f"a state must have shape {self.observation_space.shape}, got shape {np.shape(state)}")
+        return key
+
+    def observe(self, state: Any, next_state: Any) -> None:
+        """Record a transition that the environment took. Does nothing while frozen."""
+        if self.frozen:
+            return
+        key, next_key = self.key(state), self.key(next_state)
+        node = self.graph.node(key)
+        self._record(node, self.graph.arrive(node, next_key), state, next_state)
+        self._pending += 1
+
+    def update(self, steps: int = 500) -> float | None:
+        """Learn from what was observed, and return the loss. Does nothing while frozen.
+
+        Args:
+            steps: Gradient steps. Embeddings that are solved in one go ignore it.
+        """
+        if _checks.integer("steps", steps) and not self.frozen and self.graph.n_edges:
+            vectors = self._fit(steps)
+            if not np.isfinite(vectors).all():
+                raise FloatingPointError("the embedding diverged; lower its learning_rate")
+            self._mean = vectors.mean(axis=0, dtype=np.float64)
+            centered = vectors - self._mean
+            variances, axes = np.linalg.eigh(centered.T @ centered / len(vectors))
+            variances = np.maximum(variances, _WEAKEST_DIRECTION * variances[-1] + 1e-30)
+            # The symmetric root has no arbitrary signs or order, so features move smoothly as the vectors do.
+            self._whitening = axes / np.sqrt(variances) @ axes.T
+            self._publish(vectors)
+            self._pending = 0
+        return self.loss
+
+    def train_online(self, update_every: int) -> None:
+        """Take one gradient step for every ``update_every`` transitions observed since the last update."""
+        steps, left = divmod(self._pending, update_every)
+        if self._pending >= self._online_interval():
+            self.update(steps)
+            self._pending = left
+
+    def _online_interval(self) -> int:
+        """The fewest transitions between online updates, which keeps work over the whole graph from dominating."""
+        return max(128, self.graph.n_states // 4)
+
+    def freeze(self) -> None:
+        """Stop observing and learning, so that `encode` is one fixed function."""
+        if not len(self.vectors):
+            raise ValueError("this embedding has learned nothing yet; call observe() and update() before freeze()")
+        self.frozen = True
+
+    def unfreeze(self) -> None:
+        """Go on observing and learning."""
+        self.frozen = False
+
+    def encode(self, states: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """Return whitened features, a float32 array of shape (n, dim).
+
+        A state that the embedding has not learned gets fixed pseudo-random features of the same scale, so that an
+        agent can still tell such states apart. A frozen embedding warns the first time.
+        """
+        return self._look_up(states, self._features, whiten=True)
+
+    def distance(self, states: Sequence[Any] | np.ndarray, others: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """Euclidean distance from ``states[i]`` to ``others[i]``, before whitening; NaN for a state not learned."""
+        first, second = (self._look_up(batch, self.vectors, whiten=False) for batch in (states, others))
+        if len(first) != len(second):
+            raise ValueError(f"states and others must be equally many, got {len(first)} and {len(second)}")
+        return np.linalg.norm(first - second, axis=1)
+
+    def diameter(self) -> float:
+        """The longest hop distance in the graph, estimated by two sweeps from the most visited state."""
+        from scipy.sparse.csgraph import dijkstra
+
+        adjacency, node = self.graph.adjacency(), int(np.argmax(self.graph.visits))
+        for _ in range(2):
+            hops = np.nan_to_num(dijkstra(adjacency, indices=node, unweighted=True), posinf=0)
+            node = int(hops.argmax())
+        return float(hops[node])
+
+    def _look_up(self, states: Any, table: np.ndarray, whiten: bool) -> np.ndarray:
+        if isinstance(states, bytes | dict) or not np.iterable(states):
+            raise TypeError(f"states must be a sequence of states, got {states!r}; pass [state] for one")
+        states = states.tolist() if isinstance(states, np.ndarray) and states.ndim == 1 else list(states)
+        keys = [self.key(state) for state in states]
+        nodes = np.array([self.graph.nodes.get(key, len(table)) for key in keys], dtype=np.intp)
+        known = nodes < len(table)
+        if known.all():
+            return table[nodes]
+        result = np.full((len(keys), self.dim), np.nan, dtype=np.float32)
+        result[known] = table[nodes[known]]
+        unknown = np.flatnonzero(~known)
+        if (guessed := self._generalize([states[i] for i in unknown])) is not None:
+            result[unknown] = self._whiten(guessed) if whiten else guessed
+        elif whiten:
+            result[unknown] = [self._placeholder(keys[i]) for i in unknown]
+        if self.frozen and guessed is None and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"the frozen embedding never learned state {keys[unknown[0]]!r}; such states get arbitrary features. "
+                "Explore more before freezing, or keep the embedding learning",
+                stacklevel=3,
+            )
+        return result
+
+    def _placeholder(self, key: Hashable) -> np.ndarray:
+        noise = hashlib.shake_128(repr((self.seed, key)).encode()).digest(2 * self.dim)
+        return (np.frombuffer(noise, dtype="<u2") / 32767.5 - 1) * 3**0.5
+
+    def _whiten(self, vectors: np.ndarray) -> np.ndarray:
+        return ((vectors - self._mean) @ self._whitening).astype(np.float32)
+
+    def _publish(self, vectors: np.ndarray) -> None:
+        self.vectors = vectors.astype(np.float32)
+        self._features = self._whiten(self.vectors)
+
+    @abstractmethod
+    def _fit(self, steps: int) -> np.ndarray:
+        """Learn, and return one vector for each node of the graph."""
+
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:  # noqa: B027
+        """Keep whatever the method needs beyond the graph."""
+
+    def _generalize(self, states: list[Any]) -> np.ndarray | None:
+        """Vectors for states outside the graph, if the method can give any."""
+        return None
+
+    def _settings(self) -> dict[str, Any]:
+        """The subclass's own constructor arguments."""
+        return {}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """The subclass's learned state."""
+        return {}
+
+    def _restore(self, arrays: storage.Arrays) -> None:  # noqa: B027
+        """Invert `_arrays`."""
+
+    def to_bytes(self) -> bytes:
+        """The contents of the file that `save` writes."""
+        header, arrays = self.graph.to_parts()
+        header |= {
+            "method": next(cls.__name__ for cls in type(self).__mro__ if cls.__name__ in _MODULES),
+            "settings": {"dim": self.dim, "seed": self.seed, **self._settings()},
+            "space": space_to_json(self.observation_space),
+            "state_key": key_to_json(self.state_key),
+            "rng": self._rng.bit_generator.state,
+            "frozen": self.frozen,
+            "loss": self.loss,
+            "pending": self._pending,
+        }
+        arrays |= {"vectors": self.vectors, "mean": self._mean, "whitening": self._whitening, **self._arrays()}
+        return storage.pack("embedding", header, arrays)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the embedding with its graph, optimiser and random generator."""
+        storage.write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls: type[Self], path: storage.PathLike | bytes, *, state_key: KeyFunction | None = None, **options: Any) -> Self:
+        """Read what `save` wrote.
+
+        Args:
+            path: The file.
+            state_key: The function that the embedding was made with, unless that was none or a `BinningKey`.
+            **options: ``device``, for embeddings that have one. The default is the CPU.
+        """
+
+        def build(header: dict[str, Any], arrays: storage.Arrays) -> Self:
+            method = getattr(import_module(f"{__package__}.{_MODULES[header['method']]}"), header["method"])
+            if not issubclass(method, cls):
+                raise ValueError(f"it holds a {method.__name__}; open it with {method.__name__}.load")
+            key = key_from_json(header["state_key"], state_key)
+            embedding = method(space_from_json(header["space"]), state_key=key, **header["settings"], **options)
+            embedding.graph = TransitionGraph.from_parts(header, arrays)
+            embedding._mean, embedding._whitening = arrays["mean"], arrays["whitening"]
+            embedding._publish(arrays["vectors"])
+            embedding._restore(arrays)
+            embedding._rng.bit_generator.state = header["rng"]
+            embedding.frozen, embedding.loss, embedding._pending = header["frozen"], header["loss"], header["pending"]
+            return embedding
+
+        return storage.load(path, "embedding", build)
+
+    def load_bytes(self, data: bytes) -> None:
+        """Become, in place, the embedding that `to_bytes` gave ``data`` for."""
+        self.__setstate__({**self._unstored(), "data": data})
+
+    def _unstored(self) -> dict[str, Any]:
+        """What a pickle holds beside the file's contents."""
+        return {"state_key": self.state_key if key_to_json(self.state_key) == "custom" else None}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickles, and so SB3's model files, hold the versioned format rather than our attributes.
+        return {**self._unstored(), "data": self.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options = dict(state)
+        self.__dict__.update(Embedding.load(options.pop("data"), **options).__dict__)
+
+
+def check_embedding(embedding: Any, space: gym.Space | None = None) -> Embedding:
+    """Return ``embedding`` if it is one, and was made for observations of ``space``."""
+    if not isinstance(embedding, Embedding):
+        raise TypeError(f"embedding must be a State2Emb or one of the baseline embeddings, got {embedding!r}")
+    if space is not None and space_to_json(space) != space_to_json(embedding.observation_space):
+        raise ValueError(
+            f"the embedding was made for {embedding.observation_space}, but the observations are {space}; "
+            "use the same map and the same kind of observation"
+        )
+    return embedding

@@ -1,0 +1,167 @@
+"""The trainable part of a neural embedding: a table or an MLP, and its optimiser."""
+
+from itertools import pairwise
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from gym_transfer import _checks, storage
+from gym_transfer.embedding.base import Embedding
+from gym_transfer.states import KeyFunction
+
+_HIDDEN = 64
+
+
+def to_input(space: gym.Space, state: Any) -> np.ndarray:
+    """An observation as an MLP's input: categories one-hot, and bounded numbers scaled to [-1, 1]."""
+    if isinstance(state, bytes):
+        raise ValueError("network='mlp' needs observations, but got a state key (as MiniGrid gives); use 'table'")
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate([to_input(part, value) for part, value in zip(space.spaces, state, strict=True)])
+    if isinstance(space, spaces.Dict):
+        return np.concatenate([to_input(part, state[name]) for name, part in space.spaces.items()])
+    if isinstance(space, spaces.Box):
+        low, high, values = (np.ravel(x).astype(float) for x in (space.low, space.high, state))
+        bounded = (high - low < 1e30) & (high > low)
+        values[bounded] = 2 * (values - low)[bounded] / (high - low)[bounded] - 1
+        return values.astype(np.float32)
+    return np.asarray(spaces.flatten(space, state), dtype=np.float32)
+
+
+class NeuralEmbedding(Embedding):
+    """An embedding trained with Adam. Weights are drawn from the embedding's own generator, never PyTorch's."""
+
+    def __init__(
+        self,
+        observation_space: gym.Space,
+        dim: int,
+        *,
+        network: str,
+        learning_rate: float | None,
+        device: str | torch.device,
+        seed: int,
+        state_key: KeyFunction | None,
+    ) -> None:
+        super().__init__(observation_space, dim, seed=seed, state_key=state_key)
+        self.network = _checks.choice("network", network, ("table", "mlp"))
+        if learning_rate is None:
+            learning_rate = 0.01 if network == "table" else 0.003
+        self.learning_rate = _checks.number("learning_rate", learning_rate, 0, ends="()")
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        if (problem := _device_problem(device)) is not None:
+            raise ValueError(f"device={device!r} cannot be used here ({problem}); pass 'cpu' or 'auto'")
+        self.device = torch.device(device)
+        self._inputs: list[np.ndarray] = []
+        self._input_tensor = self._tensor(np.zeros(0))
+        weights: list[np.ndarray] = [np.zeros((0, self.dim))]
+        if network == "mlp":
+            widths = (self._input_width(observation_space), _HIDDEN, _HIDDEN, self.dim)
+            shapes = [(fan_in, shape) for fan_in, out in pairwise(widths) for shape in ((fan_in, out), (out,))]
+            weights = [self._rng.uniform(-1, 1, shape) / np.sqrt(fan_in) for fan_in, shape in shapes]
+        self._set_weights(weights)
+
+    def _input_width(self, space: gym.Space) -> int:
+        try:
+            return spaces.flatdim(space)
+        except (ValueError, NotImplementedError):
+            raise ValueError(f"network='mlp' needs numeric observations, got {space}; use 'table'") from None
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def _set_weights(self, weights: list[np.ndarray]) -> None:
+        self._weights = [self._tensor(values).requires_grad_() for values in weights]
+        self._optimizer = torch.optim.Adam(self._weights, lr=self.learning_rate, fused=True)
+
+    def observe(self, state: Any, next_state: Any) -> None:
+        if self.network == "mlp" and not self.frozen:
+            for value in (state, next_state):
+                if self.key(value) not in self.graph.nodes:
+                    to_input(self.observation_space, value)  # a state that is no input must not enter the graph
+        super().observe(state, next_state)
+
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
+        if self.network == "mlp":
+            for number, value in ((node, state), (next_node, next_state)):
+                if number == len(self._inputs):
+                    self._inputs.append(to_input(self.observation_space, value))
+
+    def _grow(self) -> None:
+        """Make room for the states seen since the last update."""
+        if self.network == "mlp":
+            if len(self._inputs) > len(self._input_tensor):
+                self._input_tensor = self._tensor(np.stack(self._inputs))
+            return
+        old = len(self._weights[0])
+        if old == self.graph.n_states:
+            return
+        arrays = NeuralEmbedding._arrays(self)
+        arrays = {name: np.pad(x, ((0, self.graph.n_states - old), (0, 0))) if x.ndim else x for name, x in arrays.items()}
+        table = arrays["weight0"]
+        table[old:] = self._rng.normal(0, 0.1, table[old:].shape)
+        if old:
+            for node in range(old, len(table)):  # starting beside its neighbours, a newcomer disturbs the rest least
+                if placed := sorted(n for n in self.graph.incoming[node] | self.graph.outgoing[node] if n < node):
+                    table[node] = table[placed].mean(axis=0) + 0.2 * table[node]
+            arrays["exp_avg_sq0"][old:] = arrays["exp_avg_sq0"][:old].mean()
+        NeuralEmbedding._restore(self, arrays)
+
+    def _forward(self, nodes: torch.Tensor | slice) -> torch.Tensor:
+        if self.network == "mlp":
+            return self._mlp(self._input_tensor[nodes])
+        return self._weights[0][nodes] if isinstance(nodes, slice) else self._weights[0].index_select(0, nodes)
+
+    def _mlp(self, inputs: torch.Tensor) -> torch.Tensor:
+        w1, b1, w2, b2, w3, b3 = self._weights
+        return torch.addmm(b3, torch.addmm(b2, torch.addmm(b1, inputs, w1).relu(), w2).relu(), w3)
+
+    def _descend(self, loss: torch.Tensor) -> None:
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+
+    def _all_vectors(self) -> np.ndarray:
+        return self._forward(slice(None)).detach().cpu().numpy()
+
+    def _generalize(self, states: list[Any]) -> np.ndarray | None:
+        if self.network == "table" or not len(self.vectors) or self._valid is not None:
+            return None  # an MLP learns nothing about a one-hot input that it never saw
+        inputs = np.stack([to_input(self.observation_space, state) for state in states])
+        return self._mlp(self._tensor(inputs)).detach().cpu().numpy()
+
+    def _settings(self) -> dict[str, Any]:
+        return {"network": self.network, "learning_rate": self.learning_rate}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"inputs": np.stack(self._inputs)} if self._inputs else {}
+        for number, weight in enumerate(self._weights):
+            for name, values in {"weight": weight, **self._optimizer.state.get(weight, {})}.items():
+                arrays[f"{name}{number}"] = values.detach().cpu().numpy()
+        return arrays
+
+    def _restore(self, arrays: storage.Arrays) -> None:
+        self._inputs = list(arrays.get("inputs", ()))
+        self._set_weights([arrays[f"weight{number}"] for number in range(len(self._weights))])
+        for number, weight in enumerate(self._weights):
+            if f"step{number}" in arrays:
+                names = ("step", "exp_avg", "exp_avg_sq")
+                self._optimizer.state[weight] = {name: self._tensor(arrays[f"{name}{number}"]) for name in names}
+
+    def _unstored(self) -> dict[str, Any]:
+        return {**super()._unstored(), "device": str(self.device)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A model trained on a GPU must open on a machine without one.
+        super().__setstate__(state if _device_problem(state["device"]) is None else {**state, "device": "cpu"})
+
+
+def _device_problem(device: str | torch.device) -> str | None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, TypeError) as error:  # PyTorch asserts when it was built without CUDA
+        return str(error).splitlines()[0]
+    return None

@@ -1,0 +1,198 @@
+"""The grid environment."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer import _checks
+from gym_transfer.envs.layout import Cell
+from gym_transfer.envs.task import Task, apply_options, draw_task
+from gym_transfer.envs.worlds import make_layout
+from gym_transfer.storage import PathLike
+
+_SMALLEST_IMAGE = 36  # what Stable-Baselines3's stock CNN needs
+_WALL, _HOLE, _GOAL, _AGENT = (100, 100, 100), (255, 128, 0), (0, 255, 0), (255, 0, 0)
+
+
+class GridEnv(gym.Env):
+    """Walk to the goal on a fixed map. Actions: 0 left, 1 right, 2 up, 3 down; a move into a wall stays put.
+
+    ``reset(options={"goal": (row, column), "start": ...})`` sets a new task in the same world, until the next change.
+
+    Args:
+        world: Which generator draws the map; the registered id sets it.
+        size: Side of the map, an outer wall included.
+        layout: For ``Grid``: rows of ``# . S G H``, or the path of a map file.
+        density: For ``RandomObstacles``: the share of cells that are walls.
+        rotate: For ``RandomObstacles``: let ``layout_seed`` pick the starting corner.
+        layout_seed: Seed of the walls.
+        task_seed: Seed of start and goal. Task 0 uses the map's own, where it has them.
+        start: A ``(row, column)``, or ``"random"`` for a new start in each episode.
+        goal: A ``(row, column)``.
+        observation: ``"index"``, ``"coords"``, ``"onehot"`` or ``"image"``.
+        reward: ``"timed"`` pays ``goal_reward * (1 - 0.9 * steps / max_steps)`` at the goal, and ``"constant"`` pays
+            ``goal_reward``. The default is ``"constant"`` for ``RandomObstacles`` and ``"timed"`` elsewhere.
+        goal_reward: See ``reward``.
+        slip: Probability of taking one of the other three actions instead.
+        max_steps: Steps until truncation. The default is 100, or twice the map's longest path if that is more.
+        render_mode: ``"rgb_array"``, ``"ansi"`` or ``"human"``.
+
+    >>> env = gym.make("GymTransfer/Grid-v0", layout=["S.G"], reward="constant")
+    >>> env.reset(seed=0)
+    (0, {})
+    >>> env.step(1)[:3], env.step(1)[:3]
+    ((1, 0.0, False), (2, 1.0, True))
+    """
+
+    metadata = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(
+        self,
+        world: str = "Grid",
+        *,
+        size: int | None = None,
+        layout: PathLike | Sequence[str] | None = None,
+        density: float | None = None,
+        rotate: bool = False,
+        layout_seed: int = 0,
+        task_seed: int = 0,
+        start: Cell | str | None = None,
+        goal: Cell | None = None,
+        observation: str = "index",
+        reward: str | None = None,
+        goal_reward: float = 1.0,
+        slip: float = 0.0,
+        max_steps: int | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self.observation = _checks.choice("observation", observation, ("index", "coords", "onehot", "image"))
+        default_reward = "constant" if world == "RandomObstacles" else "timed"
+        self.reward = _checks.choice("reward", reward, ("timed", "constant", None)) or default_reward
+        self.goal_reward = _checks.number("goal_reward", goal_reward)
+        self.slip = _checks.number("slip", slip, 0, 1)
+        self.render_mode = _checks.choice("render_mode", render_mode, (*self.metadata["render_modes"], None))
+        self._given_max_steps = None if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        rotate = _checks.choice("rotate", rotate, (False, True, np.False_, np.True_))
+        self.layout = make_layout(world, layout_seed, size=size, layout=layout, density=density, rotate=rotate or None)
+        self._set_task(draw_task(self.layout, task_seed, start, goal))
+        self._moves = array("i", self.layout.moves.ravel().tolist())  # indexing these is faster than NumPy
+        self._holes = self.layout.holes.tobytes()
+        self._window: Any = None
+        self.s = int(self.task.starts[0])
+        self.step_count = 0
+
+        self.action_space = spaces.Discrete(4)
+        if observation == "index":
+            self.observation_space = spaces.Discrete(self.layout.n_states)
+        elif observation == "coords":
+            self.observation_space = spaces.MultiDiscrete(list(self.layout.walls.shape))
+        elif observation == "onehot":
+            self.observation_space = spaces.MultiBinary(self.layout.n_states)
+        else:
+            self._background = np.zeros((*self.layout.walls.shape, 3), dtype=np.uint8)
+            self._background[self.layout.walls] = _WALL
+            self._background[tuple(self.layout.cells[self.layout.holes].T)] = _HOLE
+            self.observation_space = spaces.Box(0, 255, self.observe(self.s).shape, np.uint8)
+
+    def _set_task(self, task: Task) -> None:
+        self.task = task
+        self.max_steps: float = self._given_max_steps or max(100, 2 * task.span)
+
+    @property
+    def start(self) -> Cell | str:
+        """The start as ``(row, column)``, or ``"random"``."""
+        return self.task.start
+
+    @property
+    def goal(self) -> Cell:
+        """The goal as ``(row, column)``."""
+        return self.layout.cell(self.task.goal)
+
+    @property
+    def shortest_path(self) -> float:
+        """Steps from the start to the goal, averaged over the starts if they are random."""
+        return float(self.layout.distances(self.task.goal)[self.task.starts].mean())
+
+    @property
+    def initial_state_distrib(self) -> np.ndarray:
+        """Probability of each first state, under the name that Gymnasium's toy-text environments use."""
+        return np.bincount(self.task.starts, minlength=self.layout.n_states) / len(self.task.starts)
+
+    def outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
+        """The model: ``(probability, next state, reward, terminated)`` for each outcome, with the constant reward."""
+        goal = self.task.goal
+        if state == goal or self._holes[state]:
+            return [(1.0, state, 0.0, True)]
+        return [
+            (chance, end, self.goal_reward * (end == goal), end == goal or bool(self._holes[end]))
+            for taken, end in enumerate(self._moves[4 * state : 4 * state + 4])
+            if (chance := 1 - self.slip if taken == action else self.slip / 3) > 0
+        ]
+
+    def observe(self, state: int) -> Any:
+        """The observation that the agent gets in ``state``."""
+        if self.observation == "index":
+            return state
+        if self.observation == "coords":
+            return self.layout.cells[state].copy()
+        if self.observation == "onehot":
+            onehot = np.zeros(self.layout.n_states, dtype=np.int8)
+            onehot[state] = 1
+            return onehot
+        image = self._background.copy()
+        image[self.goal], image[self.layout.cell(state)] = _GOAL, _AGENT
+        pixels = -(-_SMALLEST_IMAGE // min(image.shape[:2]))
+        return image.repeat(pixels, axis=0).repeat(pixels, axis=1)
+
+    def _reward(self) -> float:
+        """What reaching the goal pays now."""
+        return self.goal_reward * (1 - 0.9 * self.step_count / self.max_steps if self.reward == "timed" else 1)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._set_task(apply_options(self.layout, self.task, options))
+        super().reset(seed=seed)
+        self.s = self.task.draw_start(self.np_random)
+        self.step_count = 0
+        if self.render_mode == "human":
+            self.render()
+        return self.observe(self.s), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = _checks.action(action, 4)
+        if self.slip and (draw := self.np_random.random()) < self.slip:
+            action = (action + 1 + min(int(3 * draw / self.slip), 2)) % 4
+        self.s = state = self._moves[4 * self.s + action]
+        self.step_count += 1
+        arrived = state == self.task.goal
+        terminated = arrived or self._holes[state] == 1
+        if self.render_mode == "human":
+            self.render()
+        truncated = not terminated and self.step_count >= self.max_steps
+        return self.observe(state), self._reward() if arrived else 0.0, terminated, truncated, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn("render() does nothing without a render_mode; pass one to gym.make")
+            return None
+        if self.render_mode == "ansi":
+            return "\n".join(self.layout.rows([(self.task.goal, "G"), (self.s, "A")])) + "\n"
+        from gym_transfer.envs.drawing import Window, draw_frame
+
+        frame = draw_frame(self.layout, self.task.goal, self.s)
+        if self.render_mode == "rgb_array":
+            return frame
+        self._window = self._window or Window(frame, self.metadata["render_fps"])
+        self._window.show(frame)
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_window": None}

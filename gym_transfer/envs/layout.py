@@ -1,0 +1,106 @@
+"""A map: its walls, its holes, the numbering of its cells and the paths between them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Cell = tuple[int, int]
+
+MOVES = ((0, -1), (0, 1), (-1, 0), (1, 0))
+"""Row and column steps of the actions left, right, up and down."""
+
+MAX_SIDE = 1024
+
+
+class Layout:
+    """Walls and holes on a grid. A state is a cell without a wall, numbered in reading order.
+
+    Attributes:
+        walls: Boolean array of shape (rows, columns).
+        cells: Row and column of each state, shape (states, 2).
+        holes: For each state, whether entering it ends the episode without reward.
+        moves: The state that each action leads to, shape (states, 4).
+        start: The cell marked as the start, if any.
+        goal: The cell marked as the goal, if any.
+    """
+
+    def __init__(
+        self, walls: np.ndarray, start: Cell | None = None, goal: Cell | None = None, holes: np.ndarray | None = None
+    ) -> None:
+        self.walls, self.start, self.goal = walls, start, goal
+        self.cells = np.argwhere(~walls)
+        self.n_states = len(self.cells)
+        self.holes = np.zeros(self.n_states, dtype=bool) if holes is None else holes[~walls]
+        self._index = self.to_grid(np.arange(self.n_states), fill=-1)
+        padded = np.pad(self._index, 1, constant_values=-1)
+        ahead = np.stack([padded[self.cells[:, 0] + 1 + dr, self.cells[:, 1] + 1 + dc] for dr, dc in MOVES], axis=1)
+        self.moves = np.where(ahead < 0, np.arange(self.n_states)[:, None], ahead)
+
+    def state(self, cell: Any, name: str = "cell") -> int:
+        """Return the state at ``(row, column)``; ``name`` is the argument to blame in an error."""
+        rows, columns = self.walls.shape
+        pair = np.asarray(cell)
+        if pair.shape != (2,) or pair.dtype.kind not in "iu":
+            raise ValueError(f"{name} must be a (row, column) pair of integers, got {cell!r}")
+        row, column = pair.tolist()
+        if not (0 <= row < rows and 0 <= column < columns):
+            raise ValueError(f"{name}={(row, column)} is outside the {rows}x{columns} map; rows and columns count from 0")
+        if self.walls[row, column]:
+            nearest = int(np.abs(self.cells - pair).sum(axis=1).argmin())
+            raise ValueError(f"{name}={(row, column)} is on a wall; the nearest floor cell is {self.cell(nearest)}")
+        return int(self._index[row, column])
+
+    def cell(self, state: int) -> Cell:
+        """Return the ``(row, column)`` of a state."""
+        row, column = self.cells[state].tolist()
+        return row, column
+
+    def to_grid(self, values: Any, fill: float = np.nan) -> np.ndarray:
+        """Spread one value, or one row of values, for each state over the map, with ``fill`` on the walls."""
+        values = np.asarray(values)
+        if len(values) != self.n_states:
+            raise ValueError(f"values must have one entry for each of the {self.n_states} states, got {len(values)}")
+        grid = np.full(self.walls.shape + values.shape[1:], fill)
+        grid[~self.walls] = values
+        return grid
+
+    @cached_property
+    def _paths(self) -> Any:
+        from scipy.sparse import csr_array
+
+        origins, ends = np.repeat(np.arange(self.n_states), 4), self.moves.ravel()
+        safe = ~self.holes[origins] & ~self.holes[ends]
+        edges = (origins[safe].astype(np.int32), ends[safe].astype(np.int32))
+        return csr_array((np.ones(safe.sum()), edges), shape=(self.n_states, self.n_states))
+
+    def distances(self, state: int) -> np.ndarray:
+        """Steps from ``state`` to every state, around the holes; infinite where there is no way."""
+        from scipy.sparse.csgraph import dijkstra
+
+        return dijkstra(self._paths, indices=state, unweighted=True)
+
+    def largest_region(self) -> np.ndarray:
+        """The states of the largest part of the map that hangs together."""
+        from scipy.sparse.csgraph import connected_components
+
+        _, labels = connected_components(self._paths)
+        return np.flatnonzero(labels == np.bincount(labels, weights=~self.holes).argmax())
+
+    def far_pair(self, state: int = 0) -> tuple[int, int, int]:
+        """Two states far apart in the region of ``state``, and their distance: at least half the region's diameter."""
+        end = int(np.isfinite(self.distances(state)).argmax())
+        for _ in range(2):
+            steps = np.nan_to_num(self.distances(end), posinf=-1)
+            begin, end = end, int(steps.argmax())
+        return begin, end, int(steps[end])
+
+    def rows(self, marks: Iterable[tuple[int, str]] = ()) -> list[str]:
+        """The map as text, with each ``(state, letter)`` of ``marks`` written on it."""
+        letters = np.where(self.holes, "H", ".")
+        for state, letter in marks:
+            letters[state] = letter
+        grid = np.full(self.walls.shape, "#")
+        grid[~self.walls] = letters
+        return ["".join(row) for row in grid]

@@ -1,0 +1,6 @@
+"""A resumable experiment runner, transfer metrics, and the two papers' studies."""
+
+from gym_transfer.experiments.metrics import Comparison, Estimate, bootstrap, compare
+from gym_transfer.experiments.runner import JobsFailed, load_results, run_jobs
+
+__all__ = ["Comparison", "Estimate", "JobsFailed", "bootstrap", "compare", "load_results", "run_jobs"]

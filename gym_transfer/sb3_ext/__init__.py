@@ -1,0 +1,16 @@
+"""Adapters for Stable-Baselines3."""
+
+from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
+from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback
+from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
+from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
+
+__all__ = [
+    "BonusCallback",
+    "BonusReplayBuffer",
+    "State2EmbCallback",
+    "State2EmbExtractor",
+    "VecNeighborCountBonus",
+    "VecProgressShaping",
+    "get_embedding",
+]

@@ -1,0 +1,104 @@
+"""An embedding as a features extractor. Model files name this module, so it must not move."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecTransposeImage
+
+from gym_transfer.embedding.base import Embedding, check_embedding
+
+_COSTLY_ONE_HOT = 10_000
+
+
+def _channels_last(seen: Any, wanted: Any) -> Any:
+    """``seen`` without the transposition that SB3 applies to images."""
+    if isinstance(seen, spaces.Dict) and isinstance(wanted, spaces.Dict) and seen.keys() == wanted.keys():
+        return spaces.Dict([(name, _channels_last(seen[name], wanted[name])) for name in wanted])
+    if is_image_space(wanted) and seen != wanted and seen == VecTransposeImage.transpose_space(wanted):
+        return wanted
+    return seen
+
+
+def split_states(batch: Any, space: gym.Space) -> Any:
+    """Turn a batch of observations, as SB3 lays it out, into a sequence of states of ``space``."""
+    if isinstance(space, spaces.Dict):
+        parts = [split_states(batch[name], part) for name, part in space.items()]
+        return [dict(zip(space, values, strict=True)) for values in zip(*parts, strict=True)]
+    if isinstance(space, spaces.Discrete):
+        return np.ravel(batch).tolist()
+    batch = np.array(batch, dtype=space.dtype)
+    return batch if batch.shape[1:] == space.shape else batch.transpose(0, 2, 3, 1)
+
+
+def _undo_one_hot(batch: Any, space: gym.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {name: _undo_one_hot(batch[name], part) for name, part in space.items()}
+    values = batch.detach().cpu().numpy()
+    if isinstance(space, spaces.Discrete):
+        return values.argmax(axis=-1)
+    if isinstance(space, spaces.MultiDiscrete):
+        return np.stack([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)], axis=-1)
+    return values
+
+
+class State2EmbExtractor(BaseFeaturesExtractor):
+    """Encodes raw states with an embedding, in the policy's forward pass.
+
+    Replay buffers therefore hold raw states and never go stale. The extractor has no parameters, so no gradient of
+    the policy reaches the embedding. ``model.save`` includes the embedding.
+
+    Args:
+        observation_space: Given by SB3.
+        embedding: `State2Emb` or a baseline.
+    """
+
+    def __init__(self, observation_space: gym.Space, embedding: Embedding) -> None:
+        check_embedding(embedding, _channels_last(observation_space, check_embedding(embedding).observation_space))
+        super().__init__(observation_space, embedding.dim)
+        self.embedding = embedding
+        if isinstance(observation_space, spaces.Discrete) and observation_space.n > _COSTLY_ONE_HOT:
+            warnings.warn(
+                f"SB3 expands each of these {observation_space.n} states to one-hot before any extractor, which is "
+                "slow; observation='coords' or an integer Box avoids it",
+                stacklevel=2,
+            )
+
+    @classmethod
+    def policy_kwargs(cls, embedding: Embedding, **others: Any) -> dict[str, Any]:
+        """The ``policy_kwargs`` that put ``embedding`` into a policy, together with ``others`` such as ``net_arch``."""
+        return {
+            **others,
+            "features_extractor_class": cls,
+            "features_extractor_kwargs": {"embedding": check_embedding(embedding)},
+            "normalize_images": False,
+        }
+
+    def forward(self, observations: Any) -> torch.Tensor:
+        space = self.embedding.observation_space
+        device = (next(iter(observations.values())) if isinstance(observations, dict) else observations).device
+        features = self.embedding.encode(split_states(_undo_one_hot(observations, space), space))
+        return torch.as_tensor(features, device=device)
+
+    def get_extra_state(self) -> torch.Tensor:
+        return torch.frombuffer(bytearray(self.embedding.to_bytes()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        if (data := state.cpu().numpy().tobytes()) != self.embedding.to_bytes():
+            self.embedding.load_bytes(data)
+
+
+def get_embedding(model: BaseAlgorithm) -> Embedding:
+    """The embedding inside a model. After ``load`` this is a new object, not the one that the model was built with."""
+    for module in model.policy.modules():
+        if isinstance(module, State2EmbExtractor):
+            return module.embedding
+    raise ValueError(
+        "the model's policy has no State2EmbExtractor; build it with policy_kwargs=State2EmbExtractor.policy_kwargs(emb)"
+    )

@@ -1,0 +1,127 @@
+"""Versioned, atomic files.
+
+Every format is a NumPy ``.npz`` archive of plain arrays and a ``header.json``. Reading one never runs code.
+"""
+
+import io
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+PathLike = str | os.PathLike[str]
+Arrays = Mapping[str, np.ndarray]
+Loaded = TypeVar("Loaded")
+
+VERSIONS = {"mdp": 1, "q-table": 1, "graph": 1, "embedding": 1, "result": 1}
+MAX_BYTES = 2**32
+"""The most that a file may unpack to."""
+
+
+class FileFormatError(ValueError):
+    """A file is cut off, damaged, of another kind, or from a newer version."""
+
+
+def write_atomically(path: PathLike, data: bytes) -> None:
+    """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def pack(kind: str, header: Mapping[str, Any], arrays: Arrays) -> bytes:
+    """Return the bytes of a file of the given kind."""
+    text = json.dumps({**header, "format": f"gym-transfer/{kind}", "version": VERSIONS[kind]})
+    if (size := len(text) + sum(np.asarray(array).nbytes + 128 for array in arrays.values())) > MAX_BYTES:
+        raise ValueError(f"this {kind} takes {size:,} bytes, and a file may hold {MAX_BYTES:,}")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("header.json"), text, zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            member = io.BytesIO()
+            np.save(member, np.asarray(array, order="C"), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED, 1)
+    return buffer.getvalue()
+
+
+def save(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Arrays) -> None:
+    """Write a file of the given kind at exactly ``path``."""
+    write_atomically(path, pack(kind, header, arrays))
+
+
+def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], Arrays], Loaded]) -> Loaded:
+    """Read a file, or its bytes, and return ``build(header, arrays)``.
+
+    Raises:
+        FileFormatError: If the file is not a whole, valid file of this kind in a version that we know.
+    """
+    name = "the stored data" if isinstance(source, bytes) else os.fspath(source)
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        try:
+            header, arrays = _unpack(file, name, kind)
+        except FileFormatError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, RuntimeError) as error:
+            raise FileFormatError(f"{name} is cut off, damaged or not a gym-transfer file ({error})") from error
+    try:
+        return build(header, arrays)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise FileFormatError(f"{name} does not hold a valid {kind}: {error!r}") from error
+
+
+def _unpack(file: Any, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
+    with zipfile.ZipFile(file) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
+            raise FileFormatError(f"{name} unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
+        header = json.loads(archive.read("header.json"))
+        found = header.get("format") if isinstance(header, dict) else None
+        if found != f"gym-transfer/{kind}":
+            raise FileFormatError(f"{name} holds {found!r}, not 'gym-transfer/{kind}'")
+        if header["version"] not in range(1, VERSIONS[kind] + 1):
+            raise FileFormatError(
+                f"{name} has format version {header['version']!r}, newer than the {VERSIONS[kind]} that this "
+                "gym-transfer reads; upgrade gym-transfer"
+            )
+        members = [member for member in archive.namelist() if member != "header.json"]
+        return header, {member.removesuffix(".npy"): _array(archive.read(member)) for member in members}
+
+
+def _array(data: bytes) -> np.ndarray:
+    # np.load would allocate whatever shape the header claims before it notices that the data is missing.
+    stream = io.BytesIO(data)
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
+        raise ValueError(f"an array of shape {shape} does not match its data")
+    return np.load(io.BytesIO(data), allow_pickle=False)
+
+
+def keys_to_json(keys: Iterable[Hashable]) -> list[Any]:
+    """Write state keys as JSON values: tuples as lists, bytes as ``{"hex": ...}``."""
+    return [
+        keys_to_json(key) if isinstance(key, tuple) else {"hex": key.hex()} if isinstance(key, bytes) else key
+        for key in keys
+    ]
+
+
+def keys_from_json(values: Iterable[Any]) -> tuple[Hashable, ...]:
+    """Invert `keys_to_json`."""
+    return tuple(
+        keys_from_json(value) if isinstance(value, list) else bytes.fromhex(value["hex"]) if isinstance(value, dict) else value
+        for value in values
+    )

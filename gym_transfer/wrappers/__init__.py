@@ -1,0 +1,19 @@
+"""Gymnasium wrappers, for single and for vector environments."""
+
+#from gym_transfer.wrappers.discrete import DiscreteObservation
+from gym_transfer.wrappers.embed import EmbedObservation
+#from gym_transfer.wrappers.export import MDPExport
+from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, RecordStateKey
+from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
+
+__all__ = [
+    "DiscreteObservation",
+    "EmbedObservation",
+    "MDPExport",
+    "NeighborCountBonus",
+    "ProgressShaping",
+    "RecordStateKey",
+    "VectorEmbedObservation",
+    "VectorNeighborCountBonus",
+    "VectorProgressShaping",
+]
