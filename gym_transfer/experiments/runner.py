@@ -143,13 +143,13 @@ def _read_config(out: Path) -> dict[str, Any]:
     raise storage.FileFormatError(f"{out / 'config.json'} is damaged, foreign or from a newer gym-transfer")
 
 
-def _claim(out: Path, jobs: Mapping[str, Job]) -> None:
+def _claim(out: Path, jobs: Mapping[str, Any]) -> None:
     wanted = {name: _describe(job) for name, job in jobs.items()}
     if (out / "config.json").exists():
         found = _read_config(out)
         if different := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
             raise FileExistsError(
-                f"{out} holds the results of another configuration (job {different[0]!r} differs); "
+                f"{out} holds the results of another configuration ({different[0]!r} differs); "
                 "choose another folder, or delete this one"
             )
     elif out.exists() and any(not path.name.startswith(".") for path in out.iterdir()):
@@ -214,3 +214,16 @@ def run_jobs(
     if failures:
         raise JobsFailed(failures, results)
     return results
+
+
+class Stage:
+    """Runs the stages of one study, each in a folder of its own under ``out``, with jobs named by tuples."""
+
+    def __init__(self, out: storage.PathLike, study: Mapping[str, Any], **options: Any) -> None:
+        self.out, self.options = Path(out), options
+        _checks.workers(options.get("n_jobs", -1))
+        _claim(self.out, study)
+
+    def __call__(self, folder: str, jobs: Mapping[Any, Job]) -> dict[Any, Result]:
+        named = {"/".join(map(str, key)): job for key, job in jobs.items()}
+        return dict(zip(jobs, run_jobs(named, self.out / folder, **self.options).values(), strict=True))

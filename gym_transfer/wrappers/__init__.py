@@ -1,8 +1,8 @@
 """Gymnasium wrappers, for single and for vector environments."""
 
-#from gym_transfer.wrappers.discrete import DiscreteObservation
+from gym_transfer.wrappers.discrete import DiscreteObservation
 from gym_transfer.wrappers.embed import EmbedObservation
-#from gym_transfer.wrappers.export import MDPExport
+from gym_transfer.wrappers.export import MDPExport
 from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, RecordStateKey
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
 

@@ -1,0 +1,54 @@
+"""Plain versions of SS2, and the timing helpers that both benchmark scripts use."""
+
+import time
+
+import numpy as np
+import ot
+
+C_S, C_A = 0.9995, 0.5
+FLOOR = (1 - C_S) / (1 - C_S * C_A)
+
+
+def best_time(function, repeats=5):
+    """The shortest of several runs, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def show(case, result):
+    print(f"| {case} | {result} |", flush=True)
+
+
+def first_distances(source, target):
+    either, both = source.terminal[:, None] | target.terminal, source.terminal[:, None] & target.terminal
+    return np.where(both, 1 - C_S - FLOOR, np.where(either, 1 - FLOOR, 0.0)), either
+
+
+def yardstick(source, target, sweeps=27):
+    """SS2 on deterministic MDPs as NumPy broadcasting over the (n, 4, m, 4) array."""
+    (P, R), (Q, S) = source.to_arrays(), target.to_arrays()
+    ours, theirs = P.argmax(axis=2)[:, :, None, None], Q.argmax(axis=2)
+    gaps = (1 - C_A) * np.abs(R[:, :, None, None] - S)
+    e, fixed = first_distances(source, target)
+    for _ in range(sweeps):
+        x = gaps + C_A * e[ours, theirs]
+        e = np.where(fixed, e, C_S * np.maximum(x.min(axis=3).max(axis=1), x.min(axis=1).max(axis=2)))
+    return e + FLOOR
+
+
+def pot_rows(source, target, e, rows):
+    """Some rows of one SS2 sweep, with one ``ot.emd2`` call for each pair of actions."""
+    (P, R), (Q, S) = source.to_arrays(), target.to_arrays()
+    new = e.copy()
+    for u in rows:
+        for v in np.flatnonzero(~target.terminal):
+            x = np.empty((4, 4))
+            for a, b in np.ndindex(4, 4):
+                i, j = np.flatnonzero(P[u, a]), np.flatnonzero(Q[v, b])
+                x[a, b] = (1 - C_A) * abs(R[u, a] - S[v, b]) + C_A * ot.emd2(P[u, a, i], Q[v, b, j], e[np.ix_(i, j)])
+            new[u, v] = C_S * max(x.min(axis=0).max(), x.min(axis=1).max())
+    return new

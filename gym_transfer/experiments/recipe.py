@@ -1,0 +1,119 @@
+"""Past the State2Emb paper: what it takes to solve a new goal in fewer steps than one-hot DQN from scratch."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gym_transfer.embedding.state2emb import State2Emb
+from gym_transfer.experiments import deep
+from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping
+
+MAPS: dict[str, tuple[dict[str, Any], int, int]] = {  # the world, steps in the source task, most steps in the target
+    "FR": ({"world": "FourRooms"}, 20_000, 40_000),
+    "FR31": ({"world": "FourRooms", "size": 31}, 50_000, 80_000),
+    "MR": ({"world": "MultiRoom"}, 30_000, 80_000),
+}
+
+VARIANTS: dict[str, tuple[str | None, dict[str, Any] | None]] = {  # the embedding's part, and the shaping's
+    "scratch": (None, None),
+    "embedding": ("frozen", None),
+    "shaping, nothing carried": (None, {"knowledge": None}),
+    "shaping": (None, {}),
+    "recipe": ("frozen", {}),
+    "recipe, embedding distance": ("frozen", {"distance": "embedding"}),
+    "recipe, exploring": ("frozen", {"explore": 0.05}),
+    "recipe, still learning": ("learning", {}),
+}
+
+CANDIDATES = [
+    dict(zip(("gamma", "learning_rate", "n_steps", "epsilon_steps"), values, strict=True))
+    for values in (
+        (0.9, 2e-3, 3, 10_000),
+        (0.9, 5e-3, 3, 3_000),
+        (0.9, 5e-3, 1, 10_000),
+        (0.95, 2e-3, 5, 10_000),
+        (0.97, 2e-3, 3, 30_000),
+        (0.7, 5e-3, 1, 10_000),
+        (0.5, 5e-3, 1, 30_000),
+        (0.3, 1e-2, 1, 10_000),
+    )
+]
+TUNED = {"FR": (0, 0), "FR31": (0, 0), "MR": (0, 0)}
+"""For each map, the best of ``CANDIDATES`` for ``scratch`` and for ``recipe``, as `tune` found them."""
+
+
+def task(name: str, seed: int, target: bool) -> dict[str, Any]:
+    """Arguments of the source or the target task: the same walls, another goal, and random starts."""
+    return {**MAPS[name][0], "start": "random", "task_seed": 2 * seed + target}
+
+
+def learn_source(name: str, seed: int, scale: float = 1, on_step: Callable[[deep.Record], Any] | None = None) -> Result:
+    """Learn an embedding online, while DQN with the centred bonus learns the source task."""
+    venv = VecNeighborCountBonus(deep.make_venv(task(name, seed, target=False)), centered=True)
+    embedding = State2Emb(venv.observation_space, seed=seed)
+    deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name][1]), on_step=on_step)
+    embedding.update(steps=int(scale * 500) + 1)
+    embedding.freeze()
+    return {"embedding": np.frombuffer(embedding.to_bytes(), dtype=np.uint8)}
+
+
+def learn_target(
+    name: str, seed: int, variant: str, source: np.ndarray, candidate: int | None = None, scale: float = 1, **options: Any
+) -> dict[str, Any]:
+    """Learn the target task until it is solved. Variants with shaping use the recipe's settings, others scratch's."""
+    features, shaping = VARIANTS[variant]
+    embedding = State2Emb.load(source.tobytes())
+    embedding.frozen = features != "learning"
+    venv = deep.make_venv(task(name, seed, target=True))
+    if shaping is not None:
+        venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
+    settings = CANDIDATES[TUNED[name][shaping is not None] if candidate is None else candidate]
+    options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings, **options}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the frozen embedding never learned")  # part of what is measured
+        record = deep.train(venv, "dqn", seed, embedding if features else None, **options)
+    return {"steps_to_solve": record.steps_to_solve, "success": record.success}
+
+
+def _sources(stage: Stage, seeds: Iterable[int], scale: float) -> dict[tuple[str, int], np.ndarray]:
+    jobs = {(name, seed): partial(learn_source, name, seed, scale) for name in MAPS for seed in seeds}
+    return {key: result["embedding"] for key, result in stage("recipe-sources", jobs).items()}
+
+
+def run(stage: Stage, seeds: range, scale: float) -> dict[tuple[str, str, int], Result]:
+    """Every variant on every map, by map, variant and seed."""
+    jobs = {
+        (name, variant, seed): partial(learn_target, name, seed, variant, source, None, scale)
+        for (name, seed), source in _sources(stage, seeds, scale).items()
+        for variant in VARIANTS
+    }
+    return stage("recipe", jobs)
+
+
+def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
+    """Try each candidate for ``scratch`` and ``recipe``. Rows of map, variant, the scores and the best's number.
+
+    The score is the mean of the steps to solve. A failure counts as the step limit over the share of cells solved.
+    """
+    variants = ("scratch", "recipe")
+    jobs = {
+        (name, variant, candidate, seed): partial(learn_target, name, seed, variant, source, candidate, scale)
+        for (name, seed), source in _sources(stage, seeds, scale).items()
+        for variant in variants
+        for candidate in range(len(CANDIDATES))
+    }
+    results = stage("recipe-tuning", jobs)
+
+    def cost(name: str, result: Result) -> float:
+        return min(float(result["steps_to_solve"]), scale * MAPS[name][2] / max(result["success"].max(), 0.1))
+
+    rows = []
+    for name in MAPS:
+        for variant in variants:
+            scores = [np.mean([cost(name, results[name, variant, c, seed]) for seed in seeds]) for c in range(len(CANDIDATES))]
+            rows.append([name, variant, *(round(score) for score in scores), int(np.argmin(scores))])
+    return rows

@@ -1,0 +1,125 @@
+"""Section 8.1 of the State2Emb paper: one source task, then three target tasks with the embedding frozen."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_transfer.embedding.base import Embedding
+from gym_transfer.embedding.baselines import PVF, Node2Vec, SuccessorRepresentation
+from gym_transfer.embedding.state2emb import State2Emb
+from gym_transfer.embedding.successor_features import DeepSuccessorFeatures
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments import deep
+from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.sb3_ext import VecNeighborCountBonus
+
+WORLDS = {"ER": "EmptyRoom", "FR": "FourRooms", "MR": "MultiRoom"}
+
+
+class Method(NamedTuple):
+    """An agent, its embedding, whether it is paid the bonus, and whether a random walk takes its source task."""
+
+    algorithm: str
+    embedding: Callable[..., Embedding] | None = None
+    bonus: bool = False
+    random_source: bool = False
+
+
+METHODS = {
+    **{
+        (name, objective): Method(algorithm, partial(State2Emb, objective=objective), bonus)
+        for objective in ("graded", "paper")
+        for name, algorithm, bonus in (("state2emb", "dqn", False), ("state2emb+", "dqn", True), ("state2emb-ac+", "a2c", True))
+    },
+    ("pvf", ""): Method("dqn", PVF, random_source=True),
+    ("node2vec", ""): Method("dqn", Node2Vec, random_source=True),
+    ("sr", ""): Method("dqn", SuccessorRepresentation),
+    ("dsf", ""): Method("dqn", DeepSuccessorFeatures),
+    ("dqn", ""): Method("dqn"),
+    ("a2c", ""): Method("a2c"),
+}
+"""By name and State2Emb objective."""
+
+CANDIDATES = [{"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)]
+TUNED = dict(zip(METHODS, (0,) * 12, strict=True))
+"""For each method, the best of ``CANDIDATES`` as `tune` found it."""
+
+
+def draw_tasks(world: str, seed: int, count: int) -> list[dict[str, Any]]:
+    """Tasks on one map with start and goal drawn uniformly, as in the paper."""
+    layout, rng = GridEnv(world).layout, np.random.default_rng(seed)
+    pairs = [rng.choice(layout.n_states, 2, replace=False) for _ in range(count)]
+    return [{"world": world, "start": layout.cell(start), "goal": layout.cell(goal)} for start, goal in pairs]
+
+
+def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, seed: int) -> deep.Record:
+    env, rng, record = GridEnv(**task), np.random.default_rng(seed), deep.Record()
+    for _ in range(episodes):
+        state, _ = env.reset()
+        terminated = truncated = False
+        while not (terminated or truncated):
+            next_state, reward, terminated, truncated, _ = env.step(rng.integers(4))
+            embedding.observe(state, next_state)
+            state = next_state
+            record.steps += 1
+        record.returns.append(reward)
+    return record
+
+
+def run_method(name: str, key: tuple[str, str], candidate: int, seed: int, episodes: int, n_tasks: int) -> dict[str, Any]:
+    """One method through all tasks. Each task gets a new agent and new counts; only the embedding is carried."""
+    method, tasks = METHODS[key], draw_tasks(WORLDS[name], seed, n_tasks)
+    space = GridEnv(WORLDS[name]).observation_space
+    embedding = None if method.embedding is None else method.embedding(space, dim=10, seed=seed)
+    records = []
+    for number, task in enumerate(tasks):
+        venv = VecNeighborCountBonus(deep.make_venv(task)) if method.bonus else deep.make_venv(task)
+        if number == 0 and embedding is not None and method.random_source:
+            records.append(_walk_at_random(task, embedding, episodes, seed))
+        else:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "the frozen embedding never learned")  # reported as coverage
+                train = partial(deep.train, venv, method.algorithm, seed * n_tasks + number, embedding)
+                records.append(train(episodes=episodes, **CANDIDATES[candidate]))
+        if number == 0 and embedding is not None:
+            embedding.update(steps=min(500, 5 * episodes))
+            embedding.freeze()
+    return {
+        "returns": [record.returns for record in records],
+        "steps": [record.steps for record in records],
+        "states_seen": 0 if embedding is None else embedding.graph.n_states,
+    }
+
+
+def run(stage: Stage, seeds: range, episodes: int, n_tasks: int) -> dict[tuple[str, str, str, int], Result]:
+    """Every method on every map, by map, method, objective and seed."""
+    jobs = {
+        (name, *key, seed): partial(run_method, name, key, TUNED[key], seed, episodes, n_tasks)
+        for name in WORLDS
+        for key in METHODS
+        for seed in seeds
+    }
+    return stage("transfer", jobs)
+
+
+def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
+    """Try each candidate for each method on ER and FR. Rows of method, objective, the scores and the best's number.
+
+    The score is the mean return in one target task.
+    """
+    runs = [(name, seed) for name in ("ER", "FR") for seed in seeds]
+    jobs = {
+        (*key, candidate, name, seed): partial(run_method, name, key, candidate, seed, episodes, 2)
+        for key in METHODS
+        for candidate in range(len(CANDIDATES))
+        for name, seed in runs
+    }
+    results = stage("transfer-tuning", jobs)
+    rows = []
+    for key in METHODS:
+        scores = [np.mean([results[(*key, c, *run)]["returns"][1] for run in runs]) for c in range(len(CANDIDATES))]
+        rows.append([*key, *(round(float(score), 3) for score in scores), int(np.argmax(scores))])
+    return rows

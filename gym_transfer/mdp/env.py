@@ -1,0 +1,72 @@
+"""A finite MDP as a Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer import _checks
+from gym_transfer.mdp.finite import FiniteMDP, check_mdp
+
+
+def start_chances(mdp: FiniteMDP) -> np.ndarray:
+    """``mdp.initial`` over the states in which an agent can act."""
+    chances = mdp.initial * mdp.action_mask.any(axis=1)
+    if not chances.any():
+        raise ValueError("no initial state of this MDP has an available action; set initial= to states that do")
+    return chances / chances.sum()
+
+
+class MDPEnv(gym.Env):
+    """Run a `FiniteMDP`. Observation i is state i, and ``info["action_mask"]`` marks the available actions.
+
+    An episode is truncated on entering a state whose actions an estimate never tried.
+
+    Args:
+        mdp: The MDP.
+        max_steps: Steps until truncation, if there is a limit.
+    """
+
+    def __init__(self, mdp: FiniteMDP, max_steps: int | None = None) -> None:
+        self.mdp = check_mdp("mdp", mdp)
+        self.max_steps = np.inf if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self.observation_space, self.action_space = spaces.Discrete(mdp.n_states), spaces.Discrete(mdp.n_actions)
+        self.initial_state_distrib = start_chances(mdp)
+        self.s: int = -1
+        self.step_count = 0
+
+    def action_masks(self) -> np.ndarray:
+        """The available actions, under the name that MaskablePPO looks for."""
+        return self.mdp.action_mask[self.s].copy()
+
+    def outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
+        """The model: ``(probability, next state, reward, terminated)`` for each outcome."""
+        mdp, pair = self.mdp, state * self.mdp.n_actions + action
+        span = slice(*mdp.transitions.indptr[pair : pair + 2])
+        ends = mdp.transitions.indices[span]
+        parts = (mdp.transitions.data[span], ends, mdp.outcome_rewards[span], mdp.terminal[ends])
+        return list(zip(*(part.tolist() for part in parts), strict=True))
+
+    def _info(self) -> dict[str, Any]:
+        return {"action_mask": self.mdp.action_mask[self.s].astype(np.int8)}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        if options:
+            raise ValueError(f"MDPEnv has no reset options, got {options!r}")
+        super().reset(seed=seed)
+        self.s, self.step_count = int(self.np_random.choice(self.mdp.n_states, p=self.initial_state_distrib)), 0
+        return self.s, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if self.s < 0:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        outcomes = self.outcomes(self.s, _checks.action(action, self.mdp.n_actions))
+        if not outcomes:
+            available = np.flatnonzero(self.action_masks()).tolist()
+            raise ValueError(f"action {action} is unavailable in state {self.s}; the available ones are {available}")
+        left = self.np_random.random()
+        _, self.s, reward, terminated = next((one for one in outcomes if (left := left - one[0]) < 0), outcomes[-1])
+        self.step_count += 1
+        stuck = self.step_count >= self.max_steps or not self.mdp.action_mask[self.s].any()
+        return self.s, reward, terminated, stuck and not terminated, self._info()

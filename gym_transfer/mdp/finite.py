@@ -1,0 +1,182 @@
+"""The finite MDP."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from gym_transfer import _checks, storage
+from gym_transfer.mdp.arrays import Outcomes, check_size, read_arrays, read_terminal, state_first
+
+_SUM_TOLERANCE = 1e-5  # admits float32 rounding
+_PROVENANCE = ("exact", "method", "notes", "seed")
+
+
+class FiniteMDP:
+    """A finite MDP, stored sparse. Get one from `from_arrays`, `load` or `MDPExport`.
+
+    Attributes:
+        n_states: The number of states.
+        n_actions: The number of actions.
+        transitions: Sparse probabilities, shape (states * actions, states); row ``s * n_actions + a``.
+        outcome_rewards: The mean reward of each entry in ``transitions.data``.
+        rewards: Expected rewards, shape (states, actions).
+        action_mask: Which actions are available, shape (states, actions). Terminal states have none.
+        terminal: Whether an episode ends on entering each state.
+        initial: The probability of starting in each state.
+        exact: False if transitions and rewards are estimates.
+        method: How it was made: ``"arrays"``, ``"model"``, ``"search"`` or ``"observed"``.
+        notes: What an export wants its user to know, such as why a method was passed over.
+        keys: The key of each exported state, where state i is not simply observation i. An appended terminal state
+            has none, and comes last.
+        seed: The seed that drew the world, for environments that draw a new one at each reset.
+    """
+
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        outcomes: Outcomes,
+        *,
+        terminal: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+        exact: bool = True,
+        method: str = "arrays",
+        notes: Sequence[str] = (),
+        keys: Sequence[Hashable] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.n_states, self.n_actions = _checks.integer("n_states", n_states), _checks.integer("n_actions", n_actions)
+        check_size(self.n_states, self.n_actions)
+        self.exact, self.method, self.notes, self.seed = bool(exact), method, tuple(notes), seed
+        self.keys = None if keys is None else tuple(keys)
+        self.terminal = read_terminal(terminal, n_states)
+        mask = np.ones((n_states, n_actions), dtype=bool) if action_mask is None else np.asarray(action_mask)
+        if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
+            raise ValueError(f"action_mask must be booleans of shape {(n_states, n_actions)}, got {mask.dtype} {mask.shape}")
+        self.action_mask = mask.astype(bool) & ~self.terminal[:, None]
+        self._set_outcomes(outcomes)
+        self._set_initial(initial)
+        for array in (self.terminal, self.action_mask, self.rewards, self.outcome_rewards, self.initial):
+            array.flags.writeable = False  # they depend on each other, and kernels trust them
+
+    def _set_outcomes(self, outcomes: Outcomes) -> None:
+        n, available = self.n_states, self.action_mask.ravel()
+        pairs, ends, chances, rewards = outcomes
+        if len(pairs) and not (0 <= pairs.min() <= pairs.max() < len(available) and 0 <= ends.min() <= ends.max() < n):
+            raise ValueError(f"an outcome names a state or an action outside the {n} states and {self.n_actions} actions")
+        if not (np.isfinite(rewards).all() and np.isfinite(chances).all()):
+            raise ValueError("probabilities and rewards must be finite, got NaN or infinity")
+        if (chances < 0).any():
+            state, action = divmod(int(pairs[chances.argmin()]), self.n_actions)
+            raise ValueError(f"P[{state}, {action}] holds {chances.min():g}; probabilities cannot be negative")
+        pairs, ends, chances, rewards = (part[available[pairs] & (chances > 0)] for part in outcomes)
+        places, firsts, merged = np.unique(pairs.astype(np.int64) * n + ends, return_index=True, return_inverse=True)
+        data = np.bincount(merged, chances, len(places)).astype(float)
+        # Averaging the differences leaves a reward exactly as it was where all its outcomes agree.
+        self.outcome_rewards = rewards[firsts] + np.bincount(merged, chances * (rewards - rewards[firsts][merged])) / data
+        pairs, ends = np.divmod(places, n)
+        totals = np.bincount(pairs, data, len(available))
+        if (wrong := available & (np.abs(totals - 1) > _SUM_TOLERANCE)).any():
+            state, action = divmod(int(wrong.argmax()), self.n_actions)
+            raise ValueError(
+                f"P[{state}, {action}] sums to {totals[wrong.argmax()]:.8g}, not 1; normalise it, or mark the state in "
+                "terminal or the action in action_mask"
+            )
+        data /= np.where(np.abs(totals - 1) > 1e-12, totals, 1)[pairs]  # the threshold keeps saving and loading exact
+        self.transitions = sparse.csr_array((data, (pairs, ends)), shape=(len(available), n))
+        self.rewards = np.bincount(pairs, data * self.outcome_rewards, len(available)).astype(float).reshape(n, -1)
+
+    def _set_initial(self, initial: ArrayLike | None) -> None:
+        live = self.action_mask.any(axis=1)
+        if not live.any():
+            raise ValueError("no state has an available action; check terminal and action_mask")
+        chances = live / live.sum() if initial is None else np.array(initial, dtype=float)
+        if chances.shape != live.shape or not ((chances >= 0).all() and abs(chances.sum() - 1) <= _SUM_TOLERANCE):
+            raise ValueError(f"initial must be {self.n_states} probabilities that sum to 1, got {chances}")
+        self.initial = chances / chances.sum() if abs(chances.sum() - 1) > 1e-12 else chances
+
+    @classmethod
+    def from_arrays(
+        cls, P: Any, R: Any, terminal: ArrayLike | None = None, action_mask: ArrayLike | None = None, *, initial: ArrayLike | None = None
+    ) -> "FiniteMDP":
+        """Build an MDP from arrays, which are checked and copied.
+
+        Args:
+            P: ``P[s, a, s']``, or a SciPy sparse matrix of shape (states * actions, states).
+            R: ``R[s, a]`` or ``R[s, a, s']``; the latter may be sparse like ``P``.
+            terminal: A boolean for each state, or a list of states. Their rows are ignored.
+            action_mask: Which actions are available. The rows of the others are ignored.
+            initial: Probabilities of the first state. The default is uniform over the states that have actions.
+
+        >>> FiniteMDP.from_arrays([[[0, 1]], [[0, 1]]], [[5], [0]], terminal=[1])
+        FiniteMDP(2 states, 1 actions, deterministic, exact, from arrays)
+        """
+        return cls(*read_arrays(P, R), terminal=terminal, action_mask=action_mask, initial=initial)
+
+    @classmethod
+    def from_mdptoolbox(cls, P: Any, R: Any, **options: Any) -> "FiniteMDP":
+        """`from_arrays` for pymdptoolbox's ``P[a][s, s']`` and ``R[s]``, ``R[s, a]`` or ``R[a][s, s']``, dense or sparse."""
+        return cls.from_arrays(*state_first(P, R), **options)
+
+    def to_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Dense ``P[s, a, s']`` and expected ``R[s, a]``. Terminal states loop; unavailable actions are all zero."""
+        n = self.n_states
+        _checks.fits_in_memory("the dense P", 8.0 * n * self.n_actions * n, "use the sparse mdp.transitions")
+        P = self.transitions.toarray().reshape(n, self.n_actions, n)
+        ends = np.flatnonzero(self.terminal)
+        P[ends, :, ends] = 1
+        return P, self.rewards.copy()
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """Every outcome of every available action."""
+        pairs = np.repeat(np.arange(self.action_mask.size), np.diff(self.transitions.indptr))
+        return Outcomes(pairs, self.transitions.indices, self.transitions.data, self.outcome_rewards)
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether every action has one successor."""
+        return bool(self.transitions.nnz == self.action_mask.sum())
+
+    @property
+    def coverage(self) -> float:
+        """The share of actions that are known, in the live states that a start or a known transition leads to."""
+        met = self.action_mask.any(axis=1) | (self.initial > 0)
+        met[self.transitions.indices] = True
+        return float(self.action_mask[met & ~self.terminal].mean())
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the MDP."""
+        header = {name: getattr(self, name) for name in _PROVENANCE}
+        header["keys"] = None if self.keys is None else storage.keys_to_json(self.keys)
+        arrays = {"terminal": self.terminal, "action_mask": self.action_mask, "initial": self.initial}
+        storage.save(path, "mdp", header, arrays | self.outcomes._asdict())
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "FiniteMDP":
+        """Read what `save` wrote."""
+
+        def build(header: dict[str, Any], arrays: storage.Arrays) -> "FiniteMDP":
+            n_states, n_actions = arrays["action_mask"].shape
+            options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
+            options |= {name: header[name] for name in _PROVENANCE}
+            keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
+            return cls(n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options)
+
+        return storage.load(path, "mdp", build)
+
+    def __repr__(self) -> str:
+        kind = "deterministic" if self.deterministic else "stochastic"
+        quality = "exact" if self.exact else f"estimated with {self.coverage:.0%} coverage"
+        return f"FiniteMDP({self.n_states} states, {self.n_actions} actions, {kind}, {quality}, from {self.method})"
+
+
+def check_mdp(name: str, value: Any) -> FiniteMDP:
+    """Return ``value`` if it is an MDP."""
+    if not isinstance(value, FiniteMDP):
+        raise TypeError(f"{name} must be a FiniteMDP, such as MDPExport(env).export() gives, got {value!r}")
+    return value

@@ -1,0 +1,124 @@
+"""Export by ``model``: the environment's own table, passed through the wrappers around it."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.mdp.arrays import Outcomes
+from gym_transfer.mdp.env import MDPEnv
+from gym_transfer.mdp.finite import FiniteMDP
+from gym_transfer.mdp.sandbox import ExportError, Sandbox
+from gym_transfer.mdp.tally import Tally, check_state_limit
+from gym_transfer.mdp.verify import Verifier
+
+_REAL_STEPS = 20_000
+_RESETS = 2_000
+
+
+class NoModel(ExportError):
+    """The environment has no table to read."""
+
+
+def grid_mdp(env: GridEnv) -> FiniteMDP:
+    """The MDP of a bare `GridEnv`, which needs no checking."""
+    n = env.layout.n_states
+    rows = [(4 * s + a, end, p, r) for s in range(n) for a in range(4) for p, end, r, _ in env.outcomes(s, a)]
+    terminal = env.layout.holes | (np.arange(n) == env.task.goal)
+    outcomes = Outcomes(*map(np.array, zip(*rows, strict=True)))
+    return FiniteMDP(n, 4, outcomes, terminal=terminal, initial=env.initial_state_distrib, method="model")
+
+
+def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:
+    if isinstance(base, GridEnv):
+        return range(base.layout.n_states), base.outcomes
+    if isinstance(base, MDPEnv):
+        return range(base.mdp.n_states), base.outcomes
+    space = base.observation_space
+    if not isinstance(getattr(base, "P", None), dict | list) or not isinstance(space, spaces.Discrete):
+        raise NoModel(f"{type(base).__name__} has no table P[state][action] of outcomes")
+    if getattr(base, "fickle_passenger", False):
+        raise ExportError("Taxi's fickle passenger changes destination in a way that its table P leaves out")
+    return range(space.start, space.start + space.n), lambda state, action: base.P[state][action]
+
+
+class _Script:
+    """Stands in for the bare environment's ``reset`` and ``step``, to show the wrappers one chosen outcome."""
+
+    def __init__(self, base: Any, outcomes: Callable[[int, Any], list[Any]]) -> None:
+        self.base, self.outcomes = base, outcomes
+        self.observe = base.observe if isinstance(base, GridEnv) else int
+        self.state = self.choice = self.calls = 0
+        self.listed: list[Any] = []
+
+    def reset(self, **_: Any) -> tuple[Any, dict[str, Any]]:
+        self.base.s, self.calls = self.state, 0
+        return self.observe(self.state), {"prob": 1.0}
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self.calls += 1
+        self.listed = [outcome for outcome in self.outcomes(self.state, action) if outcome[0] != 0]
+        chance, self.base.s, reward, terminated = self.listed[self.choice] if self.listed else (0, self.state, 0, False)
+        return self.observe(self.base.s), reward, terminated, False, {"prob": chance}
+
+
+def _replay(box: Sandbox, tally: Tally, states: range, outcomes: Callable[[int, Any], list[Any]]) -> list[Hashable]:
+    """Fill ``tally`` with what the wrappers make of every outcome, and return the key of each state."""
+    script, keys, rows = _Script(box.base, outcomes), [], []
+    box.base.reset, box.base.step = script.reset, script.step
+    for state in states:
+        script.state = state
+        keys.append(key := box.reset())
+        if key in tally.states:
+            raise ExportError(f"two states of the table look the same, {key!r}, so the observations are not Markov")
+        tally.meet(key)
+        for action in range(box.n_actions):
+            script.choice = 0
+            while script.choice == 0 or script.choice < len(script.listed):
+                box.reset()
+                next_key, reward, terminated, _ = box.step(action)
+                if script.calls != 1:
+                    raise ExportError(f"a wrapper turns one step into {script.calls}")
+                if script.listed:
+                    rows.append((key, action, next_key, reward, terminated, float(script.listed[script.choice][0])))
+                script.choice += 1
+    for row in rows:  # only now, so that states keep the table's order
+        if row[2] not in tally.states:
+            raise ExportError(f"the table leads to {row[2]!r}, which is none of its states; a wrapper may keep a history")
+        tally.add(*row)
+    return keys
+
+
+def read_model(box: Sandbox, max_states: int) -> Tally:
+    """Read the table through the wrappers, then hold it against real steps."""
+    states, outcomes = _find_model(box.base)
+    check_state_limit(len(states), max_states)
+    tally, fresh = Tally(max_states), box.snapshot()
+    box.restore(fresh)
+    try:
+        keys = _replay(box, tally, states, outcomes)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ExportError(f"its table could not be read through the wrappers ({error!r})") from error
+    box.restore(fresh)
+    if (chances := getattr(box.base, "initial_state_distrib", None)) is not None:
+        for state in np.flatnonzero(chances):
+            tally.start(keys[state], chances[state])
+    else:
+        for episode in range(_RESETS):
+            tally.start(box.reset(episode))
+        if len(tally.starts) > 1:
+            tally.notes.append(f"the initial distribution is estimated from {_RESETS} resets")
+
+    verifier = Verifier(box, tally)
+    box.reset()
+    if hasattr(box.base, "s"):  # try each action in states that random play may never reach
+        over = {end for cells in tally.table.values() for end, terminated in cells if terminated}
+        pairs = [(key, action) for key, action in tally.table if key not in over]
+        for trial, pick in enumerate(np.random.default_rng(box.seed).permutation(len(pairs))[:_REAL_STEPS].tolist()):
+            box.reset(_REAL_STEPS + trial)
+            box.base.s = states[tally.states[pairs[pick][0]]]
+            verifier.step(*pairs[pick])
+    verifier.roam(_REAL_STEPS, known_starts=chances is not None)
+    return tally

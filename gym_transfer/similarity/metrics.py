@@ -1,0 +1,140 @@
+"""SS2, Song's distance and the uniform baseline."""
+
+from functools import partial
+
+import numpy as np
+
+from gym_transfer import _checks
+from gym_transfer.mdp.arrays import Outcomes
+from gym_transfer.mdp.finite import FiniteMDP, check_mdp
+from gym_transfer.similarity.actions import action_costs, read_actions, without_duplicates
+from gym_transfer.similarity.distance import MDPDistance
+from gym_transfer.similarity.fixed_point import Limits, fixed_point
+from gym_transfer.similarity.sweeps import Recursion
+
+
+def _limits(how: Recursion, floor: float, stopping: str, tol: float, max_sweeps: int, n_jobs: int, progress: bool) -> Limits:
+    contraction = how.c * how.scale
+    rtol = max(_checks.number("tol", tol, 0, 1, "()") * (1 - contraction) / contraction, 1e-15)
+    paper = _checks.choice("stopping", stopping, ("relative", "paper")) == "paper"
+    atol, rtol = (1e-8 + 1e-5 * floor, 1e-5) if paper else (0.0, rtol)
+    return Limits(atol, rtol, _checks.integer("max_sweeps", max_sweeps, 1), _checks.workers(n_jobs), progress)
+
+
+def _snapped(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    """Make rewards that differ only by rounding equal: 1e-16 would drown all that lies 50 steps from a reward."""
+    values = np.unique(np.concatenate((first.ravel(), second.ravel())))
+    leaders = values[np.concatenate(([True], np.diff(values) > 1e-14 * np.abs(values).max()))]
+    return [leaders[np.searchsorted(leaders, rewards, side="right") - 1] for rewards in (first, second)]
+
+
+def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: str | None) -> list[np.ndarray]:
+    ranges = [(min(0, mdp.rewards.min()), max(0, mdp.rewards.max())) for mdp in (source, target)]
+    joint = min(low for low, _ in ranges), max(high for _, high in ranges)
+    if _checks.choice("normalize", normalize, ("separate", "joint", None)) is None:
+        if joint[0] < -1e-6 or joint[1] > 1 + 1e-6:
+            raise ValueError(f"normalize=None needs rewards in [0, 1], got [{joint[0]:g}, {joint[1]:g}]; pass 'separate' or 'joint'")
+        ranges = [(0, 1)] * 2
+    elif normalize == "joint":
+        ranges = [joint] * 2
+    return _snapped(*((mdp.rewards - low) / (high - low or 1) for mdp, (low, high) in zip((source, target), ranges, strict=True)))
+
+
+def ss2_distance(
+    source: FiniteMDP,
+    target: FiniteMDP,
+    c_s: float = 0.9995,
+    c_a: float = 0.5,
+    normalize: str | None = "separate",
+    n_jobs: int = -1,
+    *,
+    stopping: str = "relative",
+    tol: float = 1e-7,
+    max_sweeps: int = 100_000,
+    progress: bool = True,
+) -> MDPDistance:
+    """SS2, from Ashcraft et al., "Structural Similarity for Improved Transfer in Reinforcement Learning".
+
+    With ``floor = (1 − c_s) / (1 − c_s c_a)`` and ``e = distance − floor``, the paper's Eq. 6 and 7 are::
+
+        x(α, β) = (1 − c_a) |E r_α − E r_β| + c_a EMD(p_α, p_β; e)
+        e(u, v) = c_s Hausdorff(actions of u, actions of v; x)
+
+    Two states without actions are ``1 − c_s`` apart, and such a state is 1 from any other.
+
+    Args:
+        source: The source MDP.
+        target: The target MDP. Its actions may differ in number and in meaning.
+        c_s: The most that two states can be alike, in (0, 1).
+        c_a: The weight of transitions against rewards, in (0, 1).
+        normalize: ``"separate"`` maps each MDP's expected rewards, with 0 included in the range, onto [0, 1].
+            ``"joint"`` uses one map for both, and ``None`` takes rewards that are in [0, 1] already.
+        n_jobs: Threads; -1 uses all cores. The result is the same for any number.
+        stopping: ``"relative"`` goes on until each entry of e is within about ``tol`` of its limit, relative to itself.
+            ``"paper"`` is the paper's rule, which stops before a reward over 27 steps away has been felt.
+        tol: See ``stopping``.
+        max_sweeps: Give up, with a warning and ``converged=False``, after this many sweeps.
+        progress: Show a progress bar if it takes a while.
+
+    >>> loop = FiniteMDP.from_arrays([[[1.0]]], [[0.0]])
+    >>> ss2_distance(loop, loop, c_s=0.5, c_a=0.5).states.round(3).tolist()
+    [[0.667]]
+    """
+    c_s, c_a = _checks.number("c_s", c_s, 0, 1, "()"), _checks.number("c_a", c_a, 0, 1, "()")
+    rewards = _normalized(check_mdp("source", source), check_mdp("target", target), normalize)
+    how, floor = Recursion(1 - c_a, c_a, c_s, False), (1 - c_s) / (1 - c_s * c_a)
+    limits = _limits(how, floor, stopping, tol, max_sweeps, n_jobs, progress)
+    ours, theirs = read_actions(source, rewards[0]), read_actions(target, rewards[1])
+
+    def start() -> np.ndarray:
+        e = np.zeros((source.n_states, target.n_states))
+        rows, columns = (np.flatnonzero(~mdp.action_mask.any(axis=1)) for mdp in (source, target))
+        e[rows], e[:, columns], e[np.ix_(rows, columns)] = 1 - floor, 1 - floor, 1 - c_s - floor
+        return e
+
+    excess, sweeps, converged = fixed_point(without_duplicates(ours), without_duplicates(theirs), how, start, limits)
+    costs = partial(action_costs, ours, theirs, e=excess, weight=how.weight, c=c_a)
+    return MDPDistance("ss2", source, target, excess, floor, converged, sweeps, costs, c_a * floor)
+
+
+def with_looping_ends(mdp: FiniteMDP, reward: float = 0.0) -> FiniteMDP:
+    """The MDP in which every action of a terminal state stays there and pays ``reward``."""
+    pairs = np.flatnonzero(np.repeat(mdp.terminal, mdp.n_actions))
+    loops = Outcomes(pairs, pairs // mdp.n_actions, np.ones(len(pairs)), np.full(len(pairs), reward))
+    outcomes = Outcomes(*map(np.concatenate, zip(mdp.outcomes, loops, strict=True)))
+    return FiniteMDP(mdp.n_states, mdp.n_actions, outcomes, action_mask=mdp.action_mask | mdp.terminal[:, None])
+
+
+def song_distance(
+    source: FiniteMDP,
+    target: FiniteMDP,
+    c: float = 0.5,
+    *,
+    n_jobs: int = -1,
+    stopping: str = "relative",
+    tol: float = 1e-7,
+    max_sweeps: int = 100_000,
+    progress: bool = True,
+) -> MDPDistance:
+    """The distance of Song et al., "Measuring the Distance Between Finite Markov Decision Processes".
+
+    ``d(s, t) = max_a |E r − E r'| + c EMD(p, p'; d)``, on raw rewards. Both MDPs need the same actions, available in
+    every live state. A terminal state counts as looping on itself without reward. See `ss2_distance` for the options.
+    """
+    how = Recursion(1.0, _checks.number("c", c, 0, 1, "()"), 1.0, True)
+    limits = _limits(how, 0.0, stopping, tol, max_sweeps, n_jobs, progress)
+    looping = [with_looping_ends(check_mdp(*named)) for named in (("source", source), ("target", target))]
+    if source.n_actions != target.n_actions or not all(mdp.action_mask.all() for mdp in looping):
+        raise ValueError(
+            f"song_distance needs the same actions in every state of both MDPs, got {source.n_actions} and "
+            f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
+        )
+    ours, theirs = map(read_actions, looping, _snapped(*(mdp.rewards for mdp in looping)))
+    excess, sweeps, converged = fixed_point(ours, theirs, how, partial(np.zeros, (source.n_states, target.n_states)), limits)
+    return MDPDistance("song", source, target, excess, 0.0, converged, sweeps)
+
+
+def uniform_distance(source: FiniteMDP, target: FiniteMDP) -> MDPDistance:
+    """The baseline in which every source state is at distance 1 from every target state."""
+    shape = check_mdp("source", source).n_states, check_mdp("target", target).n_states
+    return MDPDistance("uniform", source, target, np.broadcast_to(0.0, shape), floor=1.0)

@@ -1,0 +1,8 @@
+"""Q-learning, and starting one task's Q-table from another's."""
+
+from gym_transfer.tabular.qlearning import QLearning
+from gym_transfer.tabular.ranking import rank_sources
+from gym_transfer.tabular.tables import load_q, save_q
+from gym_transfer.tabular.transfer import transfer_q
+
+__all__ = ["QLearning", "load_q", "rank_sources", "save_q", "transfer_q"]

@@ -1,0 +1,199 @@
+"""Tabular Q-learning."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from gym_transfer import _checks
+from gym_transfer.mdp import FiniteMDP, MDPEnv
+from gym_transfer.mdp.env import start_chances
+from gym_transfer.mdp.sandbox import action_space
+from gym_transfer.tabular import kernels
+from gym_transfer.tabular.tables import as_table, finite_table
+
+_BLOCK = 2**14
+_FOREVER = 2**62
+
+
+class QLearning:
+    """ε-greedy Q-learning on a Gymnasium environment with Discrete spaces, or, compiled, on a `FiniteMDP`.
+
+    Args:
+        env: The environment or the MDP.
+        q: The first table, which is copied; zeros by default. It may have a row for an appended terminal state.
+        alpha: The learning rate.
+        gamma: The discount.
+        epsilon: The chance of a random action. The attribute can be changed between calls of `learn`.
+        epsilon_decay: Subtracted from ε at every step.
+        epsilon_min: Where that decay stops.
+        ties: Among equally good actions take a ``"random"`` one or the ``"first"``.
+        max_steps: Cut episodes off after this many steps.
+        seed: Seed of the agent and of the environment's first reset.
+
+    Attributes:
+        q: The table.
+        steps: Steps taken so far.
+        episode_returns: The return of each finished episode, without any bonus or shaping of ours.
+        episode_lengths: The length of each.
+
+    >>> agent = QLearning(gym.make("GymTransfer/Grid-v0", layout=["S.G"]), seed=0).learn(500)
+    >>> agent.act(0), agent.act(1)
+    (1, 1)
+    """
+
+    def __init__(
+        self,
+        env: gym.Env | FiniteMDP,
+        q: ArrayLike | None = None,
+        *,
+        alpha: float = 0.1,
+        gamma: float = 0.95,
+        epsilon: float = 0.1,
+        epsilon_decay: float = 0.0,
+        epsilon_min: float = 0.0,
+        ties: str = "random",
+        max_steps: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.env, self.epsilon = env, _checks.number("epsilon", epsilon, 0, 1)
+        self._rules = kernels.Rules(
+            _checks.number("alpha", alpha, 0, 1),
+            _checks.number("gamma", gamma, 0, 1),
+            _checks.number("epsilon_decay", epsilon_decay, 0, 1),
+            _checks.number("epsilon_min", epsilon_min, 0, 1),
+            _checks.choice("ties", ties, ("random", "first")) == "random",
+        )
+        self._max_steps = _FOREVER if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self._seed: int | None = _checks.integer("seed", seed)
+        self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
+        self._first_state = self._first_action = 0
+        if isinstance(env, FiniteMDP):
+            self._mask, self._world = env.action_mask.copy(), _world(env, self._max_steps)
+        else:
+            self._read_spaces(env)
+        self._shape = self._mask.shape
+        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q))
+        self._check_table()
+        self.steps = 0
+        self.episode_returns: list[float] = []
+        self.episode_lengths: list[int] = []
+        self._state, self._length, self._return = -1, 0, 0.0
+
+    def _read_spaces(self, env: Any) -> None:
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"env must be a Gymnasium environment or a FiniteMDP, got {env!r}")
+        states, actions = env.observation_space, action_space(env)
+        if not isinstance(states, spaces.Discrete):
+            raise ValueError(f"observations must be Discrete, got {states}; wrap the environment in DiscreteObservation")
+        self._first_state, self._first_action = int(states.start), int(actions.start)
+        self._mask = np.ones((states.n, actions.n), dtype=bool)
+        if isinstance(base := env.unwrapped, MDPEnv) and states is base.observation_space and actions is base.action_space:
+            self._mask = base.mdp.action_mask.copy()
+
+    def _check_table(self) -> None:
+        rows, columns = self._shape
+        if np.shape(self.q) not in ((rows, columns), (rows + 1, columns)):
+            raise ValueError(f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q")
+        self.q = np.require(self.q, float, ["C", "W"])
+
+    @property
+    def episodes(self) -> int:
+        """Episodes finished so far."""
+        return len(self.episode_lengths)
+
+    def _index(self, observation: Any) -> int:
+        if not 0 <= (state := int(observation) - self._first_state) < self._shape[0]:
+            raise ValueError(f"observation {observation!r} is not one of the {self._shape[0]} states")
+        return state
+
+    def act(self, observation: int) -> int:
+        """The greedy action, the first on ties."""
+        state = self._index(observation)
+        return int(np.where(self._mask[state], self.q[state], -np.inf).argmax()) + self._first_action
+
+    def learn(self, steps: int | None = None, *, episodes: int | None = None, until_length: float | None = None) -> "QLearning":
+        """Learn until the first of the given limits, and return the agent.
+
+        A later call goes on in the same episode, so evaluate on another copy of the environment.
+
+        Args:
+            steps: Stop after this many more steps.
+            episodes: Stop after this many more episodes.
+            until_length: Stop once the last 20 episodes took at most this many steps on average.
+        """
+        if steps is None and episodes is None:
+            raise ValueError("learn needs a limit: pass steps or episodes")
+        left = _FOREVER if steps is None else _checks.integer("steps", steps)
+        last_episode = self.episodes + (_FOREVER if episodes is None else _checks.integer("episodes", episodes, 1))
+        goal = 0.0 if until_length is None else _checks.number("until_length", until_length, 1)
+        self.epsilon = _checks.number("epsilon", self.epsilon, 0, 1)
+        self._check_table()
+        run = self._run_compiled if isinstance(self.env, FiniteMDP) else self._run_environment
+        block, stopped = _BLOCK if episodes is None else 256, False
+        while left and not stopped:
+            before = self.steps
+            stopped = run(min(left, block), last_episode, goal)
+            left, block = left - (self.steps - before), min(2 * block, _BLOCK)
+        return self
+
+    def _run_compiled(self, steps: int, last_episode: int, until_length: float) -> bool:
+        world, recent = self._world, self.episode_lengths[-kernels.WINDOW :]
+        lengths, returns = np.empty(len(recent) + steps, dtype=np.int64), np.empty(len(recent) + steps)
+        lengths[: len(recent)] = recent
+        # Columns: the action, then the start and the outcome, where those are random.
+        noisy = len(world.initial_states) > 1 or len(world.ends) > self._mask.sum()
+        draws = self._rng.random((steps, 3 if noisy else 1))
+        now = (self._state, self._length, self._return, self.epsilon)
+        taken, done, stopped, now = kernels.run(
+            self.q, self._mask, world, self._rules, draws, now, lengths, returns, len(recent), last_episode - self.episodes, until_length
+        )
+        self._state, self._length, self._return, self.epsilon = now
+        self.steps += taken
+        self.episode_lengths += lengths[len(recent) : done].tolist()
+        self.episode_returns += returns[len(recent) : done].tolist()
+        return stopped
+
+    def _run_environment(self, steps: int, last_episode: int, until_length: float) -> bool:
+        env: Any = self.env
+        q, mask, rules = self.q, self._mask, self._rules
+        for draw in self._rng.random(steps).tolist():
+            if self._state < 0:
+                self._state, self._seed = self._index(env.reset(seed=self._seed)[0]), None
+            action = kernels.choose(q, mask, self._state, self.epsilon, rules.random_ties, draw)
+            observation, reward, terminated, truncated, info = env.step(action + self._first_action)
+            if not math.isfinite(reward):
+                raise ValueError(f"the environment paid the reward {reward} in step {self.steps + 1}")
+            end = self._index(observation)
+            kernels.update(q, mask, self._state, action, float(reward), end, bool(terminated), rules.alpha, rules.gamma)
+            if self.epsilon > rules.epsilon_min:
+                self.epsilon = max(rules.epsilon_min, self.epsilon - rules.epsilon_decay)
+            self._state, self._length, self.steps = end, self._length + 1, self.steps + 1
+            self._return += float(info.get("extrinsic_reward", reward))
+            if terminated or truncated or self._length == self._max_steps:
+                self.episode_lengths.append(self._length)
+                self.episode_returns.append(self._return)
+                self._state, self._length, self._return = -1, 0, 0.0
+                recent = self.episode_lengths[-kernels.WINDOW :]
+                if self.episodes == last_episode or (len(recent) == kernels.WINDOW and sum(recent) <= len(recent) * until_length):
+                    return True
+        return False
+
+
+def _world(mdp: FiniteMDP, max_steps: int) -> kernels.World:
+    chances, table = start_chances(mdp), mdp.transitions
+    starts = np.flatnonzero(chances)
+    return kernels.World(
+        table.indptr.astype(np.uint64),
+        table.indices.astype(np.uint64),
+        table.data,
+        mdp.outcome_rewards.copy(),
+        mdp.terminal.copy(),
+        mdp.action_mask.any(axis=1),
+        starts,
+        np.cumsum(chances[starts])[:-1],
+        max_steps,
+    )

@@ -1,0 +1,1 @@
+rank_sources=None
