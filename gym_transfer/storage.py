@@ -122,6 +122,10 @@ def keys_to_json(keys: Iterable[Hashable]) -> list[Any]:
 def keys_from_json(values: Iterable[Any]) -> tuple[Hashable, ...]:
     """Invert `keys_to_json`."""
     return tuple(
-        keys_from_json(value) if isinstance(value, list) else bytes.fromhex(value["hex"]) if isinstance(value, dict) else value
+        keys_from_json(value)
+        if isinstance(value, list)
+        else bytes.fromhex(value["hex"])
+        if isinstance(value, dict)
+        else value
         for value in values
     )

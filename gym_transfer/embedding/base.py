@@ -72,7 +72,9 @@ class Embedding(ABC):
             return key
         if self._valid is not None:
             if key not in self._valid:
-                raise ValueError(f"state {state!r} is not in the embedding's observation space, {self.observation_space}")
+                raise ValueError(
+                    f"state {state!r} is not in the embedding's observation space, {self.observation_space}"
+                )
         elif self.observation_space.shape is not None and np.shape(state) != self.observation_space.shape:
             raise ValueError(f"a state must have shape {self.observation_space.shape}, got shape {np.shape(state)}")
         return key
@@ -231,7 +233,9 @@ class Embedding(ABC):
         storage.write_atomically(path, self.to_bytes())
 
     @classmethod
-    def load(cls: type[Self], path: storage.PathLike | bytes, *, state_key: KeyFunction | None = None, **options: Any) -> Self:
+    def load(
+        cls: type[Self], path: storage.PathLike | bytes, *, state_key: KeyFunction | None = None, **options: Any
+    ) -> Self:
         """Read what `save` wrote.
 
         Args:

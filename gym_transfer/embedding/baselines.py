@@ -87,7 +87,9 @@ class Node2Vec(SolvedEmbedding):
             waiting = np.arange(len(walks))
             while len(waiting):
                 here = walks[waiting, step - 1]
-                walks[waiting, step] = ahead = adjacency.indices[adjacency.indptr[here] + self._rng.integers(degrees[here])]
+                walks[waiting, step] = ahead = adjacency.indices[
+                    adjacency.indptr[here] + self._rng.integers(degrees[here])
+                ]
                 if step == 1:
                     break
                 behind = walks[waiting, step - 2]

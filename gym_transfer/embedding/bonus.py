@@ -60,6 +60,15 @@ class NeighborCounts:
         rho = self.rho(self.graph.visits[node], 1 + len(episode.get(node, ())))
         return self.payment(rho), {self.info_name: rho}
 
+    def peek(self, env: int, key: Hashable) -> float:
+        """The ρ that arriving at ``key`` now would earn, without counting it."""
+        node = self.graph.nodes.get(key)
+        return (
+            self.rho(1, 1)
+            if node is None
+            else self.rho(self.graph.visits[node] + 1, 1 + len(self._episodes[env].get(node, ())))
+        )
+
     @staticmethod
     def rho(visits: int, degree: int) -> float:
         """Eq. 14."""

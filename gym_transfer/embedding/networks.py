@@ -100,7 +100,9 @@ class NeuralEmbedding(Embedding):
         if old == self.graph.n_states:
             return
         arrays = NeuralEmbedding._arrays(self)
-        arrays = {name: np.pad(x, ((0, self.graph.n_states - old), (0, 0))) if x.ndim else x for name, x in arrays.items()}
+        arrays = {
+            name: np.pad(x, ((0, self.graph.n_states - old), (0, 0))) if x.ndim else x for name, x in arrays.items()
+        }
         table = arrays["weight0"]
         table[old:] = self._rng.normal(0, 0.1, table[old:].shape)
         if old:

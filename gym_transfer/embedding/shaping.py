@@ -91,7 +91,9 @@ class Progress:
     def _embedded_progress(self, previous: int, node: int) -> float:
         """Progress in ``Dmax ‖φs − φg‖²`` over the largest such square; in hops where a state has no vector."""
         vectors = self._embedding.vectors
-        ends = [self._embedding.graph.nodes.get(self.graph.keys[n], len(vectors)) for n in (previous, node, self._goal or 0)]
+        ends = [
+            self._embedding.graph.nodes.get(self.graph.keys[n], len(vectors)) for n in (previous, node, self._goal or 0)
+        ]
         if max(ends) >= len(vectors):
             return self._hop_progress(previous, node)
         if self._embedded[0] is not vectors:

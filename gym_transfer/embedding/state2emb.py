@@ -95,7 +95,13 @@ class State2Emb(NeuralEmbedding):
         self.margin = _checks.number("margin", defaults[1] if margin is None else margin, 0)
         self.batch_size = _checks.integer("batch_size", defaults[2] if batch_size is None else batch_size, 2)
         super().__init__(
-            observation_space, dim, network=network, learning_rate=learning_rate, device=device, seed=seed, state_key=state_key
+            observation_space,
+            dim,
+            network=network,
+            learning_rate=learning_rate,
+            device=device,
+            seed=seed,
+            state_key=state_key,
         )
         self._targets_for = (0, 0)
 

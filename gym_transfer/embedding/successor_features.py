@@ -41,7 +41,13 @@ class DeepSuccessorFeatures(NeuralEmbedding):
         state_key: KeyFunction | None = None,
     ) -> None:
         super().__init__(
-            observation_space, dim, network=network, learning_rate=learning_rate, device=device, seed=seed, state_key=state_key
+            observation_space,
+            dim,
+            network=network,
+            learning_rate=learning_rate,
+            device=device,
+            seed=seed,
+            state_key=state_key,
         )
         self.gamma = _checks.number("gamma", gamma, 0, 1, "()")
         self._transitions = TransitionCounts()

@@ -12,7 +12,11 @@ def to_minigrid(layout: Layout, goal: int, border: int = 0) -> Grid:
     """The map as a MiniGrid grid, with lava for holes, inside ``border`` extra rings of wall."""
     walls = np.pad(layout.walls, border, constant_values=True)
     grid = Grid(max(3, walls.shape[1]), max(3, walls.shape[0]))  # MiniGrid allows nothing smaller
-    things = [(Wall, np.argwhere(walls)), (Lava, layout.cells[layout.holes] + border), (Goal, layout.cells[[goal]] + border)]
+    things = [
+        (Wall, np.argwhere(walls)),
+        (Lava, layout.cells[layout.holes] + border),
+        (Goal, layout.cells[[goal]] + border),
+    ]
     for thing, cells in things:
         for row, column in cells.tolist():
             grid.set(column, row, thing())

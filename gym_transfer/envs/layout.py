@@ -46,7 +46,9 @@ class Layout:
             raise ValueError(f"{name} must be a (row, column) pair of integers, got {cell!r}")
         row, column = pair.tolist()
         if not (0 <= row < rows and 0 <= column < columns):
-            raise ValueError(f"{name}={(row, column)} is outside the {rows}x{columns} map; rows and columns count from 0")
+            raise ValueError(
+                f"{name}={(row, column)} is outside the {rows}x{columns} map; rows and columns count from 0"
+            )
         if self.walls[row, column]:
             nearest = int(np.abs(self.cells - pair).sum(axis=1).argmin())
             raise ValueError(f"{name}={(row, column)} is on a wall; the nearest floor cell is {self.cell(nearest)}")

@@ -92,7 +92,9 @@ def _check_alignment(line: str, cells: list[tuple[int, str]], first: list[tuple[
     if any(mark in line.strip() for mark in ",;\t"):
         for expected, (column, _) in enumerate(cells, first[0][0]):
             if column != expected:
-                raise ValueError(f"{where}, column {min(expected, column)}: a cell is empty here or above; use {_LEGEND}")
+                raise ValueError(
+                    f"{where}, column {min(expected, column)}: a cell is empty here or above; use {_LEGEND}"
+                )
     if len(cells) != len(first):
         column = cells[len(first)][0] if len(cells) > len(first) else cells[-1][0] + 1
         raise ValueError(

@@ -38,7 +38,10 @@ def _rooms(rng: np.random.Generator, size: int, per_side: int, chain: list[Cell]
     for r, c in chain:
         walls[lines[r] + 1 : lines[r + 1], lines[c] + 1 : lines[c + 1]] = False
     for room, neighbor in pairwise(chain):
-        door = [rng.integers(lines[a] + 1, lines[a + 1]) if a == b else lines[max(a, b)] for a, b in zip(room, neighbor, strict=True)]
+        door = [
+            rng.integers(lines[a] + 1, lines[a + 1]) if a == b else lines[max(a, b)]
+            for a, b in zip(room, neighbor, strict=True)
+        ]
         walls[tuple(door)] = False
     return Layout(walls)
 

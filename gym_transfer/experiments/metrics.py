@@ -108,14 +108,18 @@ class Comparison:
 
         rows = {method: self.metrics(method) for method in self.scores}
         formats = {"steps_to_threshold": ",.0f"}
-        cells = [[method, *(format(x, formats.get(name, ".2f")) for name, x in row.items())] for method, row in rows.items()]
+        cells = [
+            [method, *(format(x, formats.get(name, ".2f")) for name, x in row.items())] for method, row in rows.items()
+        ]
         return markdown_table(["method", *rows[self.baseline]], cells)
 
 
 def _curve(method: Method, seed: int) -> dict[str, np.ndarray]:
     steps, scores = (np.asarray(part, dtype=float) for part in method(seed))
     if steps.ndim != 1 or steps.shape != scores.shape or len(steps) < 2:
-        raise ValueError(f"steps and scores must be equally long, two or more; got shapes {steps.shape}, {scores.shape}")
+        raise ValueError(
+            f"steps and scores must be equally long, two or more; got shapes {steps.shape}, {scores.shape}"
+        )
     if not (np.diff(steps) > 0).all() or not np.isfinite(scores).all():
         raise ValueError(f"steps must rise and scores must be finite, got {steps} and {scores}")
     return {"steps": steps, "scores": scores}

@@ -1,7 +1,7 @@
 """Past the State2Emb paper: what it takes to solve a new goal in fewer steps than one-hot DQN from scratch."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -42,7 +42,7 @@ CANDIDATES = [
         (0.3, 1e-2, 1, 10_000),
     )
 ]
-TUNED = {"FR": (0, 0), "FR31": (0, 0), "MR": (0, 0)}
+TUNED = {"FR": (1, 1), "FR31": (3, 2), "MR": (3, 1)}
 """For each map, the best of ``CANDIDATES`` for ``scratch`` and for ``recipe``, as `tune` found them."""
 
 
@@ -51,18 +51,24 @@ def task(name: str, seed: int, target: bool) -> dict[str, Any]:
     return {**MAPS[name][0], "start": "random", "task_seed": 2 * seed + target}
 
 
-def learn_source(name: str, seed: int, scale: float = 1, on_step: Callable[[deep.Record], Any] | None = None) -> Result:
+def learn_source(name: str, seed: int, scale: float = 1) -> Result:
     """Learn an embedding online, while DQN with the centred bonus learns the source task."""
     venv = VecNeighborCountBonus(deep.make_venv(task(name, seed, target=False)), centered=True)
     embedding = State2Emb(venv.observation_space, seed=seed)
-    deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name][1]), on_step=on_step)
+    deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name][1]))
     embedding.update(steps=int(scale * 500) + 1)
     embedding.freeze()
     return {"embedding": np.frombuffer(embedding.to_bytes(), dtype=np.uint8)}
 
 
 def learn_target(
-    name: str, seed: int, variant: str, source: np.ndarray, candidate: int | None = None, scale: float = 1, **options: Any
+    name: str,
+    seed: int,
+    variant: str,
+    source: np.ndarray,
+    candidate: int | None = None,
+    scale: float = 1,
+    **options: Any,
 ) -> dict[str, Any]:
     """Learn the target task until it is solved. Variants with shaping use the recipe's settings, others scratch's."""
     features, shaping = VARIANTS[variant]
@@ -114,6 +120,8 @@ def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
     rows = []
     for name in MAPS:
         for variant in variants:
-            scores = [np.mean([cost(name, results[name, variant, c, seed]) for seed in seeds]) for c in range(len(CANDIDATES))]
+            scores = [
+                np.mean([cost(name, results[name, variant, c, seed]) for seed in seeds]) for c in range(len(CANDIDATES))
+            ]
             rows.append([name, variant, *(round(score) for score in scores), int(np.argmin(scores))])
     return rows

@@ -162,7 +162,11 @@ def _claim(out: Path, jobs: Mapping[str, Any]) -> None:
 def load_results(out: storage.PathLike) -> dict[str, Result]:
     """The finished jobs in a folder that `run_jobs` wrote, by name."""
     paths = {name: _path(Path(out), name) for name in _read_config(Path(out))}
-    return {name: storage.load(path, "result", lambda _, arrays: dict(arrays)) for name, path in paths.items() if path.exists()}
+    return {
+        name: storage.load(path, "result", lambda _, arrays: dict(arrays))
+        for name, path in paths.items()
+        if path.exists()
+    }
 
 
 def run_jobs(
@@ -214,6 +218,14 @@ def run_jobs(
     if failures:
         raise JobsFailed(failures, results)
     return results
+
+
+def by_group(results: Mapping[Any, Result]) -> dict[Any, list[Result]]:
+    """Gather the results whose tuple keys differ only in their last part, such as the seed."""
+    groups: dict[Any, list[Result]] = {}
+    for key, result in results.items():
+        groups.setdefault(key[:-1], []).append(result)
+    return groups
 
 
 class Stage:

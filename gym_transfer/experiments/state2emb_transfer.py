@@ -32,7 +32,11 @@ METHODS = {
     **{
         (name, objective): Method(algorithm, partial(State2Emb, objective=objective), bonus)
         for objective in ("graded", "paper")
-        for name, algorithm, bonus in (("state2emb", "dqn", False), ("state2emb+", "dqn", True), ("state2emb-ac+", "a2c", True))
+        for name, algorithm, bonus in (
+            ("state2emb", "dqn", False),
+            ("state2emb+", "dqn", True),
+            ("state2emb-ac+", "a2c", True),
+        )
     },
     ("pvf", ""): Method("dqn", PVF, random_source=True),
     ("node2vec", ""): Method("dqn", Node2Vec, random_source=True),
@@ -44,7 +48,7 @@ METHODS = {
 """By name and State2Emb objective."""
 
 CANDIDATES = [{"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)]
-TUNED = dict(zip(METHODS, (0,) * 12, strict=True))
+TUNED = dict(zip(METHODS, (1, 0, 2, 1, 0, 0, 3, 1, 2, 0, 0, 3), strict=True))
 """For each method, the best of ``CANDIDATES`` as `tune` found it."""
 
 
@@ -69,7 +73,9 @@ def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, s
     return record
 
 
-def run_method(name: str, key: tuple[str, str], candidate: int, seed: int, episodes: int, n_tasks: int) -> dict[str, Any]:
+def run_method(
+    name: str, key: tuple[str, str], candidate: int, seed: int, episodes: int, n_tasks: int
+) -> dict[str, Any]:
     """One method through all tasks. Each task gets a new agent and new counts; only the embedding is carried."""
     method, tasks = METHODS[key], draw_tasks(WORLDS[name], seed, n_tasks)
     space = GridEnv(WORLDS[name]).observation_space

@@ -30,7 +30,9 @@ def _numeric(name: str, values: Any) -> Any:
     if sparse.issparse(values):
         return values
     if _is_sparse_list(values):
-        raise ValueError(f"{name} is a list of sparse matrices; for one matrix per action use FiniteMDP.from_mdptoolbox")
+        raise ValueError(
+            f"{name} is a list of sparse matrices; for one matrix per action use FiniteMDP.from_mdptoolbox"
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -98,7 +100,11 @@ def read_terminal(terminal: Any, n_states: int) -> np.ndarray:
     given = np.asarray(() if terminal is None else sorted(terminal) if isinstance(terminal, set) else terminal)
     if given.dtype == bool and given.shape == (n_states,):
         return given.copy()
-    listed = given.ndim == 1 and (not given.size or (given.dtype.kind in "iu" and 0 <= given.min() <= given.max() < n_states))
+    listed = given.ndim == 1 and (
+        not given.size or (given.dtype.kind in "iu" and 0 <= given.min() <= given.max() < n_states)
+    )
     if not listed or len(np.unique(given)) < given.size or given.size == n_states:  # zeros and ones could mean either
-        raise ValueError(f"terminal must be {n_states} booleans, or a list of distinct states below that, got {terminal!r}")
+        raise ValueError(
+            f"terminal must be {n_states} booleans, or a list of distinct states below that, got {terminal!r}"
+        )
     return np.isin(np.arange(n_states), given)

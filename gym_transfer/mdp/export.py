@@ -17,7 +17,14 @@ _DEFAULT_STEPS = 100_000
 
 
 def export_mdp(
-    env: gym.Env, state_key: KeyFunction | None, recorded: Tally, method: str, seed: int, steps: int | None, max_states: int, progress: bool
+    env: gym.Env,
+    state_key: KeyFunction | None,
+    recorded: Tally,
+    method: str,
+    seed: int,
+    steps: int | None,
+    max_states: int,
+    progress: bool,
 ) -> FiniteMDP:
     """Do what `MDPExport.export` describes."""
     _checks.choice("method", method, ("auto", "model", "search", "observed"))
@@ -32,7 +39,9 @@ def export_mdp(
             raise
         except ExportError as error:
             if method != "auto":
-                raise ExportError(f"method={way!r} does not fit this environment: {error}. Try method='auto'") from error
+                raise ExportError(
+                    f"method={way!r} does not fit this environment: {error}. Try method='auto'"
+                ) from error
             notes.append(f"not {way}: {error}")
             distrusted |= way == "model" and not isinstance(error, NoModel)
         else:

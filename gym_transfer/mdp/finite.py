@@ -56,7 +56,9 @@ class FiniteMDP:
         self.terminal = read_terminal(terminal, n_states)
         mask = np.ones((n_states, n_actions), dtype=bool) if action_mask is None else np.asarray(action_mask)
         if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
-            raise ValueError(f"action_mask must be booleans of shape {(n_states, n_actions)}, got {mask.dtype} {mask.shape}")
+            raise ValueError(
+                f"action_mask must be booleans of shape {(n_states, n_actions)}, got {mask.dtype} {mask.shape}"
+            )
         self.action_mask = mask.astype(bool) & ~self.terminal[:, None]
         self._set_outcomes(outcomes)
         self._set_initial(initial)
@@ -67,7 +69,9 @@ class FiniteMDP:
         n, available = self.n_states, self.action_mask.ravel()
         pairs, ends, chances, rewards = outcomes
         if len(pairs) and not (0 <= pairs.min() <= pairs.max() < len(available) and 0 <= ends.min() <= ends.max() < n):
-            raise ValueError(f"an outcome names a state or an action outside the {n} states and {self.n_actions} actions")
+            raise ValueError(
+                f"an outcome names a state or an action outside the {n} states and {self.n_actions} actions"
+            )
         if not (np.isfinite(rewards).all() and np.isfinite(chances).all()):
             raise ValueError("probabilities and rewards must be finite, got NaN or infinity")
         if (chances < 0).any():
@@ -77,7 +81,9 @@ class FiniteMDP:
         places, firsts, merged = np.unique(pairs.astype(np.int64) * n + ends, return_index=True, return_inverse=True)
         data = np.bincount(merged, chances, len(places)).astype(float)
         # Averaging the differences leaves a reward exactly as it was where all its outcomes agree.
-        self.outcome_rewards = rewards[firsts] + np.bincount(merged, chances * (rewards - rewards[firsts][merged])) / data
+        self.outcome_rewards = (
+            rewards[firsts] + np.bincount(merged, chances * (rewards - rewards[firsts][merged])) / data
+        )
         pairs, ends = np.divmod(places, n)
         totals = np.bincount(pairs, data, len(available))
         if (wrong := available & (np.abs(totals - 1) > _SUM_TOLERANCE)).any():
@@ -101,7 +107,13 @@ class FiniteMDP:
 
     @classmethod
     def from_arrays(
-        cls, P: Any, R: Any, terminal: ArrayLike | None = None, action_mask: ArrayLike | None = None, *, initial: ArrayLike | None = None
+        cls,
+        P: Any,
+        R: Any,
+        terminal: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        *,
+        initial: ArrayLike | None = None,
     ) -> "FiniteMDP":
         """Build an MDP from arrays, which are checked and copied.
 
@@ -165,7 +177,9 @@ class FiniteMDP:
             options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
             options |= {name: header[name] for name in _PROVENANCE}
             keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
-            return cls(n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options)
+            return cls(
+                n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options
+            )
 
         return storage.load(path, "mdp", build)
 

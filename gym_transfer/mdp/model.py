@@ -86,7 +86,9 @@ def _replay(box: Sandbox, tally: Tally, states: range, outcomes: Callable[[int, 
                 script.choice += 1
     for row in rows:  # only now, so that states keep the table's order
         if row[2] not in tally.states:
-            raise ExportError(f"the table leads to {row[2]!r}, which is none of its states; a wrapper may keep a history")
+            raise ExportError(
+                f"the table leads to {row[2]!r}, which is none of its states; a wrapper may keep a history"
+            )
         tally.add(*row)
     return keys
 

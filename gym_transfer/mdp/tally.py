@@ -61,7 +61,9 @@ class Tally:
         self.meet(key)
         self.starts[key] += weight
 
-    def add(self, key: Hashable, action: int, next_key: Hashable, reward: float, terminated: bool, weight: float = 1) -> None:
+    def add(
+        self, key: Hashable, action: int, next_key: Hashable, reward: float, terminated: bool, weight: float = 1
+    ) -> None:
         """Record a transition."""
         self.meet(key)
         self.meet(next_key)
@@ -123,4 +125,6 @@ class TooManyStates(ExportError):
 def check_state_limit(n_states: int, max_states: int) -> None:
     """Refuse more states than the user allowed."""
     if n_states > max_states:
-        raise TooManyStates(f"there are more than max_states={max_states:,} states; raise it, or pass a coarser state_key")
+        raise TooManyStates(
+            f"there are more than max_states={max_states:,} states; raise it, or pass a coarser state_key"
+        )

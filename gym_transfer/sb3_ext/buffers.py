@@ -47,6 +47,8 @@ class BonusReplayBuffer(NStepReplayBuffer):
         if self.counts is not None:
             rows = (batch_inds[:, None] + np.arange(self.n_steps)).ravel() % self.buffer_size
             nodes = self._nodes[rows]
-            rho = self._episodic[rows] / np.sqrt(np.maximum(np.frombuffer(self.counts.graph.visits, np.int64)[nodes], 1))
+            rho = self._episodic[rows] / np.sqrt(
+                np.maximum(np.frombuffer(self.counts.graph.visits, np.int64)[nodes], 1)
+            )
             self.rewards[rows] = self._without_bonus[rows] + np.where(nodes < 0, 0, self.counts.payment(rho))
         return super()._get_samples(batch_inds, env)

@@ -151,7 +151,9 @@ class State2EmbCallback(BonusCallback):
         normalizer = self.model.get_vec_normalize_env()
         if normalizer is not None and normalizer.norm_obs:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
-        key = WorkerKey(self.embedding.observation_space, self.embedding.state_key, self.training_env.has_attr("agent_dir"))
+        key = WorkerKey(
+            self.embedding.observation_space, self.embedding.state_key, self.training_env.has_attr("agent_dir")
+        )
         if key.hidden:
             raise ValueError(
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
@@ -167,7 +169,9 @@ class State2EmbCallback(BonusCallback):
     def _on_step(self) -> bool:
         states = self._split(self.locals["new_obs"])
         if self._states is not None and not self.embedding.frozen:
-            for state, end, done, info in zip(self._states, states, self.locals["dones"], self.locals["infos"], strict=True):
+            for state, end, done, info in zip(
+                self._states, states, self.locals["dones"], self.locals["infos"], strict=True
+            ):
                 self.embedding.observe(state, self._last_state(info["terminal_observation"]) if done else end)
         self._states = states
         if self.embedding.loss is not None:

@@ -44,7 +44,9 @@ def _undo_one_hot(batch: Any, space: gym.Space) -> Any:
     if isinstance(space, spaces.Discrete):
         return values.argmax(axis=-1)
     if isinstance(space, spaces.MultiDiscrete):
-        return np.stack([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)], axis=-1)
+        return np.stack(
+            [part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)], axis=-1
+        )
     return values
 
 

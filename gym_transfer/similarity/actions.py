@@ -20,7 +20,9 @@ class Actions(NamedTuple):
 
 
 @kernel()
-def _distinct(first: np.ndarray, start: np.ndarray, rewards: np.ndarray, ends: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def _distinct(
+    first: np.ndarray, start: np.ndarray, rewards: np.ndarray, ends: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
     """For each action, whether no earlier action of its state has the same reward and outcomes."""
     distinct = np.ones(len(rewards), dtype=np.bool_)
     for state in range(len(first) - 1):
@@ -52,10 +54,14 @@ def without_duplicates(actions: Actions) -> Actions:
     keep, sizes = _distinct(*actions), np.diff(actions.start)
     outcomes = np.repeat(keep, sizes)
     first = _offsets(keep)[actions.first]
-    return Actions(first, _offsets(sizes[keep]), actions.rewards[keep], actions.ends[outcomes], actions.chances[outcomes])
+    return Actions(
+        first, _offsets(sizes[keep]), actions.rewards[keep], actions.ends[outcomes], actions.chances[outcomes]
+    )
 
 
-def action_costs(source: Actions, target: Actions, u: int, v: int, e: np.ndarray, weight: float, c: float) -> np.ndarray:
+def action_costs(
+    source: Actions, target: Actions, u: int, v: int, e: np.ndarray, weight: float, c: float
+) -> np.ndarray:
     """``weight |r_α − r_β| + c EMD(p_α, p_β; e)`` for each action α of state u and β of state v."""
     alphas, betas = np.arange(*source.first[u : u + 2]), np.arange(*target.first[v : v + 2])
     if len(source.ends) == len(source.rewards) and len(target.ends) == len(target.rewards):

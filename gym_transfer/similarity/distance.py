@@ -45,7 +45,10 @@ class MDPDistance:
         """`actions` less its own floor, for ranking."""
         if self._action_costs is None:
             raise ValueError(f"the {self.metric} distance has no action distances; use ss2_distance")
-        u, v = _checks.integer("u", u, 0, self.source.n_states - 1), _checks.integer("v", v, 0, self.target.n_states - 1)
+        u, v = (
+            _checks.integer("u", u, 0, self.source.n_states - 1),
+            _checks.integer("v", v, 0, self.target.n_states - 1),
+        )
         costs = np.full((self.source.n_actions, self.target.n_actions), np.inf)
         costs[np.outer(self.source.action_mask[u], self.target.action_mask[v])] = self._action_costs(u, v).ravel()
         return costs

@@ -60,7 +60,9 @@ class _Sweeper:
         n_pairs, (n, m) = len(source.rewards) * len(target.rewards), map(len, widths)
         plan_bytes = n_pairs * (8 + 10 * self.n_cells)
         remember = needs_plans and plan_bytes <= MAX_PLAN_BYTES
-        _checks.fits_in_memory(f"comparing {n:,} with {m:,} states", 16.0 * n * m + remember * plan_bytes, "use smaller MDPs")
+        _checks.fits_in_memory(
+            f"comparing {n:,} with {m:,} states", 16.0 * n * m + remember * plan_bytes, "use smaller MDPs"
+        )
         self.memory = _new_memory(n_pairs, self.n_cells) if remember else None
         counts = np.diff(target.first)
         self.most_pairs = int(np.diff(source.first).max() * counts.max())
@@ -77,7 +79,9 @@ class _Sweeper:
         compiled = self.live & ~(self.wide[1] | self.wide[0][states].any())  # with wide states, a block is one row
         memory = self.memory or _new_memory(self.most_pairs, self.n_cells)
         scratch = np.empty(self.most_pairs, dtype=bool), simplex.workspace()
-        sweep_stochastic(states, old, new, self.source, self.target, compiled, self.how, memory, self.memory is not None, *scratch)
+        sweep_stochastic(
+            states, old, new, self.source, self.target, compiled, self.how, memory, self.memory is not None, *scratch
+        )
         for v in np.flatnonzero(self.live & ~compiled):
             x = action_costs(self.source, self.target, states[0], v, old, self.how.weight, self.how.c)
             farthest = x.diagonal().max() if self.how.matched else max(x.min(axis=0).max(), x.min(axis=1).max())
@@ -127,7 +131,9 @@ def fixed_point(
             active = live[np.logical_or.reduceat(changed[source.ends], first_outcomes)]
     del new
     if unstable:
-        warnings.warn(f"the distances had not converged after {sweeps} sweeps; raise max_sweeps", RuntimeWarning, stacklevel=3)
+        warnings.warn(
+            f"the distances had not converged after {sweeps} sweeps; raise max_sweeps", RuntimeWarning, stacklevel=3
+        )
     if np.any((old > 0) & (old < _UNDERFLOW)):
         horizon = np.log(_UNDERFLOW) / np.log(how.c * how.scale)
         warnings.warn(

@@ -13,7 +13,9 @@ from gym_transfer.similarity.fixed_point import Limits, fixed_point
 from gym_transfer.similarity.sweeps import Recursion
 
 
-def _limits(how: Recursion, floor: float, stopping: str, tol: float, max_sweeps: int, n_jobs: int, progress: bool) -> Limits:
+def _limits(
+    how: Recursion, floor: float, stopping: str, tol: float, max_sweeps: int, n_jobs: int, progress: bool
+) -> Limits:
     contraction = how.c * how.scale
     rtol = max(_checks.number("tol", tol, 0, 1, "()") * (1 - contraction) / contraction, 1e-15)
     paper = _checks.choice("stopping", stopping, ("relative", "paper")) == "paper"
@@ -33,11 +35,15 @@ def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: str | None) -> 
     joint = min(low for low, _ in ranges), max(high for _, high in ranges)
     if _checks.choice("normalize", normalize, ("separate", "joint", None)) is None:
         if joint[0] < -1e-6 or joint[1] > 1 + 1e-6:
-            raise ValueError(f"normalize=None needs rewards in [0, 1], got [{joint[0]:g}, {joint[1]:g}]; pass 'separate' or 'joint'")
+            raise ValueError(
+                f"normalize=None needs rewards in [0, 1], got [{joint[0]:g}, {joint[1]:g}]; pass 'separate' or 'joint'"
+            )
         ranges = [(0, 1)] * 2
     elif normalize == "joint":
         ranges = [joint] * 2
-    return _snapped(*((mdp.rewards - low) / (high - low or 1) for mdp, (low, high) in zip((source, target), ranges, strict=True)))
+    return _snapped(
+        *((mdp.rewards - low) / (high - low or 1) for mdp, (low, high) in zip((source, target), ranges, strict=True))
+    )
 
 
 def ss2_distance(
@@ -130,7 +136,9 @@ def song_distance(
             f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
         )
     ours, theirs = map(read_actions, looping, _snapped(*(mdp.rewards for mdp in looping)))
-    excess, sweeps, converged = fixed_point(ours, theirs, how, partial(np.zeros, (source.n_states, target.n_states)), limits)
+    excess, sweeps, converged = fixed_point(
+        ours, theirs, how, partial(np.zeros, (source.n_states, target.n_states)), limits
+    )
     return MDPDistance("song", source, target, excess, 0.0, converged, sweeps)
 
 

@@ -54,7 +54,15 @@ def _pivot(k: int, i: int, j: int, rows: np.ndarray, columns: np.ndarray, flows:
 
 @kernel(_nrt=False, inline="always")
 def _optimize(
-    cost: np.ndarray, k: int, m: int, cap: float, rows: np.ndarray, columns: np.ndarray, flows: np.ndarray, duals: np.ndarray, tree: np.ndarray
+    cost: np.ndarray,
+    k: int,
+    m: int,
+    cap: float,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    flows: np.ndarray,
+    duals: np.ndarray,
+    tree: np.ndarray,
 ) -> float:
     """Make the plan optimal for the costs cut off at ``cap``, and return its true cost."""
     for pivots in range(100_000):
@@ -88,7 +96,15 @@ def _optimize(
 
 @kernel(_nrt=False)
 def solve(
-    cost: np.ndarray, k: int, m: int, largest: float, rows: np.ndarray, columns: np.ndarray, flows: np.ndarray, duals: np.ndarray, tree: np.ndarray
+    cost: np.ndarray,
+    k: int,
+    m: int,
+    largest: float,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    flows: np.ndarray,
+    duals: np.ndarray,
+    tree: np.ndarray,
 ) -> float:
     """The least cost for ``cost[:k, :m]``, whose ``largest`` entry is given, starting from a plan and improving it.
 
@@ -106,7 +122,11 @@ def solve(
 @kernel()
 def workspace() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ``cost``, ``duals`` and ``tree`` that `solve` works in."""
-    return np.empty((MAX_SUPPORT, MAX_SUPPORT)), np.empty(2 * MAX_SUPPORT), np.empty((2 * MAX_SUPPORT, 3), dtype=np.int64)
+    return (
+        np.empty((MAX_SUPPORT, MAX_SUPPORT)),
+        np.empty(2 * MAX_SUPPORT),
+        np.empty((2 * MAX_SUPPORT, 3), dtype=np.int64),
+    )
 
 
 @kernel()

@@ -37,7 +37,14 @@ class Memory(NamedTuple):
 
 @kernel()
 def sweep_deterministic(
-    states: np.ndarray, old: np.ndarray, new: np.ndarray, source: Actions, ends: np.ndarray, rewards: np.ndarray, live: np.ndarray, how: Recursion
+    states: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    source: Actions,
+    ends: np.ndarray,
+    rewards: np.ndarray,
+    live: np.ndarray,
+    how: Recursion,
 ) -> None:
     """Sweep when every action has one outcome. The target comes as (actions, states) tables, so that loops vectorise."""
     n_actions, m = ends.shape
@@ -124,10 +131,19 @@ def sweep_stochastic(
                                 moved += source.chances[i] * target.chances[j] * old[source.ends[i], target.ends[j]]
                     else:
                         if bounds[slot] < 0:
-                            first_plan(source.chances[p : p + k], target.chances[q : q + m], rows[slot], columns[slot], flows[slot])
+                            first_plan(
+                                source.chances[p : p + k],
+                                target.chances[q : q + m],
+                                rows[slot],
+                                columns[slot],
+                                flows[slot],
+                            )
                             bounds[slot] = 0.0
                         for cell in range(k + m - 1):
-                            there = old[source.ends[np.uint64(p + rows[slot, cell])], target.ends[np.uint64(q + columns[slot, cell])]]
+                            there = old[
+                                source.ends[np.uint64(p + rows[slot, cell])],
+                                target.ends[np.uint64(q + columns[slot, cell])],
+                            ]
                             moved += flows[slot, cell] * there
                     if how.scale * (gap + how.c * moved) <= best:
                         bounds[slot] = max(bounds[slot], 0.0)

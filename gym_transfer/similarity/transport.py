@@ -16,7 +16,9 @@ def optimal_plan(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> np.ndarray:
 
     if not np.isfinite(cost).all() or not (p.sum() > 0 and q.sum() > 0):
         raise ValueError("a transport problem needs finite costs and some mass on both sides")
-    _checks.fits_in_memory(f"transport between {len(p):,} and {len(q):,} states", 56.0 * cost.size, "use 'state' methods")
+    _checks.fits_in_memory(
+        f"transport between {len(p):,} and {len(q):,} states", 56.0 * cost.size, "use 'state' methods"
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "numItermax|Problem (infeasible|unbounded)")  # raised below
         plan, log = ot.emd(p, q, np.ascontiguousarray(cost / (cost.max() or 1)), numItermax=_MAX_ITERATIONS, log=True)

@@ -63,7 +63,15 @@ def choose(q: np.ndarray, mask: np.ndarray, state: int, epsilon: float, random_t
 
 @kernel(_nrt=False, inline="always")
 def update(
-    q: np.ndarray, mask: np.ndarray, state: int, action: int, reward: float, end: int, terminated: bool, alpha: float, gamma: float
+    q: np.ndarray,
+    mask: np.ndarray,
+    state: int,
+    action: int,
+    reward: float,
+    end: int,
+    terminated: bool,
+    alpha: float,
+    gamma: float,
 ) -> None:
     """``Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a))``, with no future after termination."""
     q[state, action] += alpha * (reward + (0.0 if terminated else gamma * best_value(q, mask, end)) - q[state, action])
@@ -93,7 +101,9 @@ def run(
     for step in range(len(draws)):
         left = draws[step, -1]
         if state < 0:
-            state = world.initial_states[np.searchsorted(world.initial_cumulative, draws[step, draws.shape[1] // 2], side="right")]
+            state = world.initial_states[
+                np.searchsorted(world.initial_cumulative, draws[step, draws.shape[1] // 2], side="right")
+            ]
         here = np.uint64(state)
         action = np.uint64(choose(q, mask, here, epsilon, rules.random_ties, draws[step, 0]))
         pair = here * np.uint64(q.shape[1]) + action

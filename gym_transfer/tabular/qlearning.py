@@ -88,22 +88,35 @@ class QLearning:
             raise TypeError(f"env must be a Gymnasium environment or a FiniteMDP, got {env!r}")
         states, actions = env.observation_space, action_space(env)
         if not isinstance(states, spaces.Discrete):
-            raise ValueError(f"observations must be Discrete, got {states}; wrap the environment in DiscreteObservation")
+            raise ValueError(
+                f"observations must be Discrete, got {states}; wrap the environment in DiscreteObservation"
+            )
         self._first_state, self._first_action = int(states.start), int(actions.start)
         self._mask = np.ones((states.n, actions.n), dtype=bool)
-        if isinstance(base := env.unwrapped, MDPEnv) and states is base.observation_space and actions is base.action_space:
+        if (
+            isinstance(base := env.unwrapped, MDPEnv)
+            and states is base.observation_space
+            and actions is base.action_space
+        ):
             self._mask = base.mdp.action_mask.copy()
 
     def _check_table(self) -> None:
         rows, columns = self._shape
         if np.shape(self.q) not in ((rows, columns), (rows + 1, columns)):
-            raise ValueError(f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q")
+            raise ValueError(
+                f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q"
+            )
         self.q = np.require(self.q, float, ["C", "W"])
 
     @property
     def episodes(self) -> int:
         """Episodes finished so far."""
         return len(self.episode_lengths)
+
+    @property
+    def total_reward(self) -> float:
+        """All reward so far, the unfinished episode's included."""
+        return sum(self.episode_returns) + self._return
 
     def _index(self, observation: Any) -> int:
         if not 0 <= (state := int(observation) - self._first_state) < self._shape[0]:
@@ -115,7 +128,9 @@ class QLearning:
         state = self._index(observation)
         return int(np.where(self._mask[state], self.q[state], -np.inf).argmax()) + self._first_action
 
-    def learn(self, steps: int | None = None, *, episodes: int | None = None, until_length: float | None = None) -> "QLearning":
+    def learn(
+        self, steps: int | None = None, *, episodes: int | None = None, until_length: float | None = None
+    ) -> "QLearning":
         """Learn until the first of the given limits, and return the agent.
 
         A later call goes on in the same episode, so evaluate on another copy of the environment.
@@ -149,7 +164,17 @@ class QLearning:
         draws = self._rng.random((steps, 3 if noisy else 1))
         now = (self._state, self._length, self._return, self.epsilon)
         taken, done, stopped, now = kernels.run(
-            self.q, self._mask, world, self._rules, draws, now, lengths, returns, len(recent), last_episode - self.episodes, until_length
+            self.q,
+            self._mask,
+            world,
+            self._rules,
+            draws,
+            now,
+            lengths,
+            returns,
+            len(recent),
+            last_episode - self.episodes,
+            until_length,
         )
         self._state, self._length, self._return, self.epsilon = now
         self.steps += taken
@@ -178,7 +203,9 @@ class QLearning:
                 self.episode_returns.append(self._return)
                 self._state, self._length, self._return = -1, 0, 0.0
                 recent = self.episode_lengths[-kernels.WINDOW :]
-                if self.episodes == last_episode or (len(recent) == kernels.WINDOW and sum(recent) <= len(recent) * until_length):
+                if self.episodes == last_episode or (
+                    len(recent) == kernels.WINDOW and sum(recent) <= len(recent) * until_length
+                ):
                     return True
         return False
 

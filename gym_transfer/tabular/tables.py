@@ -12,7 +12,9 @@ def as_table(q: ArrayLike) -> np.ndarray:
     if table.ndim != 2 or not table.size:
         raise ValueError(f"q must have shape (states, actions), got {table.shape}")
     if (bad := np.isnan(table) | np.isposinf(table)).any():
-        raise ValueError(f"q{np.argwhere(bad)[0].tolist()} is {table[bad][0]}; values must be finite, or -inf if unavailable")
+        raise ValueError(
+            f"q{np.argwhere(bad)[0].tolist()} is {table[bad][0]}; values must be finite, or -inf if unavailable"
+        )
     return table
 
 

@@ -18,13 +18,19 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
         raise TypeError(f"distance must come from ss2_distance, song_distance or uniform_distance, got {distance!r}")
     source, table = distance.source, as_table(q)
     if method.endswith("-act") and distance.metric != "ss2":
-        raise ValueError(f"method={method!r} needs action distances, which {distance.metric} lacks; use ss2_distance, or method={method[:-4]!r}")
+        raise ValueError(
+            f"method={method!r} needs action distances, which {distance.metric} lacks; use ss2_distance, or method={method[:-4]!r}"
+        )
     if not method.endswith("-act") and source.n_actions != distance.target.n_actions:
-        raise ValueError(f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; use '{method}-act'")
+        raise ValueError(
+            f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; use '{method}-act'"
+        )
     if len(table) == source.n_states - 1 and source.terminal[-1]:  # an agent never needed the appended terminal state
         table = np.pad(table, ((0, 1), (0, 0)))
     if table.shape != source.action_mask.shape:
-        raise ValueError(f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?")
+        raise ValueError(
+            f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
+        )
     return finite_table(table)
 
 
@@ -53,11 +59,15 @@ def transfer_q(q: Any, distance: MDPDistance | Sequence[MDPDistance], method: st
     _checks.choice("method", method, METHODS)
     qs, distances = (q, list(distance)) if isinstance(distance, Sequence) else ([q], [distance])
     if not distances or len(qs) != len(distances):
-        raise ValueError(f"q and distance must list equally many sources, at least one; got {len(qs)} and {len(distances)}")
+        raise ValueError(
+            f"q and distance must list equally many sources, at least one; got {len(qs)} and {len(distances)}"
+        )
     tables = [_source_table(table, one, method) for table, one in zip(qs, distances, strict=True)]
     first, target = distances[0], distances[0].target
     for one in distances[1:]:
-        same_target = one.target.transitions.shape == target.transitions.shape and all(map(np.array_equal, one.target.outcomes, target.outcomes))
+        same_target = one.target.transitions.shape == target.transitions.shape and all(
+            map(np.array_equal, one.target.outcomes, target.outcomes)
+        )
         if (one.metric, one.floor) != (first.metric, first.floor) or not same_target:
             raise ValueError("all distances must have the same target, metric and constants")
 

@@ -30,7 +30,9 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
     (Discrete(3), 0, 1)
     """
 
-    def __init__(self, env: gym.Env, mdp: FiniteMDP | None = None, state_key: KeyFunction | None = None, *, seed: int = 0) -> None:
+    def __init__(
+        self, env: gym.Env, mdp: FiniteMDP | None = None, state_key: KeyFunction | None = None, *, seed: int = 0
+    ) -> None:
         gym.Wrapper.__init__(self, env)
         self.mdp = MDPExport(env, state_key).export(seed=seed) if mdp is None else check_mdp("mdp", mdp)
         RecordConstructorArgs.__init__(self, mdp=self.mdp, state_key=state_key, seed=seed)
@@ -46,7 +48,9 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
     def _number(self, observation: Any, terminated: bool) -> int:
         number, last = self._numbers.get(key := self._key(observation)), self.mdp.n_states - 1
         if number is None and self.mdp.exact:
-            raise ValueError(f"state {key!r} is not in the MDP; export this very environment and task, with this state_key")
+            raise ValueError(
+                f"state {key!r} is not in the MDP; export this very environment and task, with this state_key"
+            )
         if number is None and not terminated and not self._warned:
             self._warned = True
             warnings.warn(f"the estimate never saw state {key!r}; all such states become {last}", stacklevel=3)

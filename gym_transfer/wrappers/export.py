@@ -59,12 +59,20 @@ class MDPExport(gym.Wrapper, RecordConstructorArgs):
         if self._state:
             key = self._key(observation)
             paid = without_clock(self.env, float(reward)) if terminated else float(reward)
-            self._record(self._recorded.add, self._state[0], int(action) - self._first_action, key, paid, bool(terminated))
+            self._record(
+                self._recorded.add, self._state[0], int(action) - self._first_action, key, paid, bool(terminated)
+            )
             self._state = [] if terminated or truncated else [key]
         return observation, reward, terminated, truncated, info
 
     def export(
-        self, method: str = "auto", seed: int = 0, *, steps: int | None = None, max_states: int | None = None, progress: bool = True
+        self,
+        method: str = "auto",
+        seed: int = 0,
+        *,
+        steps: int | None = None,
+        max_states: int | None = None,
+        progress: bool = True,
     ) -> "FiniteMDP":
         """Return the MDP, leaving the environment exactly as it was, even in mid-episode.
 

@@ -75,7 +75,9 @@ class NeighborCountBonus(BonusControls, _AddedReward, RecordConstructorArgs):
         frozen: bool = False,
     ) -> None:
         _AddedReward.__init__(self, env, NeighborCounts(beta, centered, graph, frozen), state_key)
-        RecordConstructorArgs.__init__(self, beta=beta, centered=centered, state_key=state_key, graph=graph, frozen=frozen)
+        RecordConstructorArgs.__init__(
+            self, beta=beta, centered=centered, state_key=state_key, graph=graph, frozen=frozen
+        )
 
 
 class ProgressShaping(ShapingControls, _AddedReward, RecordConstructorArgs):

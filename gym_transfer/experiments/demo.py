@@ -1,0 +1,82 @@
+"""``gym-transfer demo``: both kinds of transfer, beside learning from scratch."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gym_transfer import plots
+from gym_transfer.embedding.state2emb import State2Emb
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments import deep, recipe
+from gym_transfer.experiments.metrics import compare
+from gym_transfer.experiments.report import figure, markdown_table
+from gym_transfer.experiments.runner import run_jobs
+from gym_transfer.experiments.ss2_protocol import CURVE_STEPS, train_source
+from gym_transfer.mdp import value_iteration
+from gym_transfer.similarity import ss2_distance
+from gym_transfer.tabular import QLearning, transfer_q
+from gym_transfer.wrappers import MDPExport
+
+_DEEP_STEPS = 16_000
+_DEEP_LABELS = {"scratch": "from scratch", "embedding": "embedding alone", "recipe": "embedding + shaping"}
+
+
+def _goals_reached(env: GridEnv, q: np.ndarray | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    agent = QLearning(env, q, seed=seed).learn(int(CURVE_STEPS[-1]))
+    goals = np.cumsum(agent.episode_lengths)[np.array(agent.episode_returns) > 0]
+    return CURVE_STEPS, np.searchsorted(goals, CURVE_STEPS, side="right")
+
+
+def move_q_table(out: Path, seed: int) -> str:
+    """Learn one obstacle maze, and start another from its Q-table. Returns the results as a table."""
+    source_env, target_env = (
+        GridEnv("RandomObstacles", size=13, rotate=True, layout_seed=2 * seed + i) for i in (0, 1)
+    )
+    source, target = MDPExport(source_env).export(), MDPExport(target_env).export()
+    distance = ss2_distance(source, target, progress=False)
+    tables = {
+        "from scratch": None,
+        "SS2 transfer": transfer_q(train_source(source, source_env.shortest_path, seed), distance),
+        "planning (ceiling)": value_iteration(target),
+    }
+    methods: Any = {name: partial(_goals_reached, target_env, q) for name, q in tables.items()}
+    curves = compare(methods, baseline="from scratch", threshold=1, n_seeds=20, seed=seed, n_jobs=1).scores
+    with figure(out / "ss2.png", 1, 3, width=3.8) as (left, middle, right):
+        plots.plot_matching(left, middle, source_env, target_env, distance)
+        left.set_title("source, by steps to its goal")
+        middle.set_title("target, by nearest source cell")
+        plots.plot_curves(right, CURVE_STEPS, curves).set(xlabel="steps in the target", ylabel="goals reached")
+    rows = [[name, f"{scores[:, -1].mean():.1f}"] for name, scores in curves.items()]
+    return markdown_table(["Q-learning, 20 seeds", f"goals in {CURVE_STEPS[-1]:,} steps"], rows)
+
+
+def move_embedding(out: Path, seed: int, scale: float = 1) -> str:
+    """Learn an embedding on one goal of FourRooms, and reuse it on another. Returns the results as a table."""
+    seeds = range(seed, seed + (4 if scale == 1 else 1))
+    sources = run_jobs({str(run): partial(recipe.learn_source, "FR", run, scale) for run in seeds})
+    options: dict[str, Any] = {"steps": int(scale * _DEEP_STEPS), "until_solved": False}
+    jobs = {
+        f"{variant}/{run}": partial(recipe.learn_target, "FR", run, variant, sources[str(run)]["embedding"], **options)
+        for variant in _DEEP_LABELS
+        for run in seeds
+    }
+    results = run_jobs(jobs)
+    runs = {label: [results[f"{variant}/{run}"] for run in seeds] for variant, label in _DEEP_LABELS.items()}
+    embedding = State2Emb.load(sources[str(seed)]["embedding"].tobytes())
+    with figure(out / "state2emb.png", 1, 3, width=3.8) as (left, middle, right):
+        plots.plot_visits(left, GridEnv(**recipe.task("FR", seed, target=False)), embedding.graph).set_title(
+            "source task"
+        )
+        plots.plot_embedding(middle, GridEnv(**recipe.task("FR", seed, target=True)), embedding).set_title(
+            "its embedding, and the new goal"
+        )
+        curves = {label: np.array([run["success"] for run in found]) for label, found in runs.items()}
+        plots.plot_curves(right, deep.CHECK_EVERY * np.arange(curves["from scratch"].shape[1]), curves)
+        right.set(xlabel="steps on the new goal", ylabel="share of cells solved")
+    rows = [
+        [label, *(f"{run['steps_to_solve']:,.0f}".replace("inf", f"over {options['steps']:,}") for run in found)]
+        for label, found in runs.items()
+    ]
+    return markdown_table(["DQN, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)

@@ -1,0 +1,125 @@
+"""Section 8.2 of the State2Emb paper: agents with and without the bonus, and three other bonuses."""
+
+import math
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_transfer.embedding.bonus import NeighborCounts
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments import deep
+from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.experiments.state2emb_transfer import WORLDS
+from gym_transfer.sb3_ext import VecNeighborCountBonus
+from gym_transfer.tabular import QLearning
+from gym_transfer.wrappers import NeighborCountBonus
+
+ALPHA, GAMMA, BETA = 0.5, 0.9, 0.01
+SNAPSHOT_EPISODE = 100
+
+
+class _VisitsOnly(NeighborCounts):
+    """MiniGrid's ``PositionBonus``."""
+
+    @staticmethod
+    def rho(visits: int, degree: int) -> float:
+        return 1 / math.sqrt(visits)
+
+
+class _StepCost(NeighborCounts):
+    """Centred, this pays ``-beta`` at every step."""
+
+    @staticmethod
+    def rho(visits: int, degree: int) -> float:
+        return 0.0
+
+
+BONUSES = {
+    "none": partial(NeighborCounts, 0.0),
+    "paper": partial(NeighborCounts, BETA),
+    "centred": partial(NeighborCounts, BETA, centered=True),
+    "1/sqrt(N)": partial(_VisitsOnly, BETA),
+    "step cost": partial(_StepCost, BETA, centered=True),
+}
+TABULAR, DEEP = ("q-learning", "sr"), ("dqn", "a2c")
+
+
+class SuccessorAgent:
+    """Tabular control with the successor representation: ``Q(s, a) = M(s, a, ·) · w``, both learned by TD."""
+
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        base: Any = env.unwrapped
+        n = base.layout.n_states
+        self.env, self.rng, self.epsilon = env, np.random.default_rng(seed), 1.0
+        self.successors, self.rewards = np.zeros((n, 4, n)), np.zeros(n)
+        self.episode_returns: list[float] = []
+
+    def _greedy(self, state: int) -> int:
+        values = self.successors[state] @ self.rewards
+        best = np.flatnonzero(values == values.max())
+        return int(best[int(self.rng.random() * len(best))])
+
+    def learn(self, episodes: int) -> None:
+        """Learn for this many episodes."""
+        for _ in range(episodes):
+            state, _ = self.env.reset()
+            greedy, terminated, truncated = self._greedy(state), False, False
+            while not (terminated or truncated):
+                action = self.rng.integers(4) if self.rng.random() < self.epsilon else greedy
+                end, reward, terminated, truncated, info = self.env.step(action)
+                self.rewards[end] += ALPHA * (float(reward) - self.rewards[end])
+                wanted = (0 if terminated else GAMMA) * self.successors[end, self._greedy(end)]
+                wanted[end] += 1
+                self.successors[state, action] += ALPHA * (wanted - self.successors[state, action])
+                state, greedy = end, self._greedy(end)
+            self.episode_returns.append(info["extrinsic_return"])
+
+
+def far_task(name: str) -> dict[str, Any]:
+    """The map with start and goal at its two far ends."""
+    layout = GridEnv(WORLDS[name]).layout
+    goal, start, _ = layout.far_pair()
+    return {"world": WORLDS[name], "start": layout.cell(start), "goal": layout.cell(goal)}
+
+
+def explore(name: str, agent: str, bonus: str, seed: int, episodes: int) -> dict[str, Any]:
+    """One run. Returns each episode's return, and the visits and the bonus of each state after 100 episodes."""
+    task, counts = far_task(name), BONUSES[bonus]()
+    n_states, snapshot = GridEnv(**task).layout.n_states, {}
+
+    def look(finished: int) -> None:
+        if not snapshot and finished >= min(SNAPSHOT_EPISODE, episodes):
+            snapshot["visits"] = np.array([counts.graph.count(state) for state in range(n_states)])
+            snapshot["bonus"] = np.array([counts.peek(0, state) for state in range(n_states)])
+
+    env: Any = VecNeighborCountBonus(deep.make_venv(task)) if agent in DEEP else NeighborCountBonus(GridEnv(**task))
+    env._core = counts
+    if agent in DEEP:
+        record = deep.train(env, agent, seed, episodes=episodes, on_step=lambda record: look(len(record.returns)))
+        return {"returns": record.returns, **snapshot}
+    learner = SuccessorAgent(env, seed) if agent == "sr" else QLearning(env, alpha=ALPHA, gamma=GAMMA, seed=seed)
+    for episode in range(episodes):
+        learner.epsilon = deep.paper_epsilon(episode)
+        learner.learn(episodes=1)
+        look(episode + 1)
+    return {"returns": learner.episode_returns, **snapshot}
+
+
+def run(stage: Stage, seeds: range, episodes: int, cheap: int) -> dict[tuple[str, str, str, int], Result]:
+    """By map, agent, bonus and seed. Deep agents run on ER alone, as in the paper.
+
+    Q-learning costs so little that it gets ``cheap`` times the seeds, and up to three times the episodes.
+    """
+    more = range(seeds.start, seeds.start + cheap * len(seeds))
+    jobs = {
+        (name, agent, bonus, seed): partial(
+            explore, name, agent, bonus, seed, episodes * (min(cheap, 3) if agent == "q-learning" else 1)
+        )
+        for agent in TABULAR + DEEP
+        for name in (WORLDS if agent in TABULAR else ["ER"])
+        for bonus in BONUSES
+        for seed in (more if agent == "q-learning" else seeds)
+    }
+    return stage("exploration", jobs)

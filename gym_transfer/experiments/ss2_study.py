@@ -1,0 +1,107 @@
+"""``gym-transfer reproduce ss2``: the paper's study, and three questions that it leaves open."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gym_transfer import _checks, storage
+from gym_transfer.experiments import ss2_protocol as protocol
+from gym_transfer.experiments import ss2_report
+from gym_transfer.experiments.runner import Stage, by_group
+
+_LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}  # by slip
+_PAIRS = {0.0: 20, 0.1: 5}
+_GROUP = 10
+
+
+def _stack(results: dict[Any, Any]) -> dict[Any, dict[str, np.ndarray]]:
+    """Stack the results whose keys differ only in their last part."""
+    return {
+        key: {name: np.array([run[name] for run in runs]) for name in runs[0]}
+        for key, runs in by_group(results).items()
+    }
+
+
+def reproduce_ss2(
+    out: storage.PathLike,
+    *,
+    mazes: Sequence[str] = protocol.MAZE_SETS,
+    goal_rewards: Sequence[float] = protocol.GOAL_REWARDS,
+    sources: int = 100,
+    trials: int = 50,
+    fresh: bool = False,
+    extras: bool | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Path:
+    """Run the study, or what is left of it, and return the path of the report.
+
+    Args:
+        out: The folder for ``summary.csv``, ``raw.csv``, the figures, ``report.md`` and each job's result.
+        mazes: Which of the four sets.
+        goal_rewards: Which rewards at the goal.
+        sources: Source mazes in each set.
+        trials: Target agents for each source and method.
+        fresh: Draw new mazes by the paper's rule, instead of using its own.
+        extras: Also study path length and several sources at once. The default is to do so if no condition is left out.
+        seed: Seed of all agents, and of new mazes.
+        **options: ``n_jobs``, ``scheduler`` and ``progress``, for `run_jobs`.
+    """
+    names = sorted({_checks.choice("mazes", name, protocol.MAZE_SETS) for name in mazes})
+    numbers = {_checks.number("goal_reward", reward, 0, ends="()") for reward in goal_rewards}
+    rewards = sorted(int(reward) if reward.is_integer() else reward for reward in numbers)
+    if not names or not rewards:
+        raise ValueError(f"mazes and goal_rewards must not be empty, got {mazes!r} and {goal_rewards!r}")
+    _checks.integer("sources", sources, 1, 100_000 if fresh else 100)
+    _checks.integer("trials", trials, 1)
+    _checks.integer("seed", seed)
+    study = {
+        "mazes": names,
+        "goal_rewards": rewards,
+        "sources": sources,
+        "trials": trials,
+        "fresh": fresh,
+        "seed": seed,
+    }
+    stage = Stage(out, {"study": "ss2", **study}, **options)
+    sets = {name: protocol.load_mazes(name, sources, seed if fresh else None) for name in names}
+
+    def job_seed(*key: Any) -> int:  # depends on the job alone, so a part of the study agrees with the whole
+        return int(np.random.SeedSequence([seed, *repr(key).encode()]).generate_state(1)[0])
+
+    jobs: dict[Any, Any] = {
+        (name, reward, number): partial(
+            protocol.run_source, maze, target, reward, trials, job_seed(name, reward, number)
+        )
+        for name, (target, source_mazes) in sets.items()
+        for reward in rewards
+        for number, maze in enumerate(source_mazes)
+    }
+    conditions = _stack(stage("conditions", jobs))
+    horizon, several = {}, {}
+    counts = [count for count in (1, 2, 5, _GROUP) if count <= sources]
+    if (len(names), rewards) == (len(protocol.MAZE_SETS), list(protocol.GOAL_REWARDS)) if extras is None else extras:
+        jobs = {
+            (slip, length, pair): partial(protocol.run_horizon, length, slip, trials, job_seed(pair))
+            for slip, lengths in _LENGTHS.items()
+            for length in (lengths if sources >= _GROUP else lengths[:2])
+            for pair in range(max(1, _PAIRS[slip] * min(sources, 100) // 100))
+        }
+        horizon = _stack(stage("horizon", jobs))
+        jobs = {
+            (name, first): partial(
+                protocol.run_several,
+                source_mazes[first : first + counts[-1]],
+                target,
+                counts,
+                trials,
+                job_seed(name, first),
+            )
+            for name, (target, source_mazes) in sets.items()
+            for first in range(0, sources - counts[-1] + 1, counts[-1])
+        }
+        several = _stack(stage("several", jobs))
+    return ss2_report.write(stage.out, study, conditions, horizon, several, counts)

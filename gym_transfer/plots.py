@@ -1,0 +1,122 @@
+"""Pictures. Each function draws on a Matplotlib axis that you pass in, and returns it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from numpy.typing import ArrayLike
+
+from gym_transfer.embedding.base import Embedding
+from gym_transfer.embedding.graph import TransitionGraph
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.similarity import MDPDistance
+
+_WALL, _UNSEEN = 0.25, 1.0  # shades of grey
+
+
+def _grid(env: gym.Env) -> GridEnv:
+    if not isinstance(base := env.unwrapped, GridEnv):
+        raise TypeError(f"env must be one of our grid environments, whose map can be drawn; got {base}")
+    return base
+
+
+def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], seed: int = 0) -> Axes:
+    """Mean curves with 95% bootstrap bands. Each of ``curves`` has shape (runs, steps)."""
+    for number, (name, runs) in enumerate(curves.items()):
+        runs = np.atleast_2d(np.asarray(runs, dtype=float))
+        if runs.shape[1:] != np.shape(steps):
+            raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
+        weights = np.random.default_rng(seed).multinomial(len(runs), np.full(len(runs), 1 / len(runs)), size=1000)
+        color, style = f"C{number % 10}", "-" if number < 10 else "--"
+        ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
+        ax.fill_between(
+            steps,
+            *np.quantile(weights @ runs / len(runs), [0.025, 0.975], axis=0),
+            color=color,
+            alpha=0.15,
+            linewidth=0,
+        )
+    ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines], fontsize="small")
+    return ax
+
+
+def plot_map(ax: Axes, env: gym.Env, colors: ArrayLike | None = None) -> Axes:
+    """The map with its start, goal and holes. ``colors`` gives each state an RGB colour."""
+    base = _grid(env)
+    layout = base.layout
+    floor = np.ones((layout.n_states, 3)) if colors is None else np.asarray(colors)[:, :3]
+    ax.imshow(layout.to_grid(floor, fill=_WALL), interpolation="nearest")
+    marks = [(base.task.goal, "G"), *((hole, "H") for hole in np.flatnonzero(layout.holes))]
+    for state, letter in marks + ([] if base.start == "random" else [(base.task.starts[0], "S")]):
+        box = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.5}
+        ax.text(*layout.cell(state)[::-1], letter, ha="center", va="center", fontsize=7, weight="bold", bbox=box)
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def plot_heatmap(ax: Axes, env: gym.Env, values: ArrayLike, label: str = "", log: bool = False) -> Axes:
+    """One value for each state, on the map. NaN is white, and so is 0 on a ``log`` scale."""
+    grid = _grid(env).layout.to_grid(np.asarray(values, dtype=float))
+    plot_map(ax, env)
+    shown = np.ma.masked_where(~(grid > 0) if log else np.isnan(grid), grid)
+    if shown.count():
+        image = ax.imshow(shown, cmap="viridis", norm=LogNorm() if log else None, interpolation="nearest")
+        ax.figure.colorbar(image, ax=ax, label=label, shrink=0.8)
+    return ax
+
+
+def _visits(env: gym.Env, graph: TransitionGraph) -> np.ndarray:
+    base = _grid(env)
+    return np.array([graph.count(base.observe(state)) for state in range(base.layout.n_states)])
+
+
+def plot_visits(ax: Axes, env: gym.Env, graph: TransitionGraph) -> Axes:
+    """The visit counts in a bonus wrapper's or an embedding's ``graph``. Cells never visited are white."""
+    return plot_heatmap(ax, env, _visits(env, graph), "visits", log=True)
+
+
+def plot_bonus(ax: Axes, env: gym.Env, graph: TransitionGraph) -> Axes:
+    """The bonus ρ that each cell would pay for its first visit in a new episode."""
+    return plot_heatmap(ax, env, 1 / np.sqrt(_visits(env, graph) + 1), "bonus ρ", log=True)
+
+
+def plot_embedding(ax: Axes, env: gym.Env, embedding: Embedding) -> Axes:
+    """The embedding's three main directions as red, green and blue. Cells that it has not learned are white."""
+    base = _grid(env)
+    keys = [embedding.key(base.observe(state)) for state in range(base.layout.n_states)]
+    nodes = np.array([embedding.graph.nodes.get(key, len(embedding.vectors)) for key in keys])
+    known = nodes < len(embedding.vectors)
+    colors = np.full((len(nodes), 3), _UNSEEN)
+    if known.any():
+        vectors = embedding.vectors[nodes[known]]
+        main = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)[0][:, :3]
+        colors[known, : main.shape[1]] = 0.1 + 0.85 * (main - main.min(axis=0)) / (np.ptp(main, axis=0) + 1e-12)
+    return plot_map(ax, env, colors)
+
+
+def plot_matching(
+    source_ax: Axes, target_ax: Axes, source: gym.Env, target: gym.Env, distance: MDPDistance
+) -> tuple[Axes, Axes]:
+    """Colour the source's cells by their steps to its goal, and each target cell like its nearest source cell."""
+    base = _grid(source)
+    if distance.excess.shape != (base.layout.n_states, _grid(target).layout.n_states):
+        raise ValueError(f"distance has shape {distance.excess.shape}, which does not fit these two maps")
+    steps = base.layout.distances(base.task.goal)
+    reachable = np.isfinite(steps)
+    colors: Any = colormaps["turbo"](np.where(reachable, steps, 0) / steps[reachable].max() * 0.85 + 0.1)
+    colors[~reachable] = 0.85
+    return plot_map(source_ax, source, colors), plot_map(target_ax, target, colors[distance.nearest()])
+
+
+def plot_distances(ax: Axes, distance: MDPDistance) -> Axes:
+    """The matrix of state distances, for MDPs of any kind, with each target state's nearest source state marked."""
+    image = ax.imshow(distance.states, aspect="auto", cmap="viridis", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="distance")
+    ax.plot(distance.nearest(), ".", color="red", markersize=4, label="nearest source state")
+    ax.set(xlabel="target state", ylabel="source state")
+    ax.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    return ax
