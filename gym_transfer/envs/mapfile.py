@@ -89,15 +89,15 @@ def _parse(lines: Sequence[str], name: str) -> Layout:
 
 def _check_alignment(line: str, cells: list[tuple[int, str]], first: list[tuple[int, str]], where: str) -> None:
     """Refuse a row in which a blank might stand for a cell."""
-    if any(mark in line.strip() for mark in ",;\t"):
-        for expected, (column, _) in enumerate(cells, first[0][0]):
-            if column != expected:
-                raise ValueError(
-                    f"{where}, column {min(expected, column)}: a cell is empty here or above; use {_LEGEND}"
-                )
+    columns = [column for column, _ in cells]
+    wanted = [column for column, _ in first]
+    if cells is first and any(mark in line.strip() for mark in ",;\t"):
+        wanted = list(range(columns[0], columns[0] + len(columns)))
+    for column, expected in zip(columns, wanted, strict=False):
+        if column != expected:
+            raise ValueError(f"{where}, column {min(expected, column)}: a cell is empty here or above; use {_LEGEND}")
     if len(cells) != len(first):
-        column = cells[len(first)][0] if len(cells) > len(first) else cells[-1][0] + 1
         raise ValueError(
-            f"{where}, column {column}: this row has {len(cells)} cells and the first has {len(first)}; "
-            "make all rows equally long"
+            f"{where}, column {max(columns, wanted, key=len)[min(len(cells), len(first))]}: this row has {len(cells)} "
+            f"cells and the first has {len(first)}; make all rows equally long"
         )

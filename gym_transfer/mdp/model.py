@@ -39,8 +39,6 @@ def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:
     space = base.observation_space
     if not isinstance(getattr(base, "P", None), dict | list) or not isinstance(space, spaces.Discrete):
         raise NoModel(f"{type(base).__name__} has no table P[state][action] of outcomes")
-    if getattr(base, "fickle_passenger", False):
-        raise ExportError("Taxi's fickle passenger changes destination in a way that its table P leaves out")
     return range(space.start, space.start + space.n), lambda state, action: base.P[state][action]
 
 

@@ -93,9 +93,9 @@ class Sandbox:
         for layer, values in zip(self.layers, self._original, strict=True):
             layer.__dict__ = values
 
-    def reset(self, episode: int = 0) -> Any:
+    def reset(self, episode: int = 0, reseed: bool = True) -> Any:
         """Start the numbered episode, in the one world of ``seed`` where resets redraw it. Returns the state's key."""
-        observation, _ = self.env.reset(seed=self.seed if self.one_world else self.seed + episode)
+        observation, _ = self.env.reset(seed=self.seed if self.one_world else self.seed + episode if reseed else None)
         if self.one_world:
             self.base.np_random = np.random.default_rng([self.seed, episode])
         if has_clock(self.base):

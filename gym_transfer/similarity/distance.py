@@ -20,8 +20,9 @@ class MDPDistance:
         source: The source MDP.
         target: The target MDP.
         excess: The distances less ``floor``, shape (source states, target states). Rank on this: what tells apart two
-            states far from a reward is lost to rounding once ``floor`` is added.
-        floor: The distance between two states that behave alike for ever.
+            states far from a reward is lost to rounding once ``floor`` is added. It is slightly negative between
+            terminal states, and between states that cannot avoid them.
+        floor: The distance between two states that behave alike and never terminate.
         converged: Whether the iteration met its stopping rule.
         sweeps: How many sweeps it took.
     """
@@ -72,4 +73,5 @@ class MDPDistance:
 
 def ties(distances: np.ndarray) -> np.ndarray:
     """Which entries are the least of their column, give or take rounding."""
-    return distances <= distances.min(axis=0) * (1 + 1e-12)
+    least = distances.min(axis=0)
+    return distances <= least + 1e-12 * np.abs(least)

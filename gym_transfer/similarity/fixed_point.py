@@ -13,7 +13,7 @@ import numpy as np
 from gym_transfer import _checks
 from gym_transfer.similarity import simplex
 from gym_transfer.similarity.actions import Actions, action_costs
-from gym_transfer.similarity.sweeps import Memory, Recursion, compare_rows, sweep_deterministic, sweep_stochastic
+from gym_transfer.similarity.sweeps import NO_PLAN, Memory, Recursion, compare_rows, sweep_deterministic, sweep_stochastic
 
 MAX_PLAN_BYTES = 2**31
 """Transport plans are kept between sweeps if they fit in this; otherwise each sweep starts them anew."""
@@ -42,7 +42,7 @@ def _widest(actions: Actions) -> np.ndarray:
 
 def _new_memory(n_pairs: int, n_cells: int) -> Memory:
     rows, columns = (np.empty((n_pairs, n_cells), dtype=np.uint8) for _ in range(2))
-    return Memory(np.full(n_pairs, -1.0), rows, columns, np.empty((n_pairs, n_cells)))
+    return Memory(np.full(n_pairs, NO_PLAN), rows, columns, np.empty((n_pairs, n_cells)))
 
 
 class _Sweeper:
@@ -97,7 +97,7 @@ def _progress_bar(stack: ExitStack, sweeps: int) -> Any:
 def fixed_point(
     source: Actions, target: Actions, how: Recursion, start: Callable[[], np.ndarray], limits: Limits
 ) -> tuple[np.ndarray, int, bool]:
-    """Iterate from ``start()``. Returns the distances, the number of sweeps, and whether they converged."""
+    """Iterate from ``start()``, which no sweep may lower. Returns the distances, the sweeps, and whether they settled."""
     sweep = _Sweeper(source, target, how)
     old = start()
     new = old.copy()
@@ -134,7 +134,7 @@ def fixed_point(
         warnings.warn(
             f"the distances had not converged after {sweeps} sweeps; raise max_sweeps", RuntimeWarning, stacklevel=3
         )
-    if np.any((old > 0) & (old < _UNDERFLOW)):
+    if np.any((old != 0) & (old < _UNDERFLOW) & (old > -_UNDERFLOW)):
         horizon = np.log(_UNDERFLOW) / np.log(how.c * how.scale)
         warnings.warn(
             f"float64 has run out: states more than about {horizon:.0f} steps from any reward cannot be told apart; "

@@ -46,6 +46,16 @@ def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: str | None) -> 
     )
 
 
+def _doom(mdp: FiniteMDP, gamma: float) -> np.ndarray:
+    """The discounted chance of ending in a state without actions, under the policy that avoids it best."""
+    ends = ~mdp.action_mask.any(axis=1)
+    doom, before = ends.astype(float), np.zeros(0)
+    while not np.array_equal(doom, before):
+        by_action = (mdp.transitions @ doom).reshape(mdp.action_mask.shape)
+        doom, before = np.where(ends, 1, gamma * by_action.min(axis=1, where=mdp.action_mask, initial=1)), doom
+    return doom
+
+
 def ss2_distance(
     source: FiniteMDP,
     target: FiniteMDP,
@@ -93,7 +103,10 @@ def ss2_distance(
     ours, theirs = read_actions(source, rewards[0]), read_actions(target, rewards[1])
 
     def start() -> np.ndarray:
-        e = np.zeros((source.n_states, target.n_states))
+        # Terminal pairs lie below zero, so zeros are no lower bound. This is one, and it fades as fast as e does.
+        e = np.minimum.outer(*(_doom(mdp, c_s * c_a) for mdp in (source, target)))
+        e *= 1 - c_s - floor
+        e += 0.0  # no negative zeros
         rows, columns = (np.flatnonzero(~mdp.action_mask.any(axis=1)) for mdp in (source, target))
         e[rows], e[:, columns], e[np.ix_(rows, columns)] = 1 - floor, 1 - floor, 1 - c_s - floor
         return e

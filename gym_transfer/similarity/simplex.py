@@ -46,9 +46,8 @@ def _pivot(k: int, i: int, j: int, rows: np.ndarray, columns: np.ndarray, flows:
             if apply:
                 flow = flows[cell] - moved if shrinks else flows[cell] + moved
                 flows[cell] = flow if flow > NEGLIGIBLE else 0.0
-            elif shrinks and flows[cell] <= moved:
-                if flows[cell] < moved or (rows[cell], columns[cell]) < (rows[leaving], columns[leaving]):
-                    moved, leaving = flows[cell], cell
+            elif shrinks and (flows[cell], rows[cell], columns[cell]) < (moved, rows[leaving], columns[leaving]):
+                moved, leaving = flows[cell], cell
     rows[leaving], columns[leaving], flows[leaving] = i, j, moved
 
 
@@ -94,29 +93,38 @@ def _optimize(
     raise RuntimeError("the transport solver did not finish")
 
 
+@kernel(_nrt=False, inline="always")
+def lower_cap(cap: float, best: float, deepest: float) -> float:
+    """Where to cut off the costs next, given the least total so far and the most negative cost; 0 if it is no use."""
+    lower = max(1e3 * abs(best), deepest)
+    return lower if 1e-290 < lower < cap / 10 else 0.0
+
+
 @kernel(_nrt=False)
 def solve(
     cost: np.ndarray,
     k: int,
     m: int,
-    largest: float,
     rows: np.ndarray,
     columns: np.ndarray,
     flows: np.ndarray,
     duals: np.ndarray,
     tree: np.ndarray,
 ) -> float:
-    """The least cost for ``cost[:k, :m]``, whose ``largest`` entry is given, starting from a plan and improving it.
+    """The least cost for ``cost[:k, :m]``, starting from a plan and improving it.
 
     The result is accurate relative to itself. Costs that dwarf it would drown the ones that matter in rounding, so
     they are cut off and the problem is solved again.
     """
-    best, cap = np.inf, largest
+    best, cap, deepest = np.inf, 0.0, 0.0
+    for i in range(k):
+        for j in range(m):
+            cap, deepest = max(cap, abs(cost[i, j])), max(deepest, -cost[i, j])
     while True:
         best = min(best, _optimize(cost, k, m, cap, rows, columns, flows, duals, tree))
-        if best < 1e-290 or cap <= 1e4 * best:
+        cap = lower_cap(cap, best, deepest)
+        if cap == 0:
             return best
-        cap = 1e3 * best
 
 
 @kernel()
@@ -136,4 +144,4 @@ def solve_once(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> float:
     rows, columns, flows = np.empty(size, dtype=np.uint8), np.empty(size, dtype=np.uint8), np.empty(size)
     _, duals, tree = workspace()
     first_plan(p, q, rows, columns, flows)
-    return solve(cost, len(p), len(q), cost.max(), rows, columns, flows, duals, tree)
+    return solve(cost, len(p), len(q), rows, columns, flows, duals, tree)

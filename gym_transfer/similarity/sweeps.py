@@ -16,6 +16,9 @@ from gym_transfer._jit import kernel
 from gym_transfer.similarity.actions import Actions
 from gym_transfer.similarity.simplex import first_plan, solve
 
+NO_PLAN, NO_BOUND = -2.0, -1.0
+"""Stand-ins for a pair of actions' last x, below any real one."""
+
 
 class Recursion(NamedTuple):
     """The constants of the recursion."""
@@ -27,7 +30,7 @@ class Recursion(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """For each pair of actions, its last exact x (negative if it has none yet) and its last transport plan."""
+    """For each pair of actions, its last exact x and its last transport plan."""
 
     bounds: np.ndarray
     rows: np.ndarray
@@ -51,7 +54,7 @@ def sweep_deterministic(
     x, nearest, farthest, by_column = np.empty(m), np.empty(m), np.empty(m), np.empty((n_actions, m))
     weight, c = how.weight, how.c
     for u in states:
-        farthest[:] = 0.0
+        farthest[:] = -np.inf
         by_column[:] = np.inf
         for a in range(source.first[u + 1] - source.first[u]):
             row, reward = old[source.ends[source.first[u] + a]], source.rewards[source.first[u] + a]
@@ -106,7 +109,7 @@ def sweep_stochastic(
             for pair in range(n_a * n_b if live[v] else 0):
                 solved[pair] = False
                 if not remember:
-                    bounds[pair] = -1.0
+                    bounds[pair] = NO_PLAN
             for line in range(0 if not live[v] else n_a if how.matched else n_a + n_b):
                 while True:
                     if line < n_a:
@@ -130,7 +133,7 @@ def sweep_stochastic(
                             for j in range(q, q + m):
                                 moved += source.chances[i] * target.chances[j] * old[source.ends[i], target.ends[j]]
                     else:
-                        if bounds[slot] < 0:
+                        if bounds[slot] == NO_PLAN:
                             first_plan(
                                 source.chances[p : p + k],
                                 target.chances[q : q + m],
@@ -138,7 +141,7 @@ def sweep_stochastic(
                                 columns[slot],
                                 flows[slot],
                             )
-                            bounds[slot] = 0.0
+                            bounds[slot] = NO_BOUND
                         for cell in range(k + m - 1):
                             there = old[
                                 source.ends[np.uint64(p + rows[slot, cell])],
@@ -146,16 +149,13 @@ def sweep_stochastic(
                             ]
                             moved += flows[slot, cell] * there
                     if how.scale * (gap + how.c * moved) <= best:
-                        bounds[slot] = max(bounds[slot], 0.0)
                         break
-                    if k > 1 and m > 1 and moved > 0:
-                        largest = 0.0
+                    if k > 1 and m > 1:
                         for i in range(k):
                             row = old[source.ends[p + i]]
                             for j in range(m):
-                                cost[i, j] = entry = row[target.ends[np.uint64(q + j)]]
-                                largest = max(largest, entry)
-                        moved = solve(cost, k, m, largest, rows[slot], columns[slot], flows[slot], duals, tree)
+                                cost[i, j] = row[target.ends[np.uint64(q + j)]]
+                        moved = solve(cost, k, m, rows[slot], columns[slot], flows[slot], duals, tree)
                     bounds[slot], solved[slot - base] = how.scale * (gap + how.c * moved), True
             new[u, v] = best
 
@@ -170,6 +170,6 @@ def compare_rows(
         before, after, different = old[u], new[u], 0
         for v in range(len(before)):
             different += after[v] != before[v]
-            unstable += after[v] - before[v] > atol + rtol * before[v]
+            unstable += abs(after[v] - before[v]) > atol + rtol * abs(before[v])
         changed[u] = different > 0
     return unstable > 0

@@ -19,9 +19,10 @@ def optimal_plan(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> np.ndarray:
     _checks.fits_in_memory(
         f"transport between {len(p):,} and {len(q):,} states", 56.0 * cost.size, "use 'state' methods"
     )
+    scaled = (cost - cost.min()) / (np.ptp(cost) or 1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "numItermax|Problem (infeasible|unbounded)")  # raised below
-        plan, log = ot.emd(p, q, np.ascontiguousarray(cost / (cost.max() or 1)), numItermax=_MAX_ITERATIONS, log=True)
+        plan, log = ot.emd(p, q, np.ascontiguousarray(scaled), numItermax=_MAX_ITERATIONS, log=True)
     if log["result_code"] != 1:
         raise RuntimeError(f"POT could not solve a {len(p)}x{len(q)} transport problem: {log['warning']}")
     return plan
@@ -42,10 +43,9 @@ def transport_cost(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> float:
         return float(p @ cost @ q)
     if max(cost.shape) <= simplex.MAX_SUPPORT:
         return simplex.solve_once(p, q, np.ascontiguousarray(cost))
-    best, cap = np.inf, cost.max()
-    while True:  # see simplex.solve
+    best, cap = np.inf, np.abs(cost).max() or 1.0
+    while cap:  # see simplex.solve
         plan = optimal_plan(p, q, np.minimum(cost, cap))
         best = min(best, float(np.sum(plan * cost, where=plan > simplex.NEGLIGIBLE)))
-        if best < 1e-290 or cap <= 1e4 * best:
-            return best
-        cap = 1e3 * best
+        cap = simplex.lower_cap(cap, best, -min(cost.min(), 0.0))
+    return best
