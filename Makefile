@@ -23,6 +23,7 @@ test: $(INSTALLED) docs
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/deep.py
+	$(BIN)/python benchmarks/learning.py
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict --quiet

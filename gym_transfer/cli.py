@@ -29,9 +29,7 @@ app.add_typer(reproduce, name="reproduce")
 
 Task = Annotated[
     str,
-    Argument(
-        help="A saved MDP, a map file, or an environment id. The last two take arguments: 'FrozenLake-v1(map_name=\"8x8\")'."
-    ),
+    Argument(help="A saved MDP, a map file or an environment id. The last two take arguments: 'maze.txt(slip=0.1)'."),
 ]
 Seed = Annotated[int, Option(min=0, help="Seed of all randomness.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -172,7 +170,7 @@ def transfer(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Start the target's Q-table from the source's, and try it beside from-scratch and planning, on the target's MDP."""
+    """Start the target's Q-table from the source's, and try it on the target's MDP beside scratch and planning."""
     from gym_transfer.mdp import value_iteration
     from gym_transfer.tabular import QLearning, load_q, save_q, transfer_q
 

@@ -50,7 +50,7 @@ def plot_map(ax: Axes, env: gym.Env, colors: ArrayLike | None = None) -> Axes:
     layout = base.layout
     floor = np.ones((layout.n_states, 3)) if colors is None else np.asarray(colors)[:, :3]
     ax.imshow(layout.to_grid(floor, fill=_WALL), interpolation="nearest")
-    marks = [(base.task.goal, "G"), *((hole, "H") for hole in np.flatnonzero(layout.holes))]
+    marks: list[tuple[Any, str]] = [(base.task.goal, "G"), *((hole, "H") for hole in np.flatnonzero(layout.holes))]
     for state, letter in marks + ([] if base.start == "random" else [(base.task.starts[0], "S")]):
         box = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.5}
         ax.text(*layout.cell(state)[::-1], letter, ha="center", va="center", fontsize=7, weight="bold", bbox=box)

@@ -29,7 +29,14 @@ def test_maps_load_as_people_save_them(tmp_path_factory, seed, encoding, newline
 
 @pytest.mark.parametrize(
     "text",
-    ['"S","F"\n"H","G"\n', "sep=;\nS;.\nH;G\n", ",,,\n,S,.,\n,H,G,\n,,,\n", '"SF",\n"HG"\n', "  S.\n  HG\n", "SF\t\nHG\n"],
+    [
+        '"S","F"\n"H","G"\n',
+        "sep=;\nS;.\nH;G\n",
+        ",,,\n,S,.,\n,H,G,\n,,,\n",
+        '"SF",\n"HG"\n',
+        "  S.\n  HG\n",
+        "SF\t\nHG\n",
+    ],
 )
 def test_spreadsheets_and_pasted_lists(text):
     assert as_rows(read_layout(text)) == ["S.", "HG"]
@@ -56,7 +63,7 @@ def test_ambiguous_maps_name_the_place(text, message):
         read_layout(text)
 
 
-@given(st.text("#.SGH ,;\t\n\"x\0", max_size=30))
+@given(st.text('#.SGH ,;\t\n"x\0', max_size=30))
 def test_any_text_loads_or_gets_a_value_error(text):
     try:
         layout = read_layout(text + "\n")

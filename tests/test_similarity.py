@@ -40,7 +40,9 @@ def test_the_authors_numbers(case):
     np.testing.assert_allclose(d.states, case["state_distance"], atol=1e-7, rtol=0)
     assert (d.hausdorff(), d.kantorovich()) == pytest.approx((case["hausdorff"], case["kantorovich"]), abs=1e-7)
     if "action_distance" in case:
-        ours = [[d.actions(u, v)[a, b] for v, b, *_ in case["target"]["actions"]] for u, a, *_ in case["source"]["actions"]]
+        ours = [
+            [d.actions(u, v)[a, b] for v, b, *_ in case["target"]["actions"]] for u, a, *_ in case["source"]["actions"]
+        ]
         np.testing.assert_allclose(ours, case["action_distance"], atol=1e-7, rtol=0)
     if "song_distance" in case:
         song = gt.song_distance(source, target, case["c_a"])
@@ -58,7 +60,12 @@ def plain_sweep(source, target, d, c_s=None, c_a=0.5):
             new[u, v] = 1 - c_s * (source.terminal[u] and target.terminal[v])
         else:
             ours, theirs = np.flatnonzero(source.action_mask[u]), np.flatnonzero(target.action_mask[v])
-            x = np.array([[(1 - c_a) * abs(R[u, a] - S[v, b]) + c_a * ot.emd2(P[u, a], Q[v, b], d) for b in theirs] for a in ours])
+            x = np.array(
+                [
+                    [(1 - c_a) * abs(R[u, a] - S[v, b]) + c_a * ot.emd2(P[u, a], Q[v, b], d) for b in theirs]
+                    for a in ours
+                ]
+            )
             new[u, v] = 1 - c_s * (1 - max(x.min(axis=0).max(), x.min(axis=1).max()))
     return new
 

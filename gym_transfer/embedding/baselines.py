@@ -121,7 +121,7 @@ class Node2Vec(SolvedEmbedding):
 
 
 class SuccessorRepresentation(SolvedEmbedding):
-    """The successor representation (Dayan) of the behaviour observed, cut to ``dim`` singular directions.
+    """The successor representation (Dayan) of the behaviour observed, cut to ``dim`` principal components.
 
     ``M = (I − γ P)⁻¹``, with P the observed transition frequencies, is the point to which TD learning on those
     transitions converges. Unlike State2Emb it depends on the policy. See `Embedding` for the other arguments.
@@ -152,10 +152,16 @@ class SuccessorRepresentation(SolvedEmbedding):
         frequencies = counts / np.bincount(origins, counts)[origins]
         policy = sparse.csc_matrix((frequencies, (origins, ends)), shape=(n, n))
         system = linalg.splu(sparse.identity(n, format="csc") - self.gamma * policy)
+
+        def centered(rows: np.ndarray) -> np.ndarray:  # or one direction would be spent on a constant
+            return rows - rows.mean(axis=0)
+
         if n <= max(_LARGEST_DENSE, self.dim + 1):
-            left, values, _ = np.linalg.svd(system.solve(np.eye(n)))
+            left, values, _ = np.linalg.svd(centered(system.solve(np.eye(n))))
         else:
-            operator = linalg.LinearOperator((n, n), system.solve, lambda x: system.solve(x, "T"), dtype=float)
+            operator = linalg.LinearOperator(
+                (n, n), lambda x: centered(system.solve(x)), lambda x: system.solve(centered(x), "T"), dtype=float
+            )
             left, values, _ = linalg.svds(operator, self.dim, v0=self._rng.random(n))
         return self._aligned((left * values)[:, : self.dim])
 

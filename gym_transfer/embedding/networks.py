@@ -75,7 +75,7 @@ class NeuralEmbedding(Embedding):
 
     def _set_weights(self, weights: list[np.ndarray]) -> None:
         self._weights = [self._tensor(values).requires_grad_() for values in weights]
-        self._optimizer = torch.optim.Adam(self._weights, lr=self.learning_rate, fused=True)
+        self._optimizer = torch.optim.Adam(self._weights, lr=self.learning_rate, betas=(0.9, 0.99), fused=True)
 
     def observe(self, state: Any, next_state: Any) -> None:
         if self.network == "mlp" and not self.frozen:

@@ -140,7 +140,9 @@ class State2Emb(NeuralEmbedding):
             for _ in range(steps):
                 rows, columns, similarity = (torch.as_tensor(part, device=self.device) for part in self._batch())
                 loss = state2emb_loss(self._forward(rows), self._forward(columns), similarity, self.hinge, self.margin)
-                self._descend(loss)
+                # Under a plain mean, a table row's gradient shrinks as the graph grows, and Adam, which remembers the
+                # early large ones, would all but freeze the first states.
+                self._descend(loss * len(rows) if self.network == "table" else loss)
         self.loss = loss.item()
         return self._all_vectors()
 

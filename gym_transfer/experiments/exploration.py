@@ -1,6 +1,7 @@
 """Section 8.2 of the State2Emb paper: agents with and without the bonus, and three other bonuses."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,8 @@ from gym_transfer.wrappers import NeighborCountBonus
 
 ALPHA, GAMMA, BETA = 0.5, 0.9, 0.01
 SNAPSHOT_EPISODE = 100
+MAX_STEPS = {"ER": 100, "FR": 200, "MR": 300}
+"""The paper gives no step limit, and every result here depends strongly on it."""
 
 
 class _VisitsOnly(NeighborCounts):
@@ -36,7 +39,7 @@ class _StepCost(NeighborCounts):
         return 0.0
 
 
-BONUSES = {
+BONUSES: dict[str, Callable[[], NeighborCounts]] = {
     "none": partial(NeighborCounts, 0.0),
     "paper": partial(NeighborCounts, BETA),
     "centred": partial(NeighborCounts, BETA, centered=True),
@@ -81,13 +84,14 @@ def far_task(name: str) -> dict[str, Any]:
     """The map with start and goal at its two far ends."""
     layout = GridEnv(WORLDS[name]).layout
     goal, start, _ = layout.far_pair()
-    return {"world": WORLDS[name], "start": layout.cell(start), "goal": layout.cell(goal)}
+    return {"world": WORLDS[name], "start": layout.cell(start), "goal": layout.cell(goal), "max_steps": MAX_STEPS[name]}
 
 
 def explore(name: str, agent: str, bonus: str, seed: int, episodes: int) -> dict[str, Any]:
     """One run. Returns each episode's return, and the visits and the bonus of each state after 100 episodes."""
     task, counts = far_task(name), BONUSES[bonus]()
-    n_states, snapshot = GridEnv(**task).layout.n_states, {}
+    n_states = GridEnv(**task).layout.n_states
+    snapshot: dict[str, np.ndarray] = {}
 
     def look(finished: int) -> None:
         if not snapshot and finished >= min(SNAPSHOT_EPISODE, episodes):

@@ -16,7 +16,7 @@ from gym_transfer.tabular import QLearning, transfer_q
 from gym_transfer.tabular.ranking import transfer_score
 from gym_transfer.tabular.transfer import METHODS
 
-Maze = Sequence[str]
+Maze = list[str]
 
 MAZE_SETS = ("large", "large-rotated", "small", "small-rotated")
 GOAL_REWARDS = (1, 100)
@@ -82,12 +82,10 @@ def run_source(source_maze: Maze, target_maze: Maze, goal_reward: float, trials:
     """Everything that the paper measures for one source, in the order of ``PAIRS + EXTRA_PAIRS``."""
     (source, source_path), (target, path) = maze_mdp(source_maze, goal_reward), maze_mdp(target_maze, goal_reward)
     q = train_source(source, source_path, seed)
+    ours, theirs = (with_looping_ends(mdp, goal_reward) for mdp in (source, target))  # as the authors gave Song's
     distances = {
         "ss2": ss2_distance(source, target, n_jobs=1, progress=False),
-        # The authors gave Song's distance goals that loop and keep paying.
-        "song": song_distance(
-            *(with_looping_ends(mdp, goal_reward) for mdp in (source, target)), n_jobs=1, progress=False
-        ),
+        "song": song_distance(ours, theirs, n_jobs=1, progress=False),
         "uniform": uniform_distance(source, target),
     }
     tables = [transfer_q(q, distances[metric], method) for metric, method in PAIRS]

@@ -39,7 +39,8 @@ def _correlation(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def _performance(conditions: Runs) -> Iterator[str]:
-    paper, rows, gaps = _paper("ss2_table2.csv", "mean"), [], {}
+    paper, rows = _paper("ss2_table2.csv", "mean"), []
+    gaps: dict[Any, float] = {}
     for (name, reward), runs in conditions.items():
         means = runs["performance"].mean(axis=0)
         theirs = [paper.get((name, str(reward), *pair)) for pair in _ALL]
@@ -59,7 +60,8 @@ def _performance(conditions: Runs) -> Iterator[str]:
         }
         if mine:
             name, reward, column = worst = max(mine, key=mine.__getitem__)
-            yield f"Largest gap to the paper in the {kind} columns: {mine[worst]:.1f} ({name}, reward {reward}, {_LABELS[column]})."
+            where = f"{name}, reward {reward}, {_LABELS[column]}"
+            yield f"Largest gap to the paper in the {kind} columns: {mine[worst]:.1f} ({where})."
 
 
 def _anova(conditions: Runs) -> Iterator[str]:
@@ -106,7 +108,7 @@ def _correlations(conditions: Runs) -> Iterator[str]:
                 cells.append(_beside(r, paper.get((reduction, name, str(reward), *pair)), ".2f"))
             rows.append([name, reward, *cells])
         yield f"## Table {table}: correlation of the {reduction.title()} distance with transfer"
-        yield "Pearson's r; a useful distance would give a strongly negative one. Our uniform distance is constant, so it has none."
+        yield "Pearson's r; a useful distance would make it strongly negative. Our constant uniform distance has none."
         yield markdown_table(["mazes", "reward", *_LABELS[: len(PAIRS)]], rows)
 
 
@@ -187,10 +189,11 @@ def write(out: Path, study: dict[str, Any], conditions: Runs, horizon: Runs, sev
     write_csv(out / "summary.csv", [*header, "mean", "std"], summary)
     raw = [[*key, *pair, source, f"{value:.4f}"] for key, pair, x in columns for source, value in enumerate(x)]
     write_csv(out / "raw.csv", [*header, "source", "performance"], raw)
+    whose = "new" if study["fresh"] else "the paper's"
     blocks = [
         "# SS2 reproduced",
-        f"{study['sources']} sources and {study['trials']} trials a condition, on {'new' if study['fresh'] else 'the paper’s'} "
-        f'mazes, with seed {study["seed"]}. Figures in parentheses are from Ashcraft et al., "Structural Similarity for '
+        f"{study['sources']} sources and {study['trials']} trials a condition, on {whose} mazes, "
+        f'with seed {study["seed"]}. Figures in parentheses are from Ashcraft et al., "Structural Similarity for '
         'Improved Transfer in Reinforcement Learning". Square brackets hold 95% bootstrap intervals.',
         *_performance(conditions),
         *_anova(conditions),

@@ -109,7 +109,9 @@ def _exploration(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[s
             ax.set_title(f"{name}, bonus: {bonus}")
     yield "## Exploration (Figures 4 and 5)"
     yield (
-        "Start and goal are at the map's two far ends. Coverage is after 100 episodes, the first goal is the median "
+        "Start and goal are at the map's two far ends, and episodes last at most "
+        + ", ".join(f"{steps} steps on {name}" for name, steps in exploration.MAX_STEPS.items())
+        + ". Coverage is after 100 episodes, the first goal is the median "
         "episode (inf: not within the run), and the heat maps show Q-learning's first seed after 100 episodes."
     )
     yield markdown_table(["map", "agent", "bonus", "seeds", "episodes", "coverage", "first goal", "return"], rows)
@@ -151,7 +153,7 @@ def _recipe(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]:
     yield "## Past the paper: making transfer pay"
     yield (
         "Median steps in a new task until DQN's greedy policy reaches the goal from 90% of cells. `scratch` is one-hot "
-        "DQN, `embedding` swaps in the frozen embedding, `shaping` adds progress shaping on the source task's graph, and "
+        "DQN, `embedding` swaps in the frozen embedding, `shaping` adds progress shaping on the source's graph, and "
         "`recipe` does both. The source task's steps come on top, once: "
         + ", ".join(f"{steps:,} on {name}" for name, (_, steps, _) in recipe.MAPS.items())
         + " at full scale."
@@ -220,8 +222,9 @@ def write(out: Path, study: dict[str, Any], results: dict[str, dict[Any, Any]]) 
     summary: list[list[Any]] = []
     blocks = [
         "# State2Emb reproduced",
-        f'The study of Yang, "Learn Dynamic-Aware State Embedding for Transfer Learning", with {study["episodes"]} episodes '
-        f"a task and {study['n_seeds']} seeds from {study['seed']}. Square brackets hold 95% bootstrap intervals."
+        'The study of Yang, "Learn Dynamic-Aware State Embedding for Transfer Learning", with '
+        f"{study['episodes']} episodes a task and {study['n_seeds']} seeds from {study['seed']}. "
+        "Square brackets hold 95% bootstrap intervals."
         + (" **This was a quick run: its numbers mean nothing.**" if study["quick"] else ""),
         *_claims(parts),
     ]

@@ -47,7 +47,9 @@ METHODS = {
 }
 """By name and State2Emb objective."""
 
-CANDIDATES = [{"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)]
+CANDIDATES: list[dict[str, Any]] = [
+    {"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)
+]
 TUNED = dict(zip(METHODS, (1, 0, 2, 1, 0, 0, 3, 1, 2, 0, 0, 3), strict=True))
 """For each method, the best of ``CANDIDATES`` as `tune` found it."""
 

@@ -22,7 +22,7 @@ def check_size(n_states: int, n_actions: int) -> None:
     """Refuse an MDP that is empty or past the limit."""
     if n_states < 1 or n_actions < 1 or n_states * n_actions > MAX_PAIRS:
         raise ValueError(
-            f"an MDP needs from 1 to {MAX_PAIRS:,} state-action pairs, got {n_states:,} states and {n_actions:,} actions"
+            f"an MDP needs 1 to {MAX_PAIRS:,} state-action pairs, got {n_states:,} states and {n_actions:,} actions"
         )
 
 

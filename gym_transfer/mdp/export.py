@@ -34,7 +34,9 @@ def export_mdp(
     for way in ("model", "search") if method == "auto" else () if method == "observed" else (method,):
         try:
             if getattr(env.unwrapped, "fickle_passenger", False):  # may be too rare for any check to meet
-                raise ExportError("Taxi's fickle passenger changes destination by a rule that neither P nor the state shows")
+                raise ExportError(
+                    "Taxi's fickle passenger changes destination by a rule that neither P nor the state shows"
+                )
             with Sandbox(env, state_key, seed) as box:
                 tally = read_model(box, max_states) if way == "model" else search(box, max_states, progress)
         except TooManyStates:

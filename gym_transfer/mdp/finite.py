@@ -131,7 +131,7 @@ class FiniteMDP:
 
     @classmethod
     def from_mdptoolbox(cls, P: Any, R: Any, **options: Any) -> "FiniteMDP":
-        """`from_arrays` for pymdptoolbox's ``P[a][s, s']`` and ``R[s]``, ``R[s, a]`` or ``R[a][s, s']``, dense or sparse."""
+        """`from_arrays` for pymdptoolbox's ``P[a][s, s']`` and ``R[s]``, ``R[s, a]`` or ``R[a][s, s']``."""
         return cls.from_arrays(*state_first(P, R), **options)
 
     def to_arrays(self) -> tuple[np.ndarray, np.ndarray]:

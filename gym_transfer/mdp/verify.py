@@ -56,6 +56,6 @@ class Verifier:
                 count, chance = seen[outcome], min(cell.weight, 1)
                 if min(bdtr(count, tries, chance), bdtrc(count - 1, tries, chance)) < _FALSE_ALARM:
                     raise ExportError(
-                        f"action {pair[1]} in state {pair[0]!r} led to {outcome[0]!r} in {count} of {tries} real steps, "
+                        f"action {pair[1]} in state {pair[0]!r} led to {outcome[0]!r} in {count} of {tries} steps, "
                         f"but the table gives that a probability of {chance:.3g}"
                     )

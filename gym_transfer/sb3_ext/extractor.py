@@ -102,5 +102,5 @@ def get_embedding(model: BaseAlgorithm) -> Embedding:
         if isinstance(module, State2EmbExtractor):
             return module.embedding
     raise ValueError(
-        "the model's policy has no State2EmbExtractor; build it with policy_kwargs=State2EmbExtractor.policy_kwargs(emb)"
+        "the policy has no State2EmbExtractor; build it with policy_kwargs=State2EmbExtractor.policy_kwargs(emb)"
     )

@@ -41,7 +41,7 @@ def _offsets(counts: np.ndarray) -> np.ndarray:
 
 
 def read_actions(mdp: FiniteMDP, rewards: np.ndarray) -> Actions:
-    """The available actions, with ``rewards[s, a]``. The likeliest outcome comes first, which gives good first plans."""
+    """The available actions, with ``rewards[s, a]``. The likeliest outcome comes first, for good first plans."""
     pairs, ends, chances, _ = mdp.outcomes
     order = np.lexsort((-chances, pairs))
     sizes = np.diff(mdp.transitions.indptr)[mdp.action_mask.ravel()]

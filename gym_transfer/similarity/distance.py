@@ -55,7 +55,7 @@ class MDPDistance:
         return costs
 
     def actions(self, u: int, v: int) -> np.ndarray:
-        """SS2's distance from each action of source state ``u`` to each of target state ``v``; ``inf`` if unavailable."""
+        """SS2's distance from each action of source state ``u`` to each of target ``v``; ``inf`` if unavailable."""
         return self.action_excess(u, v) + self._action_floor
 
     def nearest(self) -> np.ndarray:

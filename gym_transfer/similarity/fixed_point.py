@@ -13,7 +13,14 @@ import numpy as np
 from gym_transfer import _checks
 from gym_transfer.similarity import simplex
 from gym_transfer.similarity.actions import Actions, action_costs
-from gym_transfer.similarity.sweeps import NO_PLAN, Memory, Recursion, compare_rows, sweep_deterministic, sweep_stochastic
+from gym_transfer.similarity.sweeps import (
+    NO_PLAN,
+    Memory,
+    Recursion,
+    compare_rows,
+    sweep_deterministic,
+    sweep_stochastic,
+)
 
 MAX_PLAN_BYTES = 2**31
 """Transport plans are kept between sweeps if they fit in this; otherwise each sweep starts them anew."""
@@ -82,7 +89,7 @@ class _Sweeper:
         sweep_stochastic(
             states, old, new, self.source, self.target, compiled, self.how, memory, self.memory is not None, *scratch
         )
-        for v in np.flatnonzero(self.live & ~compiled):
+        for v in np.flatnonzero(self.live & ~compiled).tolist():
             x = action_costs(self.source, self.target, states[0], v, old, self.how.weight, self.how.c)
             farthest = x.diagonal().max() if self.how.matched else max(x.min(axis=0).max(), x.min(axis=1).max())
             new[states[0], v] = max(old[states[0], v], self.how.scale * farthest)
@@ -97,7 +104,7 @@ def _progress_bar(stack: ExitStack, sweeps: int) -> Any:
 def fixed_point(
     source: Actions, target: Actions, how: Recursion, start: Callable[[], np.ndarray], limits: Limits
 ) -> tuple[np.ndarray, int, bool]:
-    """Iterate from ``start()``, which no sweep may lower. Returns the distances, the sweeps, and whether they settled."""
+    """Iterate from ``start()``, which no sweep may lower. Returns the distances, the sweeps, and if they settled."""
     sweep = _Sweeper(source, target, how)
     old = start()
     new = old.copy()

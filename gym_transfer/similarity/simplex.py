@@ -75,7 +75,7 @@ def _optimize(
                 rows[cell], rows[other] = rows[other], rows[cell]
                 columns[cell], columns[other] = columns[other], columns[cell]
                 flows[cell], flows[other] = flows[other], flows[cell]
-            i, j = np.int64(rows[cell]), np.int64(columns[cell])
+            i, j = rows[cell] + 0, columns[cell] + 0  # widens the bytes
             parent, child = (i, k + j) if (known >> i) & 1 else (k + j, i)
             duals[child] = min(cost[i, j], cap) - duals[parent]
             tree[child, 0], tree[child, 1], tree[child, 2] = parent, cell, tree[parent, 2] + 1

@@ -49,7 +49,7 @@ def sweep_deterministic(
     live: np.ndarray,
     how: Recursion,
 ) -> None:
-    """Sweep when every action has one outcome. The target comes as (actions, states) tables, so that loops vectorise."""
+    """Sweep when every action has one outcome. The target comes as (actions, states) tables, so loops vectorise."""
     n_actions, m = ends.shape
     x, nearest, farthest, by_column = np.empty(m), np.empty(m), np.empty(m), np.empty((n_actions, m))
     weight, c = how.weight, how.c

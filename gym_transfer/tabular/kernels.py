@@ -1,6 +1,6 @@
 """Q-learning's step, and its whole loop on a finite MDP."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,8 +104,8 @@ def run(
             state = world.initial_states[
                 np.searchsorted(world.initial_cumulative, draws[step, draws.shape[1] // 2], side="right")
             ]
-        here = np.uint64(state)
-        action = np.uint64(choose(q, mask, here, epsilon, rules.random_ties, draws[step, 0]))
+        here: Any = np.uint64(state)  # unsigned indices spare the check for negative ones
+        action: Any = np.uint64(choose(q, mask, here, epsilon, rules.random_ties, draws[step, 0]))
         pair = here * np.uint64(q.shape[1]) + action
         outcome = world.start[pair]
         while outcome + np.uint64(1) < world.start[pair + np.uint64(1)] and left >= world.chances[outcome]:
@@ -115,7 +115,7 @@ def run(
         update(q, mask, here, action, reward, end, world.terminal[end], rules.alpha, rules.gamma)
         if epsilon > rules.epsilon_min:
             epsilon = max(rules.epsilon_min, epsilon - rules.epsilon_decay)
-        state, length, total = np.int64(end), length + 1, total + reward
+        state, length, total = end + 0, length + 1, total + reward
         if not world.live[end] or length == world.max_steps:
             lengths[done], returns[done] = length, total
             state, length, total, done = -1, 0, 0.0, done + 1

@@ -215,7 +215,7 @@ def _world(mdp: FiniteMDP, max_steps: int) -> kernels.World:
     starts = np.flatnonzero(chances)
     return kernels.World(
         table.indptr.astype(np.uint64),
-        table.indices.astype(np.uint64),
+        table.indices.astype(np.uint32),
         table.data,
         mdp.outcome_rewards.copy(),
         mdp.terminal.copy(),

@@ -19,11 +19,13 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
     source, table = distance.source, as_table(q)
     if method.endswith("-act") and distance.metric != "ss2":
         raise ValueError(
-            f"method={method!r} needs action distances, which {distance.metric} lacks; use ss2_distance, or method={method[:-4]!r}"
+            f"method={method!r} needs action distances, which {distance.metric} lacks; "
+            f"use ss2_distance, or method={method[:-4]!r}"
         )
     if not method.endswith("-act") and source.n_actions != distance.target.n_actions:
         raise ValueError(
-            f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; use '{method}-act'"
+            f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; "
+            f"use '{method}-act'"
         )
     if len(table) == source.n_states - 1 and source.terminal[-1]:  # an agent never needed the appended terminal state
         table = np.pad(table, ((0, 1), (0, 0)))

@@ -6,6 +6,7 @@ from typing import Any
 from gym_transfer.embedding.bonus import NeighborCounts
 from gym_transfer.embedding.graph import TransitionGraph
 from gym_transfer.embedding.shaping import Progress
+from gym_transfer.states import as_key
 
 
 class RewardControls:
@@ -61,6 +62,6 @@ class ShapingControls(RewardControls):
         self._core.new_task()
 
     def _note_options(self, options: dict[str, Any] | None) -> None:
-        if options and "goal" in options and (goal := repr(options["goal"])) != self.__dict__.get("_goal_option"):
+        if options and "goal" in options and (goal := as_key(options["goal"])) != self.__dict__.get("_goal_option"):
             self._goal_option = goal
             self.new_task()

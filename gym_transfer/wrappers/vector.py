@@ -49,7 +49,7 @@ class _Episodes(VectorWrapper):
         return list(iterate(self.env.observation_space, observations))
 
     def _events(self, observations: Any, ended: np.ndarray, infos: Infos) -> Iterator[tuple[int, bool, Any, Infos]]:
-        """Yield environment, whether it stepped (else it was reset), its observation, and the infos that belong to it."""
+        """Yield environment, whether it stepped (else it was reset), its observation, and that observation's infos."""
         resetting, self._ended = self._ended, ended
         for env, observation in enumerate(self._split(observations)):
             if self._mode == AutoresetMode.SAME_STEP and ended[env]:

@@ -1,0 +1,16 @@
+"""Start one maze's Q-table from another's, with SS2."""
+
+import gymnasium as gym
+
+import gym_transfer as gt
+from gym_transfer.wrappers import MDPExport
+
+source_env = gym.make("GymTransfer/RandomObstacles-v0", layout_seed=0)
+target_env = gym.make("GymTransfer/RandomObstacles-v0", layout_seed=1, rotate=True)
+source, target = MDPExport(source_env).export(), MDPExport(target_env).export()
+
+learned = gt.QLearning(source, epsilon=1.0).learn(1_000_000).q  # compiled, since it is given an MDP
+transferred = gt.transfer_q(learned, gt.ss2_distance(source, target), method="state-act")
+
+for name, q in [("scratch", None), ("transfer", transferred), ("planning", gt.value_iteration(target))]:
+    print(f"{name}: {gt.QLearning(target_env, q=q).learn(2500).total_reward:.0f} goals in 2,500 steps")

@@ -1,0 +1,34 @@
+site_name: gym-transfer
+theme: readthedocs
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Guides:
+      - environments.md
+      - sb3.md
+      - agents.md
+      - export.md
+      - tabular.md
+      - experiments.md
+  - Reference:
+      - api.md
+      - cli.md
+      - methods.md
+      - results.md
+      - limits.md
+      - architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+            members_order: source
+            filters: ["!^_"]

@@ -1,0 +1,110 @@
+import csv
+import json
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+
+import gym_transfer as gt
+from gym_transfer import cli, plots
+from gym_transfer.experiments.deep import greedy_success
+from gym_transfer.experiments.ss2_protocol import data_file
+from gym_transfer.experiments.state2emb_transfer import METHODS
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gym-transfer", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code or capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    return command
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_export_compare_and_transfer(run, tmp_path):
+    (tmp_path / "my map (1).csv").write_text("S,.,.\n#,#,.\nG,.,.\n")
+    summary = json.loads(run("export", "FrozenLake-v1(map_name='8x8', is_slippery=false)", "--out", "lake", "--json"))
+    assert (summary["n_states"], summary["deterministic"], summary["method"]) == (64, True, "model")
+    assert "method: search" in run("export", "MiniGrid-Empty-5x5-v0")
+    assert "deterministic: False" in run("export", "my map (1).csv(slip=0.1)")
+    same = json.loads(run("compare", "lake", "lake", "--metric", "song", "--json", "--plot", "lake.png"))
+    assert same["hausdorff"] == same["kantorovich"] == 0
+    arguments = ("GymTransfer/RandomObstacles-v0", "my map (1).csv", "--out", "q", "--plot", "maps.png", "--json")
+    earned = json.loads(run("transfer", *arguments, "--steps", "100"))["mean_total_reward"]
+    assert earned["transfer"] > 2 * earned["scratch"] and gt.load_q("q").shape == (7, 4)
+    assert all(imread(name).std() > 0.1 for name in ("lake.png", "maps.png"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["export", "missing.txt"], "neither a file nor an environment"),
+        (["export", "FrozenLake-v1(map_name=print(1))"], "cannot read the arguments"),
+        (["export", "CartPole-v1"], "continuous"),
+        (["transfer", "FrozenLake-v1", "FrozenLake-v1", "--metric", "song", "--method", "avg-act"], "action distances"),
+        (["reproduce", "ss2", "--mazes", "huge"], "mazes must be one of"),
+        (["reproduce", "ss2", "--sources", "101"], "sources must be"),
+    ],
+)
+def test_errors_are_plain_lines(run, arguments, message):
+    assert (printed := run(*arguments)).startswith("error: ") and message in printed
+
+
+def test_one_condition_matches_the_paper(run, tmp_path):
+    run("reproduce", "ss2", "--mazes", "large-rotated", "--goal-reward", "1", "--trials", "10", "--out", "out")
+    paper = list(csv.DictReader(data_file("ss2_table2.csv").splitlines()))
+    ours = rows(tmp_path / "out" / "summary.csv")
+    assert list(ours[0]) == list(paper[0])
+    for mine, theirs in zip(ours[:8], paper[8:16], strict=True):
+        assert list(mine.values())[:4] == list(theirs.values())[:4]
+        by_plan = "avg" in mine["method"] and mine["metric"] != "uniform"
+        assert float(mine["mean"]) == pytest.approx(float(theirs["mean"]), abs=7 if by_plan else 2)
+    assert [row["method"] for row in ours[8:]] == ["scratch", "planning"]
+    assert "another configuration" in run("reproduce", "ss2", "--out", "out")
+
+
+def test_the_ss2_study_depends_on_its_seed_alone(run, tmp_path):
+    for jobs in ("1", "2"):
+        run("reproduce", "ss2", "--fresh", "--sources", "2", "--trials", "2", "--jobs", jobs, "--out", jobs)
+    report = (tmp_path / "1" / "report.md").read_text()
+    assert report == (tmp_path / "2" / "report.md").read_text()
+    assert all(title in report for title in ("Table I:", "Table IV", "long paths", "several sources", "choosing"))
+
+
+def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
+    run("reproduce", "state2emb", "--quick", "--out", "out")
+    summary = rows(tmp_path / "out" / "summary.csv")
+    assert {(row["method"], row["objective"]) for row in summary if row["study"] == "transfer"} == set(METHODS)
+    assert len(list(tmp_path.glob("out/*.png"))) == 4 and "not held" in (tmp_path / "out" / "report.md").read_text()
+
+
+def test_the_demo(run, tmp_path):
+    printed = run("demo", "--quick", "--out", "out")
+    scratch, transfer, planning = (float(line.split("|")[2]) for line in printed.splitlines()[3:6])
+    assert scratch < transfer <= 1.02 * planning and len(list(tmp_path.glob("out/*.png"))) == 2
+
+
+def test_greedy_success_by_hand():
+    env = gym.make("GymTransfer/Grid-v0", layout=["S...G"]).unwrapped
+    assert greedy_success(env, np.array([1, 0, 1, 1, 0])) == 0.5
+
+
+def test_plots_put_values_in_the_right_cells():
+    env, graph = gym.make("GymTransfer/Grid-v0", layout=["S#", ".G"], observation="coords"), gt.TransitionGraph()
+    for _ in range(3):
+        graph.observe((0, 0), (1, 0))
+    left, middle, right = Figure().subplots(1, 3)
+    assert plots.plot_visits(left, env, graph).images[-1].get_array().tolist() == [[None, None], [3, None]]
+    assert plots.plot_bonus(middle, env, graph).images[-1].get_array().tolist() == [[1, None], [0.5, 1]]
+    assert plots.plot_curves(right, [0, 1], {"_$a": [[0, 2], [2, 4]]}).lines[0].get_ydata().tolist() == [1, 3]
+    assert len(right.get_legend().texts) == 1

@@ -1,0 +1,41 @@
+import os
+import re
+import shlex
+
+import pytest
+from helpers import ROOT, python
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+CLAIMS = {  # each example prints lines of "name: number"
+    "drop_in": lambda found: len(found) == 2 and all(6 <= steps <= 100 for steps in found.values()),
+    "tabular_transfer": lambda found: found["scratch"] < 10 and found["transfer"] > 0.9 * found["planning"],
+    "third_party_transfer": lambda found: all(
+        found[f"{pair}, scratch"] < found[f"{pair}, transfer"] < found[f"{pair}, planning"]
+        for pair in ("FrozenLake", "MiniGrid Empty")
+    ),
+    "sb3_transfer": lambda found: found["transfer"] > 0.7 and found["transfer"] > found["scratch"],
+    "pytorch_dqn": lambda found: found["first"] < 0.5 and found["last"] > 0.8,
+    "torchrl_dqn": lambda found: found["first"] < 0.3 and found["last"] > 0.6,
+    "mountain_car": lambda found: found["centred"] < found["none"] / 2,
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_path):
+    (tmp_path / "wrappers.py").write_text("raise ImportError('shadowed')")
+    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    python("page.py", cwd=tmp_path, env=ONE_THREAD)
+
+
+def test_the_commands_in_the_reference_run(tmp_path):
+    for command in re.findall(r"^gym-transfer (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE):
+        assert "n_states" in python("-m", "gym_transfer", *shlex.split(command), cwd=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"lake.npz", "matching.png", "q.npz"}
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_an_example_shows_what_it_claims(example, tmp_path):
+    printed = python(example, cwd=tmp_path, env=ONE_THREAD)
+    found = {name: float(value) for name, value in re.findall(r"^([^:\n]+): (\d+\.?\d*)", printed, re.MULTILINE)}
+    assert CLAIMS[example.stem](found), printed
