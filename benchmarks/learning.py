@@ -46,8 +46,8 @@ def growing_graph():
 if __name__ == "__main__":
     growing_graph()
     for algorithm in ("dqn", "ppo"):
-        onehot, online = steps(20, algorithm), steps(20, algorithm, embedded=True)
-        for n in (5, 20):
+        onehot, online = steps(10, algorithm), steps(10, algorithm, embedded=True)
+        for n in (5, 10):
             ours, theirs = median(online[:n]), median(onehot[:n])
             show(
                 f"{algorithm.upper()}, online against one-hot, {n} seeds",

@@ -31,7 +31,7 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
         if runs.shape[1:] != np.shape(steps):
             raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
         weights = np.random.default_rng(seed).multinomial(len(runs), np.full(len(runs), 1 / len(runs)), size=1000)
-        color, style = f"C{number % 10}", "-" if number < 10 else "--"
+        color, style = f"C{number % 10}", ("-", "--", "-.")[number % 3]  # curves often coincide
         ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
         ax.fill_between(
             steps,
@@ -40,7 +40,7 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
             alpha=0.15,
             linewidth=0,
         )
-    ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines], fontsize="small")
+    ax.legend(ax.lines, [str(line.get_label()).lstrip("_") for line in ax.lines], fontsize="small")
     return ax
 
 

@@ -239,7 +239,14 @@ def test_the_buffer_pays_todays_bonus():
 def test_a_checkpoint_resumes_in_a_new_process(tmp_path):
     venv = VecNeighborCountBonus(DummyVecEnv([make] * 2))
     model = build(PPO, venv)
-    model.learn(384, callback=[State2EmbCallback(), CheckpointCallback(192, tmp_path, "run")])
+    saved = {}
+
+    class Remember(CheckpointCallback):
+        def _on_step(self):
+            saved["embedding"] = get_embedding(model).to_bytes()
+            return super()._on_step()
+
+    model.learn(384, callback=[State2EmbCallback(), Remember(192, tmp_path, "run")])
     code = f"""
 import gymnasium as gym
 from stable_baselines3 import PPO
@@ -253,7 +260,7 @@ for _ in range(2):
 print(sum(venv.graph.visits), venv.graph.n_edges, sum(get_embedding(model).graph.visits))
 """
     printed = python("-c", code, cwd=tmp_path)
-    assert (tmp_path / "loaded").read_bytes() == get_embedding(model).to_bytes()
+    assert (tmp_path / "loaded").read_bytes() == saved["embedding"]
     assert printed.split() == [str(x) for x in (sum(venv.graph.visits) + 2 + 2 * 128, venv.graph.n_edges, 384 + 2 * 62)]
 
 

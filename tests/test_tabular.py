@@ -119,6 +119,7 @@ def test_offset_spaces_and_the_appended_row():
     mdp = MDPExport(taxi).export()
     agent = gt.QLearning(taxi, gt.value_iteration(mdp), epsilon=0).learn(episodes=20)
     assert min(agent.episode_returns) > 0
+    assert gt.QLearning(mdp, agent.q[:500]).q.shape == (501, 6)
     assert gt.transfer_q(agent.q[:500], gt.uniform_distance(mdp, mdp), "avg").shape == (501, 6)
 
 

@@ -1,6 +1,7 @@
 """The counting core behind every bonus wrapper."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -32,7 +33,7 @@ class NeighborCounts:
         self.graph = TransitionGraph() if graph is None else graph
         self.beta, self.centered, self.frozen = beta, bool(centered), frozen
         self._nodes: dict[int, int | None] = {}
-        self._episodes: dict[int, dict[int | None, set[int]]] = {}
+        self._episodes: dict[int, dict[int | None, set[int]]] = defaultdict(dict)
 
     @property
     def beta(self) -> float:
@@ -53,7 +54,7 @@ class NeighborCounts:
         if self.frozen:
             self._nodes[env] = None  # thawing in mid-episode must not join two states that were not adjacent
             return 0.0, {self.info_name: 0.0}
-        previous, episode = self._nodes[env], self._episodes[env]
+        previous, episode = self._nodes.get(env), self._episodes[env]
         self._nodes[env] = node = self.graph.arrive(previous, key)
         if node != previous:
             episode.setdefault(previous, set()).add(node)

@@ -125,7 +125,7 @@ class Progress:
         if self.frozen:
             self._nodes[env] = None
             return 0.0, {self.info_name: 0.0}
-        previous = self._nodes[env]
+        previous = self._nodes.get(env)
         self._nodes[env] = node = self.graph.arrive(previous, key)
         if terminated and reward > 0:
             if node != self._goal:

@@ -44,6 +44,7 @@ def _read_text(path: Path) -> str:
 
 def _split(line: str) -> list[tuple[int, str]]:
     """The cells of a line, each with the column in which a text editor or a spreadsheet shows it."""
+    line = line.replace("\0", "\ufffd")  # Python 3.10's csv module raises at NUL
     separator = next((mark for mark in ",;\t" if mark in line), ",")
     fields = [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     filled = [(column, field) for column, field in enumerate(fields, 1) if field]

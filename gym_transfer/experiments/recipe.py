@@ -42,7 +42,7 @@ CANDIDATES = [
         (0.3, 1e-2, 1, 10_000),
     )
 ]
-TUNED = {"FR": (1, 1), "FR31": (3, 2), "MR": (3, 1)}
+TUNED = {"FR": (1, 1), "FR31": (3, 1), "MR": (3, 2)}
 """For each map, the best of ``CANDIDATES`` for ``scratch`` and for ``recipe``, as `tune` found them."""
 
 

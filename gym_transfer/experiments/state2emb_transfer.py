@@ -50,7 +50,7 @@ METHODS = {
 CANDIDATES: list[dict[str, Any]] = [
     {"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)
 ]
-TUNED = dict(zip(METHODS, (1, 0, 2, 1, 0, 0, 3, 1, 2, 0, 0, 3), strict=True))
+TUNED = dict(zip(METHODS, (0, 2, 2, 1, 2, 3, 3, 1, 1, 2, 0, 3), strict=True))
 """For each method, the best of ``CANDIDATES`` as `tune` found it."""
 
 

@@ -10,7 +10,7 @@ from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.mdp.model import NoModel, read_model
 from gym_transfer.mdp.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.search import sample, search
-from gym_transfer.mdp.tally import Tally, TooManyStates
+from gym_transfer.mdp.tally import Tally, TooManyStates, check_state_limit
 from gym_transfer.states import KeyFunction, redraws_world
 
 _DEFAULT_STEPS = 100_000
@@ -29,6 +29,8 @@ def export_mdp(
     """Do what `MDPExport.export` describes."""
     _checks.choice("method", method, ("auto", "model", "search", "observed"))
     seed, max_states = _checks.integer("seed", seed), _checks.integer("max_states", max_states, 1)
+    if isinstance(env.observation_space, gym.spaces.Discrete) and state_key is None:
+        check_state_limit(int(env.observation_space.n), max_states)
     world = seed if redraws_world(env) else None
     notes, distrusted = [], False
     for way in ("model", "search") if method == "auto" else () if method == "observed" else (method,):

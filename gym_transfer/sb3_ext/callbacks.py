@@ -166,6 +166,9 @@ class State2EmbCallback(BonusCallback):
     def _on_rollout_start(self) -> None:
         self.embedding.train_online(self.update_every)
 
+    def _on_training_end(self) -> None:
+        self.embedding.train_online(self.update_every)  # the last rollout counts too
+
     def _on_step(self) -> bool:
         states = self._split(self.locals["new_obs"])
         if self._states is not None and not self.embedding.frozen:

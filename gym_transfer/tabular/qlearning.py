@@ -76,7 +76,7 @@ class QLearning:
         else:
             self._read_spaces(env)
         self._shape = self._mask.shape
-        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q))
+        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q, env))
         self._check_table()
         self.steps = 0
         self.episode_returns: list[float] = []

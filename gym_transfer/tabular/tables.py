@@ -4,10 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import storage
+from gym_transfer.mdp import FiniteMDP
 
 
-def as_table(q: ArrayLike) -> np.ndarray:
-    """A checked float copy. ``-inf`` marks an unavailable action."""
+def as_table(q: ArrayLike, mdp: object = None) -> np.ndarray:
+    """A checked float copy. ``-inf`` marks an unavailable action.
+
+    If ``mdp`` is a `FiniteMDP` that ends in a terminal state and the table lacks just that row, it is added.
+    """
     table = np.array(q, dtype=float, order="C")
     if table.ndim != 2 or not table.size:
         raise ValueError(f"q must have shape (states, actions), got {table.shape}")
@@ -15,6 +19,8 @@ def as_table(q: ArrayLike) -> np.ndarray:
         raise ValueError(
             f"q{np.argwhere(bad)[0].tolist()} is {table[bad][0]}; values must be finite, or -inf if unavailable"
         )
+    if isinstance(mdp, FiniteMDP) and mdp.terminal[-1] and len(table) == mdp.n_states - 1:
+        return np.pad(table, ((0, 1), (0, 0)))
     return table
 
 

@@ -16,7 +16,7 @@ METHODS = ("state-act", "state", "avg-act", "avg")
 def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
     if not isinstance(distance, MDPDistance):
         raise TypeError(f"distance must come from ss2_distance, song_distance or uniform_distance, got {distance!r}")
-    source, table = distance.source, as_table(q)
+    source, table = distance.source, as_table(q, distance.source)
     if method.endswith("-act") and distance.metric != "ss2":
         raise ValueError(
             f"method={method!r} needs action distances, which {distance.metric} lacks; "
@@ -27,8 +27,6 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
             f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; "
             f"use '{method}-act'"
         )
-    if len(table) == source.n_states - 1 and source.terminal[-1]:  # an agent never needed the appended terminal state
-        table = np.pad(table, ((0, 1), (0, 0)))
     if table.shape != source.action_mask.shape:
         raise ValueError(
             f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
