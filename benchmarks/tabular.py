@@ -57,7 +57,7 @@ def papers_pair():
 
 
 def scaling():
-    for slip, sizes in ((0, (100, 500, 2000, 5000)), (0.1, (100, 300, 1000))):
+    for slip, sizes in ((0, (100, 1000, 5000)), (0.1, (100, 500))):
         costs = []
         for size in sizes:
             pair, found = mazes(size, slip), []
@@ -65,7 +65,7 @@ def scaling():
             costs.append(seconds / found[0] / pair[0].n_states / pair[1].n_states)
         growth = ", ".join(f"{cost / costs[0]:.2f}x at {size:,}" for size, cost in zip(sizes, costs, strict=True))
         show(f"Time for a state pair and sweep, slip {slip}", growth)
-    for size, slip in ((3000, 0), (500, 0.1)):
+    for size, slip in ((2000, 0), (400, 0.1)):
         pair = mazes(size, slip)
         np.testing.assert_array_equal(ss2(*pair).excess, ss2(*pair, n_jobs=2).excess)
         one, two = (best_time(lambda n=n, pair=pair: ss2(*pair, n_jobs=n), 2) for n in (1, 2))

@@ -55,8 +55,8 @@ def _new_memory(n_pairs: int, n_cells: int) -> Memory:
 class _Sweeper:
     """Picks the kernel for a pair of MDPs, and holds what it needs."""
 
-    def __init__(self, source: Actions, target: Actions, how: Recursion) -> None:
-        self.source, self.target, self.how = source, target, how
+    def __init__(self, source: Actions, target: Actions, how: Recursion, slack: float) -> None:
+        self.source, self.target, self.how, self.slack = source, target, how, slack
         widths = _widest(source), _widest(target)
         self.live = widths[1] > 0
         self.deterministic = max(width.max() for width in widths) == 1
@@ -87,7 +87,17 @@ class _Sweeper:
         memory = self.memory or _new_memory(self.most_pairs, self.n_cells)
         scratch = np.empty(self.most_pairs, dtype=bool), simplex.workspace()
         sweep_stochastic(
-            states, old, new, self.source, self.target, compiled, self.how, memory, self.memory is not None, *scratch
+            states,
+            old,
+            new,
+            self.source,
+            self.target,
+            compiled,
+            self.how,
+            memory,
+            self.memory is not None,
+            self.slack,
+            *scratch,
         )
         for v in np.flatnonzero(self.live & ~compiled).tolist():
             x = action_costs(self.source, self.target, states[0], v, old, self.how.weight, self.how.c)
@@ -105,7 +115,7 @@ def fixed_point(
     source: Actions, target: Actions, how: Recursion, start: Callable[[], np.ndarray], limits: Limits
 ) -> tuple[np.ndarray, int, bool]:
     """Iterate from ``start()``, which no sweep may lower. Returns the distances, the sweeps, and if they settled."""
-    sweep = _Sweeper(source, target, how)
+    sweep = _Sweeper(source, target, how, slack=limits.rtol / 10)
     old = start()
     new = old.copy()
     live = np.flatnonzero(np.diff(source.first))

@@ -89,13 +89,15 @@ def sweep_stochastic(
     how: Recursion,
     memory: Memory,
     remember: bool,
+    slack: float,
     solved: np.ndarray,
     space: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Sweep, solving only the transport problems that can matter.
 
     Distances only rise from sweep to sweep. So an old x is a lower bound, and the old plan at today's costs is an upper
-    bound. An action whose most promising partner is no farther than the distance so far cannot raise it.
+    bound. An action whose most promising partner is no farther than the distance so far cannot raise it;
+    a rise of less than ``slack``, relative to the distance, waits until it has grown.
     Without ``remember``, ``memory`` has room for one pair of states and starts empty for each.
     """
     cost, duals, tree = space
@@ -148,7 +150,7 @@ def sweep_stochastic(
                                 target.ends[np.uint64(q + columns[slot, cell])],
                             ]
                             moved += flows[slot, cell] * there
-                    if how.scale * (gap + how.c * moved) <= best:
+                    if how.scale * (gap + how.c * moved) <= best + slack * abs(best):
                         break
                     if k > 1 and m > 1:
                         for i in range(k):

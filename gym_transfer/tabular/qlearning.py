@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.mdp import FiniteMDP, MDPEnv
-from gym_transfer.mdp.env import start_chances
 from gym_transfer.mdp.sandbox import action_space
 from gym_transfer.tabular import kernels
 from gym_transfer.tabular.tables import as_table, finite_table
 
-_BLOCK = 2**14
+_BLOCK = 2**16
 _FOREVER = 2**62
 
 
@@ -72,13 +71,14 @@ class QLearning:
         self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
         self._first_state = self._first_action = 0
         if isinstance(env, FiniteMDP):
-            self._mask, self._world = env.action_mask.copy(), _world(env, self._max_steps)
+            self._mask, self._world = env.action_mask.copy(), kernels.make_world(env, self._max_steps)
         else:
             self._read_spaces(env)
-        self._shape = self._mask.shape
+        self._shape, self._bars = self._mask.shape, np.where(self._mask, 0.0, -np.inf)
         self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q, env))
         self._check_table()
         self.steps = 0
+        self._scratch: tuple[np.ndarray, ...] = (np.zeros(0),) * 3
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
         self._state, self._length, self._return = -1, 0, 0.0
@@ -107,6 +107,8 @@ class QLearning:
                 f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q"
             )
         self.q = np.require(self.q, float, ["C", "W"])
+        if not np.isfinite(self.q).all():  # the attribute may have been set, and the kernels check nothing
+            self.q = finite_table(as_table(self.q))
 
     @property
     def episodes(self) -> int:
@@ -126,7 +128,7 @@ class QLearning:
     def act(self, observation: int) -> int:
         """The greedy action, the first on ties."""
         state = self._index(observation)
-        return int(np.where(self._mask[state], self.q[state], -np.inf).argmax()) + self._first_action
+        return int(np.argmax(self.q[state] + self._bars[state])) + self._first_action
 
     def learn(
         self, steps: int | None = None, *, episodes: int | None = None, until_length: float | None = None
@@ -157,15 +159,17 @@ class QLearning:
 
     def _run_compiled(self, steps: int, last_episode: int, until_length: float) -> bool:
         world, recent = self._world, self.episode_lengths[-kernels.WINDOW :]
-        lengths, returns = np.empty(len(recent) + steps, dtype=np.int64), np.empty(len(recent) + steps)
+        if len(self._scratch[0]) < steps:  # fresh pages for every block are slow
+            size = kernels.WINDOW + steps
+            self._scratch = np.empty((steps, 3 if world.noisy else 1)), np.empty(size, dtype=np.int64), np.empty(size)
+        draws, lengths, returns = self._scratch
+        draws = self._rng.random(out=draws[:steps])  # the action, then the start and the outcome if those are random
         lengths[: len(recent)] = recent
-        # Columns: the action, then the start and the outcome, where those are random.
-        noisy = len(world.initial_states) > 1 or len(world.ends) > self._mask.sum()
-        draws = self._rng.random((steps, 3 if noisy else 1))
         now = (self._state, self._length, self._return, self.epsilon)
         taken, done, stopped, now = kernels.run(
             self.q,
-            self._mask,
+            self._bars,
+            tuple(range(self._shape[1] if self._shape[1] <= 8 else 0)),
             world,
             self._rules,
             draws,
@@ -184,16 +188,16 @@ class QLearning:
 
     def _run_environment(self, steps: int, last_episode: int, until_length: float) -> bool:
         env: Any = self.env
-        q, mask, rules = self.q, self._mask, self._rules
+        q, bars, rules = self.q, self._bars, self._rules
         for draw in self._rng.random(steps).tolist():
             if self._state < 0:
                 self._state, self._seed = self._index(env.reset(seed=self._seed)[0]), None
-            action = kernels.choose(q, mask, self._state, self.epsilon, rules.random_ties, draw)
+            action = kernels.choose(q, bars, self._state, self.epsilon, rules.random_ties, draw)
             observation, reward, terminated, truncated, info = env.step(action + self._first_action)
             if not math.isfinite(reward):
                 raise ValueError(f"the environment paid the reward {reward} in step {self.steps + 1}")
             end = self._index(observation)
-            kernels.update(q, mask, self._state, action, float(reward), end, bool(terminated), rules.alpha, rules.gamma)
+            kernels.update(q, bars, self._state, action, float(reward), end, bool(terminated), rules.alpha, rules.gamma)
             if self.epsilon > rules.epsilon_min:
                 self.epsilon = max(rules.epsilon_min, self.epsilon - rules.epsilon_decay)
             self._state, self._length, self.steps = end, self._length + 1, self.steps + 1
@@ -208,19 +212,3 @@ class QLearning:
                 ):
                     return True
         return False
-
-
-def _world(mdp: FiniteMDP, max_steps: int) -> kernels.World:
-    chances, table = start_chances(mdp), mdp.transitions
-    starts = np.flatnonzero(chances)
-    return kernels.World(
-        table.indptr.astype(np.uint64),
-        table.indices.astype(np.uint32),
-        table.data,
-        mdp.outcome_rewards.copy(),
-        mdp.terminal.copy(),
-        mdp.action_mask.any(axis=1),
-        starts,
-        np.cumsum(chances[starts])[:-1],
-        max_steps,
-    )
