@@ -68,7 +68,7 @@ def make_world(mdp: FiniteMDP, max_steps: int) -> World:
 
 @kernel(_nrt=False, inline="always")
 def _survey(q: np.ndarray, bars: np.ndarray, state: int, width: int) -> tuple[float, int, int]:
-    """The highest Q among the available actions (0 if there are none), the first action with it, and how many have it."""
+    """The highest available Q (0 if there is none), the first action that has it, and how many have it."""
     best, first, count = -np.inf, 0, 0
     for action in range(width):
         value = q[state, action] + bars[state, action]
