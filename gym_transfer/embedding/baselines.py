@@ -46,7 +46,7 @@ class PVF(SolvedEmbedding):
 
 
 class Node2Vec(SolvedEmbedding):
-    """node2vec (Grover and Leskovec): Gensim's skip-gram on biased random walks. Needs the ``node2vec`` extra.
+    """node2vec (Grover and Leskovec): Gensim's skip-gram on biased random walks.
 
     See `Embedding` for the other arguments and the methods.
 
@@ -99,10 +99,8 @@ class Node2Vec(SolvedEmbedding):
         return walks
 
     def _fit(self, steps: int) -> np.ndarray:
-        try:
-            from gensim.models import Word2Vec
-        except ImportError as error:
-            raise ImportError("Node2Vec needs Gensim: pip install gensim, or install the node2vec extra") from error
+        from gensim.models import Word2Vec  # slow to import
+
         model = Word2Vec(
             self.sample_walks().astype(str).tolist(),
             vector_size=self.dim,

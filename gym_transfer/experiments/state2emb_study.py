@@ -1,7 +1,6 @@
 """``gym-transfer reproduce state2emb``: the paper's two studies, and the search for transfer that pays."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,6 @@ from gym_transfer.experiments.runner import Stage
 
 PARTS = ("transfer", "exploration", "recipe")
 _TUNING_SEED = 1000
-
-
-def _require_gensim() -> None:
-    if find_spec("gensim") is None:
-        raise ImportError("the node2vec baseline needs Gensim: pip install gensim, or install the node2vec extra")
 
 
 def reproduce_state2emb(
@@ -43,8 +37,8 @@ def reproduce_state2emb(
     episodes = _checks.integer("episodes", (4 if quick else 200) if episodes is None else episodes, 2)
     n_seeds = _checks.integer("n_seeds", (1 if quick else 5) if n_seeds is None else n_seeds, 1)
     seeds = range(_checks.integer("seed", seed), seed + n_seeds)
-    if "transfer" in [_checks.choice("parts", part, PARTS) for part in parts]:
-        _require_gensim()
+    for part in parts:
+        _checks.choice("parts", part, PARTS)
     study = {"quick": quick, "episodes": episodes, "n_seeds": n_seeds, "seed": seed}
     stage = Stage(out, {"study": "state2emb", **study}, **options)
     runs: dict[str, Any] = {
@@ -57,7 +51,6 @@ def reproduce_state2emb(
 
 def tune_state2emb(out: storage.PathLike, *, quick: bool = False, **options: Any) -> Path:
     """Repeat the search behind the study's settings, on seeds that it does not report. Returns the report's path."""
-    _require_gensim()
     stage = Stage(out, {"study": "state2emb tuning", "quick": quick}, **options)
     found = {
         recipe: recipe.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 3)), 0.015 if quick else 1),
