@@ -37,15 +37,14 @@ def stepping():
 
 
 def callback():
-    def learn(embedded, with_callback):
+    def learn(embedded):
         venv = deep.make_venv({"world": "FourRooms", "start": "random"})
         kwargs = State2EmbExtractor.policy_kwargs(gt.State2Emb(venv.observation_space)) if embedded else None
         model = PPO("MlpPolicy", venv, policy_kwargs=kwargs, seed=0, **deep.SETTINGS["ppo"])
-        return best_time(lambda: model.learn(40_000, callback=State2EmbCallback() if with_callback else None), 1)
+        return best_time(lambda: model.learn(40_000, callback=State2EmbCallback() if embedded else None), 1)
 
-    stock, extractor, both = np.min([[learn(0, 0), learn(1, 0), learn(1, 1)] for _ in range(3)], axis=0)
-    show("The callback, in 40,000 steps of PPO", f"adds {both / extractor - 1:.0%}")
-    show("Callback and extractor against one-hot PPO", f"add {both / stock - 1:.0%}")
+    stock, ours = np.min([[learn(False), learn(True)] for _ in range(3)], axis=0)
+    show("Callback and extractor, in 40,000 steps of one-hot PPO", f"add {ours / stock - 1:.0%}")
 
 
 def large_graph():

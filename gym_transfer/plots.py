@@ -26,13 +26,14 @@ def _grid(env: gym.Env) -> GridEnv:
 
 def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], seed: int = 0) -> Axes:
     """Mean curves with 95% bootstrap bands. Each of ``curves`` has shape (runs, steps)."""
+    lines = ax.get_legend_handles_labels()[0]
     for number, (name, runs) in enumerate(curves.items()):
         runs = np.atleast_2d(np.asarray(runs, dtype=float))
         if runs.shape[1:] != np.shape(steps):
             raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
         weights = np.random.default_rng(seed).multinomial(len(runs), np.full(len(runs), 1 / len(runs)), size=1000)
         color, style = f"C{number % 10}", ("-", "--", "-.")[number % 3]  # curves often coincide
-        ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
+        lines += ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
         ax.fill_between(
             steps,
             *np.quantile(weights @ runs / len(runs), [0.025, 0.975], axis=0),
@@ -40,7 +41,7 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
             alpha=0.15,
             linewidth=0,
         )
-    ax.legend(ax.lines, [str(line.get_label()).lstrip("_") for line in ax.lines], fontsize="small")
+    ax.legend(lines, [str(line.get_label()).lstrip("_") for line in lines], fontsize="small")
     return ax
 
 

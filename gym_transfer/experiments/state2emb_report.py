@@ -68,6 +68,7 @@ def _transfer(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]
             for task in range(1, returns.shape[1]):
                 ax.axvline(task * returns.shape[2], color="grey", linewidth=0.5)
             ax.set(title=name, xlabel="episode (the first task is the source)", ylabel="return", ylim=(0, 1.25))
+            ax.legend(ncols=3, loc="upper center", fontsize="x-small")
     yield "## Transfer (Figure 3)"
     yield (
         "Mean return over a task's episodes. PVF and node2vec spend the source task's steps on a random walk that "
@@ -112,7 +113,8 @@ def _exploration(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[s
         "Start and goal are at the map's two far ends, and episodes last at most "
         + ", ".join(f"{steps} steps on {name}" for name, steps in exploration.MAX_STEPS.items())
         + ". Coverage is after 100 episodes, the first goal is the median "
-        "episode (inf: not within the run), and the heat maps show Q-learning's first seed after 100 episodes."
+        "episode (inf: not within the run), and the heat maps show Q-learning's first seed after 100 episodes. "
+        "DQN and A2C run 8 environments at once, and their episodes are numbered as they end."
     )
     yield markdown_table(["map", "agent", "bonus", "seeds", "episodes", "coverage", "first goal", "return"], rows)
     yield "![Returns with each bonus](exploration.png)"
