@@ -221,9 +221,10 @@ def test_minigrid_states_are_counted_across_workers():
     venv.close()
 
 
-def test_the_buffer_pays_todays_bonus():
+@pytest.mark.parametrize("steps", [{"n_steps": 2}, {"replay_buffer_kwargs": {"n_steps": 2}}])
+def test_the_buffer_pays_todays_bonus(steps):
     venv = VecNeighborCountBonus(DummyVecEnv([partial(make, max_steps=1)] * 2))  # one-step episodes: d is 1
-    model = build(DQN, venv, replay_buffer_class=BonusReplayBuffer, n_steps=2, gamma=0.5)
+    model = build(DQN, venv, replay_buffer_class=BonusReplayBuffer, gamma=0.5, **steps)
     model.learn(200, callback=BonusCallback())
     assert (model.replay_buffer.n_steps, model.replay_buffer.gamma) == (2, 0.5)
     model.replay_buffer = pickle.loads(pickle.dumps(model.replay_buffer))

@@ -14,7 +14,8 @@ class BonusReplayBuffer(NStepReplayBuffer):
     """Recomputes the bonus from today's counts and today's ``beta`` whenever a transition is sampled.
 
     The episodic part d stays as it was. Use it as ``replay_buffer_class`` with `VecNeighborCountBonus` and one of our
-    callbacks, which hands it the counts and the model's ``n_steps`` and ``gamma``.
+    callbacks, which hands it the counts and the model's ``gamma``. ``n_steps`` may be given to the model (despite
+    SB3's warning that it is ignored) or in ``replay_buffer_kwargs``.
     """
 
     def __init__(self, *args: Any, n_steps: int = 1, **kwargs: Any) -> None:
@@ -28,7 +29,7 @@ class BonusReplayBuffer(NStepReplayBuffer):
         """Read from ``counts`` from now on. Transitions of a loaded buffer follow their states to the new table."""
         if self.counts is not None and self.counts is not counts:
             self._nodes = np.array([*map(counts.graph.node, self.counts.graph.keys), -1])[self._nodes]
-        self.counts, self.n_steps, self.gamma = counts, n_steps, gamma
+        self.counts, self.n_steps, self.gamma = counts, max(self.n_steps, n_steps), gamma
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
         if self.counts is None:
