@@ -145,9 +145,10 @@ def _recipe(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]:
         )
     with figure(out / "recipe.png", 1, len(recipe.MAPS)) as axes:
         for ax, name in zip(axes, recipe.MAPS, strict=True):
-            last = max(len(run["success"]) for run in runs.groups[name, "scratch"])
-            grid = deep.CHECK_EVERY * np.arange(last)
             shown = ("scratch", "embedding", "shaping", "recipe")
+            last = max(len(run["success"]) for variant in shown for run in runs.groups[name, variant])
+            grid = deep.CHECK_EVERY * np.arange(last)
+            ax.locator_params(axis="x", nbins=5)
             plot_curves(
                 ax, grid, {variant: runs("steps_to_solve", name, variant)[:, None] <= grid for variant in shown}
             )
