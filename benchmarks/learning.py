@@ -46,7 +46,7 @@ def growing_graph():
 if __name__ == "__main__":
     growing_graph()
     for algorithm in ("dqn", "ppo"):
-        onehot, online = steps(10, algorithm), steps(10, algorithm, embedded=True)
+        onehot, online = steps(10, algorithm), steps(10, algorithm, embedded=True, update_every=None)
         for n in (5, 10):
             ours, theirs = median(online[:n]), median(onehot[:n])
             show(

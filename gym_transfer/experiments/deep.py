@@ -133,12 +133,13 @@ def train(
     episodes: int | None = None,
     until_solved: bool = False,
     on_step: Callable[[Record], Any] | None = None,
+    update_every: int | None = 32,
     **settings: Any,
 ) -> Record:
     """Train a new agent, on one-hot states or on ``embedding``, which learns too unless it is frozen.
 
     With ``episodes`` the run ends after that many and explores by `paper_epsilon`; otherwise it ends after ``steps``.
-    ``settings`` override ``SETTINGS``.
+    ``settings`` override ``SETTINGS``. The studies give every agent the same ``update_every``.
     """
     settings = SETTINGS[algorithm] | settings
     policy_kwargs: dict[str, Any] = {"net_arch": [64, 64]}
@@ -152,7 +153,7 @@ def train(
     policy = _EpsilonPolicy if algorithm == "a2c" and episodes else "MlpPolicy"
     callbacks: list[BaseCallback] = [recorder]
     if embedding is not None and not embedding.frozen:
-        callbacks.append(State2EmbCallback())
+        callbacks.append(State2EmbCallback(update_every))
     elif "replay_buffer_class" in settings:
         callbacks.append(BonusCallback())
     with isolated():

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback, EventCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from gym_transfer import _checks
@@ -129,16 +130,18 @@ class State2EmbCallback(BonusCallback):
     its update. A frozen embedding is left alone.
 
     Args:
-        update_every: Transitions for each gradient step of the embedding.
+        update_every: Transitions for each gradient step of the embedding. The default is 8 for an off-policy agent,
+            which learns in few steps and so needs its features early, and 32 for an on-policy one.
         restore_counts: See `BonusCallback`.
     """
 
-    def __init__(self, update_every: int = 32, restore_counts: bool = True) -> None:
+    def __init__(self, update_every: int | None = None, restore_counts: bool = True) -> None:
         super().__init__(restore_counts)
-        self.update_every = _checks.integer("update_every", update_every, 1)
+        self.update_every = None if update_every is None else _checks.integer("update_every", update_every, 1)
 
     def _on_training_start(self) -> None:
         self.embedding = get_embedding(self.model)
+        self._every = self.update_every or (8 if isinstance(self.model, OffPolicyAlgorithm) else 32)
         super()._on_training_start()
         self._refuse_unfit_observations()
         if self._graph is None:
@@ -164,10 +167,10 @@ class State2EmbCallback(BonusCallback):
         return split_states(batch, self.embedding.observation_space)
 
     def _on_rollout_start(self) -> None:
-        self.embedding.train_online(self.update_every)
+        self.embedding.train_online(self._every)
 
     def _on_training_end(self) -> None:
-        self.embedding.train_online(self.update_every)  # the last rollout counts too
+        self.embedding.train_online(self._every)  # the last rollout counts too
 
     def _on_step(self) -> bool:
         states = self._split(self.locals["new_obs"])
