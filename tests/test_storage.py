@@ -5,17 +5,12 @@ import zipfile
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import DATA, counts, edges, grid, random_mdp, trained
+from helpers import DATA, grid, random_mdp, trained
 from hypothesis import given
 from hypothesis import strategies as st
-from stable_baselines3 import DQN
-from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_transfer as gt
 from gym_transfer import storage
-from gym_transfer.embedding.base import Embedding
-from gym_transfer.experiments import load_results
-from gym_transfer.sb3_ext import State2EmbCallback, VecNeighborCountBonus, get_embedding
 from gym_transfer.storage import FileFormatError
 
 V1 = DATA / "v1"
@@ -120,35 +115,3 @@ def test_state_keys_in_embedding_files(tmp_path):
     with pytest.raises(FileFormatError, match="pass it as state_key="):
         gt.State2Emb.load(tmp_path / "custom")
     assert gt.State2Emb.load(tmp_path / "custom", state_key=str).graph.successors("0") == {"1", "4"}
-
-
-# The files in data/v1 are never rewritten: every later version must open them. All come from the map "S..G".
-WRITTEN = json.loads((V1 / "expected.json").read_text())
-
-
-def test_version_1_tables_graphs_and_results():
-    mdp = gt.FiniteMDP.load(V1 / "mdp.npz")
-    assert (mdp.keys, mdp.method, mdp.terminal.tolist()) == (((0, 0), (0, 1), (0, 2), (0, 3)), "model", [0, 0, 0, 1])
-    np.testing.assert_allclose(gt.load_q(V1 / "q.npz"), gt.value_iteration(mdp))
-    graph = gt.TransitionGraph.load(V1 / "graph.npz")
-    assert (counts(graph), edges(graph), graph.loops) == ({b"a": 0, (1, "b"): 2}, {(b"a", (1, "b"))}, {1})
-    assert load_results(V1 / "run")["job/0"]["value"].tolist() == [1, 2]
-
-
-@pytest.mark.parametrize("name", WRITTEN["embeddings"])
-def test_version_1_embeddings(name):
-    embedding = Embedding.load(V1 / f"{name}.npz")
-    np.testing.assert_allclose(embedding.encode(range(4)), WRITTEN["embeddings"][name], atol=1e-5)
-    embedding.update(1)
-    assert type(embedding).__name__ in name and embedding.graph.n_edges == 6
-
-
-@pytest.mark.skipif(np.__version__ < "2", reason="SB3 pickles NumPy objects, and NumPy 1 cannot read NumPy 2's")
-def test_version_1_sb3_model():
-    venv = VecNeighborCountBonus(DummyVecEnv([lambda: grid(["S..G"])]))
-    model = DQN.load(V1 / "dqn.zip", venv)
-    np.testing.assert_allclose(get_embedding(model).encode(range(4)), WRITTEN["model_features"], atol=1e-5)
-    values = model.q_net(model.policy.obs_to_tensor(np.arange(4))[0]).detach()
-    np.testing.assert_allclose(values, WRITTEN["model_values"], atol=1e-5)
-    model.learn(0, callback=State2EmbCallback(), reset_num_timesteps=False)
-    assert sum(venv.graph.visits) == WRITTEN["model_visits"] + 1

@@ -1,5 +1,6 @@
 """Gymnasium wrappers, for single and for vector environments."""
 
+from gym_transfer.wrappers.controls import BonusControls, RewardControls, ShapingControls
 from gym_transfer.wrappers.discrete import DiscreteObservation
 from gym_transfer.wrappers.embed import EmbedObservation
 from gym_transfer.wrappers.export import MDPExport
@@ -7,12 +8,15 @@ from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, R
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
 
 __all__ = [
+    "BonusControls",
     "DiscreteObservation",
     "EmbedObservation",
     "MDPExport",
     "NeighborCountBonus",
     "ProgressShaping",
     "RecordStateKey",
+    "RewardControls",
+    "ShapingControls",
     "VectorEmbedObservation",
     "VectorNeighborCountBonus",
     "VectorProgressShaping",

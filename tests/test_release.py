@@ -1,0 +1,123 @@
+"""Programs written against a release keep working, and what it stored keeps opening."""
+
+import json
+import pkgutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import surface
+from helpers import DATA, counts, edges, grid
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import gym_transfer as gt
+from gym_transfer.embedding.base import Embedding
+from gym_transfer.experiments import load_results
+from gym_transfer.sb3_ext import (
+    BonusCallback,
+    State2EmbCallback,
+    VecNeighborCountBonus,
+    VecProgressShaping,
+    get_embedding,
+)
+
+RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted(DATA.glob("api/*.json"))}
+each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+
+
+def accepts(new, old):
+    """Whether every call that fits the parameters ``old`` means the same under ``new``."""
+    positional = [one for one in old if one[1].startswith("POSITIONAL")]
+    added = [one for one in new if one not in old]
+    optional = all(default is not None or kind.startswith("VAR") for _, kind, default in added)
+    return new[: len(positional)] == positional and all(one in new for one in old) and optional
+
+
+def test_the_signature_check_can_fail():
+    old = surface.parameters(lambda a, b=1, *, c=2: None)
+    assert accepts(surface.parameters(lambda a, b=1, d=0, *, e=0, c=2: None), old)
+    for broken in (lambda a, d=0, b=1, *, c=2: 0, lambda a, b=2, *, c=2: 0, lambda a, b=1, *, c=2, d: 0, lambda a: 0):
+        assert not accepts(surface.parameters(broken), old)
+
+
+@each_release
+def test_names_and_signatures(release):
+    for path, pinned in release["names"].items():
+        value = pkgutil.resolve_name(path)
+        assert pkgutil.resolve_name(pinned["also"]) is value
+        for name, old in pinned["members"].items():
+            member = value if name == "()" else getattr(value, name)
+            assert old is None or accepts(surface.parameters(member), old), f"{path}: {name}"
+
+
+@each_release
+def test_environment_ids_and_command_line_flags(release):
+    now = surface.environments()
+    assert {name: now[name] for name in release["environments"]} == release["environments"]
+    for command, flags in release["commands"].items():
+        assert flags.items() <= surface.commands()[command].items(), command
+
+
+def test_every_documented_name_is_where_its_section_says():
+    for path, short in surface.documented().items():
+        assert pkgutil.resolve_name(short) is pkgutil.resolve_name(path)
+
+
+# The files in data/v1 are never rewritten: every later version must open them. All come from the map "S..G".
+V1 = DATA / "v1"
+WRITTEN = json.loads((V1 / "expected.json").read_text()) | json.loads((V1 / "expected_sb3.json").read_text())
+pickled = pytest.mark.skipif(np.__version__ < "2", reason="SB3 pickles NumPy objects, and NumPy 1 cannot read 2's")
+
+
+def test_version_1_tables_graphs_and_results():
+    mdp = gt.FiniteMDP.load(V1 / "mdp.npz")
+    assert (mdp.keys, mdp.method, mdp.terminal.tolist()) == (((0, 0), (0, 1), (0, 2), (0, 3)), "model", [0, 0, 0, 1])
+    np.testing.assert_allclose(gt.load_q(V1 / "q.npz"), gt.value_iteration(mdp))
+    graph = gt.TransitionGraph.load(V1 / "graph.npz")
+    assert (counts(graph), edges(graph), graph.loops) == ({b"a": 0, (1, "b"): 2}, {(b"a", (1, "b"))}, {1})
+    assert load_results(V1 / "run")["job/0"]["value"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("name", WRITTEN["embeddings"])
+def test_version_1_embeddings(name):
+    embedding = Embedding.load(V1 / f"{name}.npz")
+    np.testing.assert_allclose(embedding.encode(range(4)), WRITTEN["embeddings"][name], atol=1e-5)
+    embedding.update(1)
+    assert type(embedding).__name__ in name and embedding.graph.n_edges == 6
+
+
+@pickled
+def test_version_1_sb3_model():
+    venv = VecNeighborCountBonus(DummyVecEnv([lambda: grid(["S..G"])]))
+    model = DQN.load(V1 / "dqn.zip", venv)
+    np.testing.assert_allclose(get_embedding(model).encode(range(4)), WRITTEN["model_features"], atol=1e-5)
+    values = model.q_net(model.policy.obs_to_tensor(np.arange(4))[0]).detach()
+    np.testing.assert_allclose(values, WRITTEN["model_values"], atol=1e-5)
+    model.learn(0, callback=State2EmbCallback(), reset_num_timesteps=False)
+    assert sum(venv.graph.visits) == WRITTEN["model_visits"] + 1
+
+
+@pickled
+def test_version_1_model_with_shaping():
+    venv = VecProgressShaping(DummyVecEnv([lambda: grid(["S..G"])]))
+    model = PPO.load(V1 / "ppo.zip", venv)
+    values = model.policy.predict_values(model.policy.obs_to_tensor(np.arange(4))[0]).detach().flatten()
+    np.testing.assert_allclose(values, WRITTEN["ppo_values"], atol=1e-5)
+    model.learn(0, callback=BonusCallback())
+    assert venv.graph.n_edges == WRITTEN["ppo_edges"] == 5 and type(get_embedding(model)) is gt.PVF
+
+
+@pickled
+def test_version_1_replay_buffer():
+    model = DQN("MlpPolicy", VecNeighborCountBonus(DummyVecEnv([lambda: grid(["S..G"])])))
+    model.load_replay_buffer(V1 / "buffer.pkl")
+    rewards = model.replay_buffer._get_samples(np.arange(20)).rewards.flatten()
+    np.testing.assert_allclose(rewards, WRITTEN["buffer_rewards"], atol=1e-5)
+    assert model.learn(4, callback=BonusCallback()).replay_buffer.full
+
+
+def test_version_1_spec_of_a_wrapped_environment():
+    env = gym.make(gym.envs.registration.EnvSpec.from_json((V1 / "spec.json").read_text()))
+    env.reset()
+    assert env.step(1)[1] == 0.5 and env.export("observed").action_mask.sum() == 1
