@@ -11,8 +11,8 @@ from stable_baselines3 import PPO
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import deep
 from gym_transfer.sb3_ext import State2EmbCallback, State2EmbExtractor
+from gym_transfer.studies import deep
 from gym_transfer.wrappers import NeighborCountBonus
 
 

@@ -13,13 +13,13 @@ from baselines import best_time, pot_rows, show, yardstick
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.ss2_protocol import load_mazes, maze_mdp
-from gym_transfer.mdp.model import grid_mdp
+from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.studies.ss2.protocol import load_mazes, maze_mdp
 from gym_transfer.wrappers import MDPExport
 
 FIRST_CALLS = """
 import time, gym_transfer as gt
-from gym_transfer.experiments.ss2_protocol import maze_mdp
+from gym_transfer.studies.ss2.protocol import maze_mdp
 for slip in (0, 0.1):
     mdp, start = maze_mdp(["S.G"], slip=slip)[0], time.perf_counter()
     gt.ss2_distance(mdp, mdp, progress=False)

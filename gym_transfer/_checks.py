@@ -2,10 +2,11 @@
 
 import math
 import operator
-import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
+
+from gymnasium.spaces import Discrete
 
 
 def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
@@ -36,22 +37,32 @@ def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
 
 def workers(n_jobs: Any) -> int:
     """Turn ``n_jobs`` into a count: -1 means every core that this process may use."""
-    if n_jobs == -1:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return integer("n_jobs (or -1 for all cores)", n_jobs, 1)
+    from joblib import cpu_count
+
+    return cpu_count() if n_jobs == -1 else integer("n_jobs (or -1 for all cores)", n_jobs, 1)
 
 
 def fits_in_memory(what: str, n_bytes: float, advice: str) -> None:
     """Refuse an allocation larger than the memory that is free now."""
-    if n_bytes > 2**26 and n_bytes > (free := free_memory()):
+    import psutil
+
+    if n_bytes > 2**26 and n_bytes > (free := psutil.virtual_memory().available):
         raise MemoryError(f"{what} needs {n_bytes / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB are free; {advice}")
 
 
-def free_memory() -> int:
-    """Bytes that can be allocated without swapping."""
-    import psutil
+def reward(value: Any) -> float:
+    """Return a step's reward as a float."""
+    try:
+        return float(value)
+    except TypeError:
+        raise TypeError(f"a reward must be one number, got {value!r}; scalarise it with TransformReward") from None
 
-    return int(psutil.virtual_memory().available)
+
+def discrete_actions(space: object) -> Discrete:
+    """Return an action space, which must be Discrete."""
+    if not isinstance(space, Discrete):
+        raise ValueError(f"the action space must be Discrete, got {space}; discretise it with a wrapper")
+    return space
 
 
 def action(value: Any, n_actions: int) -> int:

@@ -6,13 +6,14 @@ import re
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import gymnasium as gym
 import typer
 from typer import Argument, Option
 
 from gym_transfer import _checks
+from gym_transfer.states import minigrid
 
 if TYPE_CHECKING:
     from gym_transfer.mdp import FiniteMDP
@@ -57,7 +58,7 @@ def _parse_call(text: str) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"cannot read the arguments in {text!r}; write them as name(size=9, map_name='8x8')") from None
 
 
-def _load(text: str, seed: int, method: str = "auto", **options: Any) -> tuple["FiniteMDP", gym.Env | None]:
+def _load(text: str, seed: int, method: Any = "auto", **options: Any) -> tuple["FiniteMDP", gym.Env | None]:
     from gym_transfer.mdp import FiniteMDP
     from gym_transfer.wrappers import MDPExport
 
@@ -70,10 +71,8 @@ def _load(text: str, seed: int, method: str = "auto", **options: Any) -> tuple["
         if saved:
             return FiniteMDP.load(name), None
         name, arguments = "GymTransfer/Grid-v0", {**arguments, "layout": name}
-    elif name.startswith(("MiniGrid-", "BabyAI-")):
-        name = f"minigrid:{name}"
     try:
-        env = gym.make(name, **arguments)
+        env = gym.make(minigrid.qualified(name), **arguments)
     except gym.error.Error as error:
         raise ValueError(f"{text!r} is neither a file nor an environment that can be made: {error}") from error
     return MDPExport(env).export(method, seed, **options), env
@@ -176,7 +175,7 @@ def transfer(
 
     distance, summary = _measure(source, target, metric, seed, plot)
     method = method or ("state-act" if metric == "ss2" else "state")
-    first = transfer_q(value_iteration(distance.source, gamma) if q is None else load_q(q), distance, method)
+    first = transfer_q(value_iteration(distance.source, gamma) if q is None else load_q(q), distance, cast(Any, method))
     if out is not None:
         save_q(out, first)
     earned = {}
@@ -193,7 +192,7 @@ def demo(
     quick: Annotated[bool, Option("--quick", help="Train the deep agents too briefly to learn.")] = False,
 ) -> None:
     """Run both kinds of transfer beside learning from scratch, and draw them."""
-    from gym_transfer.experiments.demo import move_embedding, move_q_table
+    from gym_transfer.studies.demo import move_embedding, move_q_table
 
     print("SS2: a Q-table moves between two different mazes.", flush=True)
     print(move_q_table(out, seed))
@@ -221,8 +220,8 @@ def ss2(
     scheduler: Scheduler = None,
 ) -> None:
     """The SS2 paper: Tables I to IV, Figures 2 and 3."""
-    from gym_transfer.experiments.ss2_protocol import GOAL_REWARDS, MAZE_SETS
-    from gym_transfer.experiments.ss2_study import reproduce_ss2
+    from gym_transfer.studies.ss2.protocol import GOAL_REWARDS, MAZE_SETS
+    from gym_transfer.studies.ss2.study import reproduce_ss2
 
     study: dict[str, Any] = {"sources": sources, "trials": trials, "fresh": fresh, "extras": extras, "seed": seed}
     report = reproduce_ss2(
@@ -251,7 +250,7 @@ def state2emb(
     scheduler: Scheduler = None,
 ) -> None:
     """The State2Emb paper with all its baselines, and the recipe that makes transfer pay."""
-    from gym_transfer.experiments.state2emb_study import PARTS, reproduce_state2emb, tune_state2emb
+    from gym_transfer.studies.state2emb.study import PARTS, reproduce_state2emb, tune_state2emb
 
     options: dict[str, Any] = {"quick": quick, "n_jobs": jobs, "scheduler": scheduler}
     if tune and (episodes or seeds or part or seed):

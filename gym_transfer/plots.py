@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from numpy.typing import ArrayLike
 
+from gym_transfer import _bootstrap
 from gym_transfer.embedding.base import Embedding
-from gym_transfer.embedding.graph import TransitionGraph
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.similarity import MDPDistance
+from gym_transfer.world.graph import TransitionGraph
 
 _WALL, _UNSEEN = 0.25, 1.0  # shades of grey
 
@@ -31,16 +32,10 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
         runs = np.atleast_2d(np.asarray(runs, dtype=float))
         if runs.shape[1:] != np.shape(steps):
             raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
-        weights = np.random.default_rng(seed).multinomial(len(runs), np.full(len(runs), 1 / len(runs)), size=1000)
+        weights = np.apply_along_axis(np.bincount, 1, _bootstrap.resamples(len(runs), seed), minlength=len(runs))
         color, style = f"C{number % 10}", ("-", "--", "-.")[number % 3]  # curves often coincide
         lines += ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
-        ax.fill_between(
-            steps,
-            *np.quantile(weights @ runs / len(runs), [0.025, 0.975], axis=0),
-            color=color,
-            alpha=0.15,
-            linewidth=0,
-        )
+        ax.fill_between(steps, *_bootstrap.interval(weights @ runs / len(runs)), color=color, alpha=0.15, linewidth=0)
     ax.legend(lines, [str(line.get_label()).lstrip("_") for line in lines], fontsize="small")
     return ax
 

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,13 @@ Loaded = TypeVar("Loaded")
 VERSIONS = {"mdp": 1, "q-table": 1, "graph": 1, "embedding": 1, "result": 1}
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
+
+
+class Parts(NamedTuple):
+    """What a file holds."""
+
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
 
 
 class FileFormatError(ValueError):
@@ -80,7 +87,7 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
             raise FileFormatError(f"{name} is cut off, damaged or not a gym-transfer file ({error})") from error
     try:
         return build(header, arrays)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
         raise FileFormatError(f"{name} does not hold a valid {kind}: {error!r}") from error
 
 
@@ -122,10 +129,6 @@ def keys_to_json(keys: Iterable[Hashable]) -> list[Any]:
 def keys_from_json(values: Iterable[Any]) -> tuple[Hashable, ...]:
     """Invert `keys_to_json`."""
     return tuple(
-        keys_from_json(value)
-        if isinstance(value, list)
-        else bytes.fromhex(value["hex"])
-        if isinstance(value, dict)
-        else value
-        for value in values
+        keys_from_json(x) if isinstance(x, list) else bytes.fromhex(x["hex"]) if isinstance(x, dict) else x
+        for x in values
     )

@@ -9,6 +9,8 @@ import gym_transfer as gt
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
+TAXI = next(name for name in ("Taxi-v4", "Taxi-v3") if name in gym.registry)
+CLIFF = next(name for name in ("CliffWalking-v1", "CliffWalking-v0") if name in gym.registry)
 CORRIDOR = ["S.....G"]
 ROOM = ["S...", ".#..", "...G"]
 

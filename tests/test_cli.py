@@ -10,9 +10,9 @@ from matplotlib.image import imread
 
 import gym_transfer as gt
 from gym_transfer import cli, plots
-from gym_transfer.experiments.deep import greedy_success
-from gym_transfer.experiments.ss2_protocol import data_file
-from gym_transfer.experiments.state2emb_transfer import METHODS
+from gym_transfer.studies.deep import greedy_success
+from gym_transfer.studies.ss2.protocol import data_file
+from gym_transfer.studies.state2emb.transfer import METHODS
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 import copy
+import pickle
 import random
+import sys
 from functools import partial
 
 import gymnasium as gym
@@ -9,10 +11,13 @@ import torch
 from gymnasium import spaces
 from helpers import grid, observe_all, trained
 from scipy import stats
+from stable_baselines3 import DQN
 
 import gym_transfer as gt
 from gym_transfer.embedding import baselines
 from gym_transfer.embedding.state2emb import graded_similarity, state2emb_loss
+from gym_transfer.sb3_ext import State2EmbExtractor, get_embedding
+from gym_transfer.wrappers import EmbedObservation
 
 METHODS = {
     "table": gt.State2Emb,
@@ -43,7 +48,7 @@ def quality(embedding, env):
 @pytest.mark.parametrize("world", ["EmptyRoom", "FourRooms", "MultiRoom"])
 def test_both_objectives_on_the_full_graph(world):
     env = gym.make(f"GymTransfer/{world}-v0")
-    for options, steps in (({}, 500), ({"network": "mlp"}, 1000)):
+    for options, steps in (({}, 500), ({"network": "mlp"}, 2000)):
         correlation, auc = quality(trained(env, steps=steps, **options), env)
         assert correlation >= 0.98 and auc >= 0.99
         assert quality(trained(env, steps=steps, objective="paper", **options), env)[1] >= 0.99
@@ -172,3 +177,58 @@ def test_a_graph_warns_when_nothing_recurs():
     with pytest.warns(UserWarning, match="nearly every observation"):
         for state in range(10_001):
             graph.observe(state, state + 1)
+
+
+class Degrees(gt.Embedding):
+    def __init__(self, space, power, squash=None):
+        super().__init__(space, dim=2)
+        self.powers, self.squash, self.fits = (1, power), squash, np.zeros(1)
+
+    def _fit(self, steps):
+        self.fits += 1
+        return self.graph.adjacency().sum(axis=1)[:, None] ** np.array(self.powers) + self.fits
+
+
+class Tagged(gt.PVF):
+    def __init__(self, space):
+        super().__init__(space, dim=3)
+        self.tag, self.weight = {"from": "room"}, np.float32(0.5)
+
+
+@pytest.mark.parametrize("method", [partial(Degrees, power=3), Tagged])
+def test_a_users_subclass_is_saved_copied_and_wrapped(method, tmp_path):
+    embedding = trained(grid(), method)
+    embedding.save(tmp_path / "e")
+    in_model = DQN("MlpPolicy", grid(), policy_kwargs=State2EmbExtractor.policy_kwargs(embedding), buffer_size=9)
+    in_model.save(tmp_path / "model")
+    copies = [type(embedding).load(tmp_path / "e"), copy.deepcopy(embedding), pickle.loads(pickle.dumps(embedding))]
+    copies += [
+        gym.make(EmbedObservation(grid(), embedding).spec).embedding,
+        get_embedding(DQN.load(tmp_path / "model")),
+    ]
+    for one in (embedding, *copies):
+        one.update()
+        assert type(one) is type(embedding) and vars(one).keys() == vars(embedding).keys()
+        assert one.to_bytes() == embedding.to_bytes()
+    assert getattr(one, "powers", None) == (1, 3) or (one.tag, one.weight) == ({"from": "room"}, 0.5)
+
+
+def test_what_a_file_cannot_hold_is_named(tmp_path):
+    embedding = trained(grid(), Degrees, power=2, squash=np.tanh)
+    assert copy.deepcopy(embedding).squash is np.tanh
+    with pytest.warns(UserWarning, match="squash"):
+        embedding.save(tmp_path / "e")
+    for load, message in ((Degrees.load, "pass it as squash="), (gt.Embedding.load, "open it with Degrees.load")):
+        with pytest.raises(ValueError, match=message):
+            load(tmp_path / "e")
+    assert Degrees.load(tmp_path / "e", squash=np.sin).squash is np.sin
+    with pytest.warns(UserWarning, match="holds a Tagged"):
+        assert type(gt.PVF.load(trained(grid(), Tagged).to_bytes())) is gt.PVF
+    with pytest.raises(ValueError, match="holds a PVF"):
+        gt.State2Emb.load(trained(grid(), gt.PVF).to_bytes())
+
+
+def test_node2vec_names_what_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    with pytest.raises(ImportError, match="Node2Vec needs Gensim"):
+        trained(grid(), gt.Node2Vec)

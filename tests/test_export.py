@@ -7,17 +7,15 @@ import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
 from gymnasium.utils import EzPickle
-from helpers import grid, rollout
+from helpers import CLIFF, TAXI, grid, rollout
 from stable_baselines3.common.monitor import Monitor
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import ExportError
-from gym_transfer.mdp.model import grid_mdp
+from gym_transfer.mdp.export.model import grid_mdp
 from gym_transfer.wrappers import DiscreteObservation, MDPExport
 
-TAXI = next(name for name in ("Taxi-v4", "Taxi-v3") if name in gym.registry)
-CLIFF = next(name for name in ("CliffWalking-v1", "CliffWalking-v0") if name in gym.registry)
 MODERN = tuple(map(int, gym.__version__.split(".")[:2])) >= (1, 2)  # has rainy and fickle Taxi
 
 

@@ -18,7 +18,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 
 import gym_transfer as gt
 from gym_transfer import wrappers as w
-from gym_transfer.experiments import deep
 from gym_transfer.sb3_ext import (
     BonusCallback,
     BonusReplayBuffer,
@@ -28,6 +27,7 @@ from gym_transfer.sb3_ext import (
     VecProgressShaping,
     get_embedding,
 )
+from gym_transfer.studies import deep
 
 SETTINGS = {
     DQN: {"learning_starts": 50, "buffer_size": 5000, "target_update_interval": 50},

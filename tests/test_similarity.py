@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import gym_transfer as gt
-from gym_transfer.experiments.ss2_protocol import load_mazes, maze_mdp
 from gym_transfer.similarity import fixed_point, simplex, transport
+from gym_transfer.studies.ss2.protocol import load_mazes, maze_mdp
 
 CASES = json.loads((DATA / "ss2_cases.json").read_text())
 seeds = st.integers(0, 10**6)
@@ -211,7 +211,7 @@ def test_a_long_run_shows_progress_and_stops_on_ctrl_c():
     code = """
 import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 import gym_transfer as gt
-from gym_transfer.experiments.ss2_protocol import maze_mdp
+from gym_transfer.studies.ss2.protocol import maze_mdp
 mdp = maze_mdp(["S" + "." * 49] + ["." * 50] * 48 + ["." * 49 + "G"], slip=0.1)[0]
 gt.ss2_distance(mdp, mdp)
 """

@@ -5,7 +5,7 @@ from gymnasium import spaces, wrappers
 from helpers import ROOM, grid, random_mdp
 
 import gym_transfer as gt
-from gym_transfer.experiments.ss2_protocol import maze_mdp, run_horizon
+from gym_transfer.studies.ss2.protocol import maze_mdp, run_horizon
 from gym_transfer.wrappers import MDPExport
 
 

@@ -1,1 +1,1 @@
-"""The graph of states that an agent has seen, and what is learned from it: bonuses, shaping and embeddings."""
+"""State2Emb and its baselines."""

@@ -1,38 +1,32 @@
-"""What State2Emb and the baseline embeddings share: the graph, whitening, freezing and files."""
+"""What State2Emb and the baselines share: a map from states to whitened features, learned from a graph."""
 
 import hashlib
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from importlib import import_module
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks, storage
-from gym_transfer.embedding.graph import TransitionGraph
-from gym_transfer.embedding.spaces import key_from_json, key_to_json, space_from_json, space_to_json
+from gym_transfer.embedding.files import Stored
 from gym_transfer.states import KeyFunction, ObservationKey
+from gym_transfer.states.describe import space_to_json
+from gym_transfer.world.experience import Transition
+from gym_transfer.world.graph import TransitionGraph
 
-Self = TypeVar("Self", bound="Embedding")
-
-_MODULES = {  # the only classes that a file may name
-    "State2Emb": "state2emb",
-    "PVF": "baselines",
-    "Node2Vec": "baselines",
-    "SuccessorRepresentation": "baselines",
-    "DeepSuccessorFeatures": "successor_features",
-}
 _WEAKEST_DIRECTION = 1e-3  # share of the largest variance below which whitening stops amplifying
 
 
-class Embedding(ABC):
+class Embedding(Stored, ABC):
     """A state embedding learned from observed transitions.
 
     This is a plain object, not a ``torch.nn.Module``, so an agent's optimiser, target update and weight
     initialisation cannot reach it. What `encode` returns changes only in `update`.
+
+    A subclass of your own defines ``_fit(steps)``, which returns a vector for each node of ``graph``.
 
     Args:
         observation_space: The space of the states.
@@ -42,7 +36,7 @@ class Embedding(ABC):
 
     Attributes:
         graph: The `TransitionGraph` of all that was observed.
-        vectors: The unwhitened vector of each of the graph's nodes, as of the last update.
+        vectors: The unwhitened vector of each of the graph's nodes, as of the last update; shape (nodes, dim).
         frozen: Whether `observe` and `update` are switched off.
         loss: The loss in the last update, where there is one.
     """
@@ -72,14 +66,12 @@ class Embedding(ABC):
             return key
         if self._valid is not None:
             if key not in self._valid:
-                raise ValueError(
-                    f"state {state!r} is not in the embedding's observation space, {self.observation_space}"
-                )
+                raise ValueError(f"{state!r} is not in the embedding's observation space, {self.observation_space}")
         elif self.observation_space.shape is not None and np.shape(state) != self.observation_space.shape:
             raise ValueError(f"a state must have shape {self.observation_space.shape}, got shape {np.shape(state)}")
         return key
 
-    def observe(self, state: Any, next_state: Any) -> None:
+    def observe(self, state: object, next_state: object) -> None:
         """Record a transition that the environment took. Does nothing while frozen."""
         if self.frozen:
             return
@@ -87,6 +79,13 @@ class Embedding(ABC):
         node = self.graph.node(key)
         self._record(node, self.graph.arrive(node, next_key), state, next_state)
         self._pending += 1
+
+    def begin(self, env: int, state: object) -> None:
+        """An episode's start teaches an embedding nothing."""
+
+    def listen(self, transition: Transition) -> None:
+        """`observe`, for a recorder."""
+        self.observe(transition.state, transition.next_state)
 
     def update(self, steps: int = 500) -> float | None:
         """Learn from what was observed, and return the loss. Does nothing while frozen.
@@ -129,7 +128,7 @@ class Embedding(ABC):
         """Go on observing and learning."""
         self.frozen = False
 
-    def encode(self, states: Sequence[Any] | np.ndarray) -> np.ndarray:
+    def encode(self, states: Iterable[object]) -> np.ndarray:
         """Return whitened features, a float32 array of shape (n, dim).
 
         A state that the embedding has not learned gets fixed pseudo-random features of the same scale, so that an
@@ -137,8 +136,8 @@ class Embedding(ABC):
         """
         return self._look_up(states, self._features, whiten=True)
 
-    def distance(self, states: Sequence[Any] | np.ndarray, others: Sequence[Any] | np.ndarray) -> np.ndarray:
-        """Euclidean distance from ``states[i]`` to ``others[i]``, before whitening; NaN for a state not learned."""
+    def distance(self, states: Iterable[object], others: Iterable[object]) -> np.ndarray:
+        """Euclidean distance from ``states[i]`` to ``others[i]``, before whitening, shape (n,); NaN if not learned."""
         first, second = (self._look_up(batch, self.vectors, whiten=False) for batch in (states, others))
         if len(first) != len(second):
             raise ValueError(f"states and others must be equally many, got {len(first)} and {len(second)}")
@@ -194,93 +193,36 @@ class Embedding(ABC):
     def _fit(self, steps: int) -> np.ndarray:
         """Learn, and return one vector for each node of the graph."""
 
-    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:  # noqa: B027
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
         """Keep whatever the method needs beyond the graph."""
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:
         """Vectors for states outside the graph, if the method can give any."""
         return None
 
-    def _settings(self) -> dict[str, Any]:
-        """The subclass's own constructor arguments."""
-        return {}
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        """The subclass's learned state."""
-        return {}
-
-    def _restore(self, arrays: storage.Arrays) -> None:  # noqa: B027
-        """Invert `_arrays`."""
-
-    def to_bytes(self) -> bytes:
-        """The contents of the file that `save` writes."""
+    def _parts(self) -> storage.Parts:
         header, arrays = self.graph.to_parts()
         header |= {
-            "method": next(cls.__name__ for cls in type(self).__mro__ if cls.__name__ in _MODULES),
-            "settings": {"dim": self.dim, "seed": self.seed, **self._settings()},
-            "space": space_to_json(self.observation_space),
-            "state_key": key_to_json(self.state_key),
             "rng": self._rng.bit_generator.state,
             "frozen": self.frozen,
             "loss": self.loss,
             "pending": self._pending,
         }
-        arrays |= {"vectors": self.vectors, "mean": self._mean, "whitening": self._whitening, **self._arrays()}
-        return storage.pack("embedding", header, arrays)
+        return storage.Parts(
+            header, arrays | {"vectors": self.vectors, "mean": self._mean, "whitening": self._whitening}
+        )
 
-    def save(self, path: storage.PathLike) -> None:
-        """Write the embedding with its graph, optimiser and random generator."""
-        storage.write_atomically(path, self.to_bytes())
-
-    @classmethod
-    def load(
-        cls: type[Self], path: storage.PathLike | bytes, *, state_key: KeyFunction | None = None, **options: Any
-    ) -> Self:
-        """Read what `save` wrote.
-
-        Args:
-            path: The file.
-            state_key: The function that the embedding was made with, unless that was none or a `BinningKey`.
-            **options: ``device``, for embeddings that have one. The default is the CPU.
-        """
-
-        def build(header: dict[str, Any], arrays: storage.Arrays) -> Self:
-            method = getattr(import_module(f"{__package__}.{_MODULES[header['method']]}"), header["method"])
-            if not issubclass(method, cls):
-                raise ValueError(f"it holds a {method.__name__}; open it with {method.__name__}.load")
-            key = key_from_json(header["state_key"], state_key)
-            embedding = method(space_from_json(header["space"]), state_key=key, **header["settings"], **options)
-            embedding.graph = TransitionGraph.from_parts(header, arrays)
-            embedding._mean, embedding._whitening = arrays["mean"], arrays["whitening"]
-            embedding._publish(arrays["vectors"])
-            embedding._restore(arrays)
-            embedding._rng.bit_generator.state = header["rng"]
-            embedding.frozen, embedding.loss, embedding._pending = header["frozen"], header["loss"], header["pending"]
-            return embedding
-
-        return storage.load(path, "embedding", build)
-
-    def load_bytes(self, data: bytes) -> None:
-        """Become, in place, the embedding that `to_bytes` gave ``data`` for."""
-        self.__setstate__({**self._unstored(), "data": data})
-
-    def _unstored(self) -> dict[str, Any]:
-        """What a pickle holds beside the file's contents."""
-        return {"state_key": self.state_key if key_to_json(self.state_key) == "custom" else None}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Pickles, and so SB3's model files, hold the versioned format rather than our attributes.
-        return {**self._unstored(), "data": self.to_bytes()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        options = dict(state)
-        self.__dict__.update(Embedding.load(options.pop("data"), **options).__dict__)
+    def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
+        self.graph = TransitionGraph.from_parts(header, arrays)
+        self._mean, self._whitening, self._rng.bit_generator.state = arrays["mean"], arrays["whitening"], header["rng"]
+        self.frozen, self.loss, self._pending = header["frozen"], header["loss"], header["pending"]
+        self._publish(arrays["vectors"])
 
 
 def check_embedding(embedding: Any, space: gym.Space | None = None) -> Embedding:
     """Return ``embedding`` if it is one, and was made for observations of ``space``."""
     if not isinstance(embedding, Embedding):
-        raise TypeError(f"embedding must be a State2Emb or one of the baseline embeddings, got {embedding!r}")
+        raise TypeError(f"embedding must be an Embedding, such as State2Emb, got {embedding!r}")
     if space is not None and space_to_json(space) != space_to_json(embedding.observation_space):
         raise ValueError(
             f"the embedding was made for {embedding.observation_space}, but the observations are {space}; "

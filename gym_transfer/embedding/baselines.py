@@ -1,15 +1,16 @@
 """The State2Emb paper's baseline embeddings that are solved from the graph in one go."""
 
-from collections import Counter
-from typing import Any
+from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
 from scipy import sparse
+from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import csgraph, linalg
 
-from gym_transfer import _checks, storage
+from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding
+from gym_transfer.embedding.successors import CountsSteps
 from gym_transfer.states import KeyFunction
 
 _LARGEST_DENSE = 500
@@ -25,8 +26,7 @@ class SolvedEmbedding(Embedding):
         vectors = np.pad(vectors, ((0, 0), (0, self.dim - vectors.shape[1])))
         if not len(self.vectors):
             return vectors
-        left, _, right = np.linalg.svd(vectors[: len(self.vectors)].T @ self.vectors)
-        return vectors @ left @ right
+        return vectors @ orthogonal_procrustes(vectors[: len(self.vectors)], self.vectors)[0]
 
 
 class PVF(SolvedEmbedding):
@@ -58,6 +58,8 @@ class Node2Vec(SolvedEmbedding):
         window: The skip-gram's context on each side.
     """
 
+    _SETTINGS = ("dim", "seed", "p", "q", "walks", "walk_length", "window")
+
     def __init__(
         self,
         observation_space: gym.Space,
@@ -77,7 +79,7 @@ class Node2Vec(SolvedEmbedding):
         self.walk_length = _checks.integer("walk_length", walk_length, 2)
 
     def sample_walks(self) -> np.ndarray:
-        """Second-order random walks over the nodes, one a row, drawn by rejection."""
+        """Second-order random walks over the nodes, shape (walks, walk_length), drawn by rejection."""
         adjacency = self.graph.adjacency()
         adjacency = (adjacency + sparse.diags_array(1.0 * (adjacency.sum(axis=1) == 0))).tocsr()  # loners stay put
         degrees, heaviest = np.diff(adjacency.indptr), max(1, 1 / self.p, 1 / self.q)
@@ -99,6 +101,8 @@ class Node2Vec(SolvedEmbedding):
         return walks
 
     def _fit(self, steps: int) -> np.ndarray:
+        if find_spec("gensim") is None:
+            raise ImportError("Node2Vec needs Gensim, which is not installed on Python 3.14 and later; use PVF or 3.13")
         from gensim.models import Word2Vec  # slow to import
 
         model = Word2Vec(
@@ -114,11 +118,8 @@ class Node2Vec(SolvedEmbedding):
         )
         return self._aligned(model.wv[[str(node) for node in range(self.graph.n_states)]])
 
-    def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("p", "q", "walks", "walk_length", "window")}
 
-
-class SuccessorRepresentation(SolvedEmbedding):
+class SuccessorRepresentation(CountsSteps, SolvedEmbedding):
     """The successor representation (Dayan) of the behaviour observed, cut to ``dim`` principal components.
 
     ``M = (I − γ P)⁻¹``, with P the observed transition frequencies, is the point to which TD learning on those
@@ -127,6 +128,8 @@ class SuccessorRepresentation(SolvedEmbedding):
     Args:
         gamma: The discount.
     """
+
+    _SETTINGS = ("dim", "seed", "gamma")
 
     def __init__(
         self,
@@ -139,15 +142,10 @@ class SuccessorRepresentation(SolvedEmbedding):
     ) -> None:
         super().__init__(observation_space, dim, seed=seed, state_key=state_key)
         self.gamma = _checks.number("gamma", gamma, 0, 1, "()")
-        self._transitions = TransitionCounts()
-
-    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
-        self._transitions[node, next_node] += 1
 
     def _fit(self, steps: int) -> np.ndarray:
         n = self.graph.n_states
-        origins, ends, counts = self._transitions.to_array().T
-        frequencies = counts / np.bincount(origins, counts)[origins]
+        origins, ends, frequencies = self._frequencies()
         policy = sparse.csc_matrix((frequencies, (origins, ends)), shape=(n, n))
         system = linalg.splu(sparse.identity(n, format="csc") - self.gamma * policy)
 
@@ -162,25 +160,3 @@ class SuccessorRepresentation(SolvedEmbedding):
             )
             left, values, _ = linalg.svds(operator, self.dim, v0=self._rng.random(n))
         return self._aligned((left * values)[:, : self.dim])
-
-    def _settings(self) -> dict[str, Any]:
-        return {"gamma": self.gamma}
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {"transitions": self._transitions.to_array()}
-
-    def _restore(self, arrays: storage.Arrays) -> None:
-        self._transitions = TransitionCounts.from_array(arrays["transitions"])
-
-
-class TransitionCounts(Counter[tuple[int, int]]):
-    """How often each ``(node, next node)`` was observed, which is all that the successor methods know of a policy."""
-
-    def to_array(self) -> np.ndarray:
-        """Rows of node, next node and count."""
-        return np.array([(*pair, count) for pair, count in self.items()], dtype=np.int64).reshape(-1, 3)
-
-    @classmethod
-    def from_array(cls, rows: np.ndarray) -> "TransitionCounts":
-        """Invert `to_array`."""
-        return cls({(origin, end): count for origin, end, count in rows.tolist()})

@@ -1,7 +1,9 @@
 """The trainable part of a neural embedding: a table or an MLP, and its optimiser."""
 
-from itertools import pairwise
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any, Literal, get_args
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +14,9 @@ from gym_transfer import _checks, storage
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.states import KeyFunction
 
-_HIDDEN = 64
+Network = Literal["table", "mlp"]
+
+_HIDDEN, _MOMENTS = 64, ("step", "exp_avg", "exp_avg_sq")
 
 
 def to_input(space: gym.Space, state: Any) -> np.ndarray:
@@ -34,19 +38,20 @@ def to_input(space: gym.Space, state: Any) -> np.ndarray:
 class NeuralEmbedding(Embedding):
     """An embedding trained with Adam. Weights are drawn from the embedding's own generator, never PyTorch's."""
 
+    _SETTINGS = (*Embedding._SETTINGS, "network", "learning_rate")
+
     def __init__(
         self,
         observation_space: gym.Space,
         dim: int,
-        *,
-        network: str,
+        network: Network,
         learning_rate: float | None,
         device: str | torch.device,
         seed: int,
         state_key: KeyFunction | None,
     ) -> None:
         super().__init__(observation_space, dim, seed=seed, state_key=state_key)
-        self.network = _checks.choice("network", network, ("table", "mlp"))
+        self.network = _checks.choice("network", network, get_args(Network))
         if learning_rate is None:
             learning_rate = 0.01 if network == "table" else 0.003
         self.learning_rate = _checks.number("learning_rate", learning_rate, 0, ends="()")
@@ -62,7 +67,7 @@ class NeuralEmbedding(Embedding):
             widths = (self._input_width(observation_space), _HIDDEN, _HIDDEN, self.dim)
             shapes = [(fan_in, shape) for fan_in, out in pairwise(widths) for shape in ((fan_in, out), (out,))]
             weights = [self._rng.uniform(-1, 1, shape) / np.sqrt(fan_in) for fan_in, shape in shapes]
-        self._set_weights(weights)
+        self._set_weights(weights, {})
 
     def _input_width(self, space: gym.Space) -> int:
         try:
@@ -73,11 +78,14 @@ class NeuralEmbedding(Embedding):
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
-    def _set_weights(self, weights: list[np.ndarray]) -> None:
+    @torch.inference_mode(False)  # an agent may step its environment under that, or under no_grad
+    def _set_weights(self, weights: list[np.ndarray], moments: dict[int, dict[str, Any]]) -> None:
         self._weights = [self._tensor(values).requires_grad_() for values in weights]
         self._optimizer = torch.optim.Adam(self._weights, lr=self.learning_rate, betas=(0.9, 0.99), fused=True)
+        state = {number: {name: self._tensor(x) for name, x in named.items()} for number, named in moments.items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
 
-    def observe(self, state: Any, next_state: Any) -> None:
+    def observe(self, state: object, next_state: object) -> None:
         if self.network == "mlp" and not self.frozen:
             for value in (state, next_state):
                 if self.key(value) not in self.graph.nodes:
@@ -99,18 +107,17 @@ class NeuralEmbedding(Embedding):
         old = len(self._weights[0])
         if old == self.graph.n_states:
             return
-        arrays = NeuralEmbedding._arrays(self)
-        arrays = {
-            name: np.pad(x, ((0, self.graph.n_states - old), (0, 0))) if x.ndim else x for name, x in arrays.items()
-        }
-        table = arrays["weight0"]
+        rows = ((0, self.graph.n_states - old), (0, 0))
+        table = np.pad(self._weights[0].detach().cpu().numpy(), rows)
+        moments = self._optimizer.state_dict()["state"].get(0, {})
+        moments = {name: np.pad(x.cpu().numpy(), rows) if x.ndim else x.item() for name, x in moments.items()}
         table[old:] = self._rng.normal(0, 0.1, table[old:].shape)
         if old:
             for node in range(old, len(table)):  # starting beside its neighbours, a newcomer disturbs the rest least
                 if placed := sorted(n for n in self.graph.incoming[node] | self.graph.outgoing[node] if n < node):
                     table[node] = table[placed].mean(axis=0) + 0.2 * table[node]
-            arrays["exp_avg_sq0"][old:] = arrays["exp_avg_sq0"][:old].mean()
-        NeuralEmbedding._restore(self, arrays)
+            moments["exp_avg_sq"][old:] = moments["exp_avg_sq"][:old].mean()
+        self._set_weights([table], {0: moments} if old else {})
 
     def _forward(self, nodes: torch.Tensor | slice) -> torch.Tensor:
         if self.network == "mlp":
@@ -121,12 +128,18 @@ class NeuralEmbedding(Embedding):
         w1, b1, w2, b2, w3, b3 = self._weights
         return torch.addmm(b3, torch.addmm(b2, torch.addmm(b1, inputs, w1).relu(), w2).relu(), w3)
 
-    def _descend(self, loss: torch.Tensor) -> None:
-        self._optimizer.zero_grad()
-        loss.backward()
-        self._optimizer.step()
+    @abstractmethod
+    def _losses(self) -> Iterator[tuple[torch.Tensor, int]]:
+        """For one gradient step after another, the loss and the factor on its gradient."""
 
-    def _all_vectors(self) -> np.ndarray:
+    @torch.inference_mode(False)
+    def _fit(self, steps: int) -> np.ndarray:
+        self._grow()
+        for loss, factor in islice(self._losses(), steps):
+            self._optimizer.zero_grad()
+            (loss * factor).backward()
+            self._optimizer.step()
+        self.loss = loss.item()
         return self._forward(slice(None)).detach().cpu().numpy()
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:
@@ -135,23 +148,18 @@ class NeuralEmbedding(Embedding):
         inputs = np.stack([to_input(self.observation_space, state) for state in states])
         return self._mlp(self._tensor(inputs)).detach().cpu().numpy()
 
-    def _settings(self) -> dict[str, Any]:
-        return {"network": self.network, "learning_rate": self.learning_rate}
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"inputs": np.stack(self._inputs)} if self._inputs else {}
+    def _parts(self) -> storage.Parts:
+        (header, arrays), moments = super()._parts(), self._optimizer.state_dict()["state"]
         for number, weight in enumerate(self._weights):
-            for name, values in {"weight": weight, **self._optimizer.state.get(weight, {})}.items():
+            for name, values in {"weight": weight, **moments.get(number, {})}.items():
                 arrays[f"{name}{number}"] = values.detach().cpu().numpy()
-        return arrays
+        return storage.Parts(header, arrays | ({"inputs": np.stack(self._inputs)} if self._inputs else {}))
 
-    def _restore(self, arrays: storage.Arrays) -> None:
-        self._inputs = list(arrays.get("inputs", ()))
-        self._set_weights([arrays[f"weight{number}"] for number in range(len(self._weights))])
-        for number, weight in enumerate(self._weights):
-            if f"step{number}" in arrays:
-                names = ("step", "exp_avg", "exp_avg_sq")
-                self._optimizer.state[weight] = {name: self._tensor(arrays[f"{name}{number}"]) for name in names}
+    def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
+        super()._adopt(header, arrays)
+        self._inputs, numbers = list(arrays.get("inputs", ())), range(len(self._weights))
+        moments = {n: {name: arrays[f"{name}{n}"] for name in _MOMENTS} for n in numbers if f"step{n}" in arrays}
+        self._set_weights([arrays[f"weight{n}"] for n in numbers], moments)
 
     def _unstored(self) -> dict[str, Any]:
         return {**super()._unstored(), "device": str(self.device)}

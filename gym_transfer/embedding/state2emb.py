@@ -1,6 +1,7 @@
 """State2Emb: an embedding whose inner products follow the graph of observed transitions."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Literal
 
 import gymnasium as gym
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 
 from gym_transfer import _checks
-from gym_transfer.embedding.networks import NeuralEmbedding
+from gym_transfer.embedding.networks import Network, NeuralEmbedding
 from gym_transfer.states import KeyFunction
 
 _MAX_LANDMARKS = 512
@@ -74,15 +75,17 @@ class State2Emb(NeuralEmbedding):
     (True, (2, 3))
     """
 
+    _SETTINGS = (*NeuralEmbedding._SETTINGS, "objective", "hinge", "margin", "batch_size")
+
     def __init__(
         self,
         observation_space: gym.Space,
         dim: int = 10,
-        objective: str = "graded",
+        objective: Literal["graded", "paper"] = "graded",
         seed: int = 0,
         *,
-        network: str = "table",
-        hinge: str | None = None,
+        network: Network = "table",
+        hinge: Literal["near", "apart"] | None = None,
         margin: float | None = None,
         learning_rate: float | None = None,
         batch_size: int | None = None,
@@ -94,16 +97,9 @@ class State2Emb(NeuralEmbedding):
         self.hinge = _checks.choice("hinge", hinge, ("near", "apart", None)) or defaults[0]
         self.margin = _checks.number("margin", defaults[1] if margin is None else margin, 0)
         self.batch_size = _checks.integer("batch_size", defaults[2] if batch_size is None else batch_size, 2)
-        super().__init__(
-            observation_space,
-            dim,
-            network=network,
-            learning_rate=learning_rate,
-            device=device,
-            seed=seed,
-            state_key=state_key,
-        )
-        self._targets_for = (0, 0)
+        super().__init__(observation_space, dim, network, learning_rate, device, seed, state_key)
+        self._targets_for, self._adjacency = (0, 0), self.graph.adjacency()
+        self._landmarks = self._similarity = np.zeros(0)
 
     def _refresh_targets(self) -> None:
         """Compute W between the landmarks and all states. On a small graph every state is a landmark."""
@@ -133,19 +129,11 @@ class State2Emb(NeuralEmbedding):
         np.fill_diagonal(near, [node in self.graph.loops for node in columns.tolist()])
         return rows, columns, np.where(near, np.float32(1), np.float32(-1))
 
-    def _fit(self, steps: int) -> np.ndarray:
-        self._grow()
+    def _losses(self) -> Iterator[tuple[torch.Tensor, int]]:
         self._refresh_targets()
-        with torch.enable_grad():  # an agent may step its environment under no_grad
-            for _ in range(steps):
-                rows, columns, similarity = (torch.as_tensor(part, device=self.device) for part in self._batch())
-                loss = state2emb_loss(self._forward(rows), self._forward(columns), similarity, self.hinge, self.margin)
-                # Under a plain mean, a table row's gradient shrinks as the graph grows, and Adam, which remembers the
-                # early large ones, would all but freeze the first states.
-                self._descend(loss * len(rows) if self.network == "table" else loss)
-        self.loss = loss.item()
-        return self._all_vectors()
-
-    def _settings(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("objective", "hinge", "margin", "batch_size")}
-        return super()._settings() | own
+        while True:
+            rows, columns, similarity = (torch.as_tensor(part, device=self.device) for part in self._batch())
+            loss = state2emb_loss(self._forward(rows), self._forward(columns), similarity, self.hinge, self.margin)
+            # Under a plain mean, a table row's gradient shrinks as the graph grows, and Adam, which remembers the
+            # early large ones, would all but freeze the first states.
+            yield loss, len(rows) if self.network == "table" else 1

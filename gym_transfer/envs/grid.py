@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +16,15 @@ from gym_transfer.storage import PathLike
 
 _SMALLEST_IMAGE = 36  # what Stable-Baselines3's stock CNN needs
 _WALL, _HOLE, _GOAL, _AGENT = (100, 100, 100), (255, 128, 0), (0, 255, 0), (255, 0, 0)
+
+
+class Outcome(NamedTuple):
+    """One way in which an action can turn out, in the order of toy-text's tables."""
+
+    probability: float
+    next_state: int
+    reward: float
+    terminated: bool
 
 
 class GridEnv(gym.Env):
@@ -60,14 +69,14 @@ class GridEnv(gym.Env):
         rotate: bool = False,
         layout_seed: int = 0,
         task_seed: int = 0,
-        start: Cell | str | None = None,
+        start: Cell | Literal["random"] | None = None,
         goal: Cell | None = None,
-        observation: str = "index",
-        reward: str | None = None,
+        observation: Literal["index", "coords", "onehot", "image"] = "index",
+        reward: Literal["timed", "constant"] | None = None,
         goal_reward: float = 1.0,
         slip: float = 0.0,
         max_steps: int | None = None,
-        render_mode: str | None = None,
+        render_mode: Literal["rgb_array", "ansi", "human"] | None = None,
     ) -> None:
         self.observation = _checks.choice("observation", observation, ("index", "coords", "onehot", "image"))
         default_reward = "constant" if world == "RandomObstacles" else "timed"
@@ -122,13 +131,13 @@ class GridEnv(gym.Env):
         """Probability of each first state, under the name that Gymnasium's toy-text environments use."""
         return np.bincount(self.task.starts, minlength=self.layout.n_states) / len(self.task.starts)
 
-    def outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
-        """The model: ``(probability, next state, reward, terminated)`` for each outcome, with the constant reward."""
+    def outcomes(self, state: int, action: int) -> list[Outcome]:
+        """The model: each outcome of an action, with the constant reward."""
         goal = self.task.goal
         if state == goal or self._holes[state]:
-            return [(1.0, state, 0.0, True)]
+            return [Outcome(1.0, state, 0.0, True)]
         return [
-            (chance, end, self.goal_reward * (end == goal), end == goal or bool(self._holes[end]))
+            Outcome(chance, end, self.goal_reward * (end == goal), end == goal or bool(self._holes[end]))
             for taken, end in enumerate(self._moves[4 * state : 4 * state + 4])
             if (chance := 1 - self.slip if taken == action else self.slip / 3) > 0
         ]

@@ -1,6 +1,6 @@
 """Our worlds as real MiniGrid environments."""
 
-from typing import Any
+from typing import Any, Literal
 
 from gymnasium import spaces
 from minigrid.core.mission import MissionSpace
@@ -33,7 +33,14 @@ class MiniGridTwin(MiniGridEnv):
 
     fixed_world = True
 
-    def __init__(self, world: str = "Grid", *, observation: str = "view", max_steps: int | None = None, **kwargs: Any):
+    def __init__(
+        self,
+        world: str = "Grid",
+        *,
+        observation: Literal["view", "index"] = "view",
+        max_steps: int | None = None,
+        **kwargs: Any,
+    ):
         plain = GridEnv(world, max_steps=max_steps, **{name: kwargs.pop(name) for name in _SHARED if name in kwargs})
         self.layout, self.task = plain.layout, plain.task
         self.reward, self.goal_reward = plain.reward, plain.goal_reward

@@ -1,4 +1,4 @@
-"""A resumable experiment runner, transfer metrics, and the two papers' studies."""
+"""A resumable experiment runner, and transfer metrics."""
 
 from gym_transfer.experiments.metrics import Comparison, Estimate, bootstrap, compare
 from gym_transfer.experiments.runner import JobsFailed, load_results, run_jobs

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import trapezoid
 
-from gym_transfer import _checks, storage
+from gym_transfer import _bootstrap, _checks, storage
 from gym_transfer.experiments.runner import run_jobs
 
 Method = Callable[[int], tuple[ArrayLike, ArrayLike]]
-_RESAMPLES = 4000
 
 
 class Estimate(NamedTuple):
@@ -27,7 +26,7 @@ class Estimate(NamedTuple):
         return "{} [{}, {}]".format(*(format(part, spec or ".3g") for part in self))
 
 
-def bootstrap(*samples: ArrayLike, statistic: Callable[..., Any] | None = None, seed: int = 0) -> Estimate:
+def bootstrap(*samples: ArrayLike, statistic: Callable[..., np.ndarray] | None = None, seed: int = 0) -> Estimate:
     """A percentile bootstrap over seeds. Unlike SciPy's, it copes with one seed and with infinite values.
 
     Args:
@@ -43,10 +42,10 @@ def bootstrap(*samples: ArrayLike, statistic: Callable[..., Any] | None = None, 
     if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1 or not arrays[0].size:
         raise ValueError(f"samples must be equally long lists of numbers, got shapes {[a.shape for a in arrays]}")
     reduce = statistic or partial(np.mean, axis=-1)
-    picks = np.random.default_rng(seed).integers(len(arrays[0]), size=(_RESAMPLES, len(arrays[0])))
+    picks = _bootstrap.resamples(len(arrays[0]), seed)
     with np.errstate(invalid="ignore", divide="ignore"):
         value, resampled = reduce(*arrays), reduce(*(array[picks] for array in arrays))
-    return Estimate(float(value), *np.quantile(resampled, [0.025, 0.975], method="nearest").tolist())
+    return Estimate(float(value), *_bootstrap.interval(resampled).tolist())
 
 
 def median(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
+
+Matrix = ArrayLike | sparse.sparray | sparse.spmatrix
 
 MAX_PAIRS = 50_000_000
 """The most state-action pairs that an MDP may have."""
@@ -16,6 +19,13 @@ class Outcomes(NamedTuple):
     next_states: np.ndarray
     probabilities: np.ndarray
     rewards: np.ndarray
+
+
+class DenseArrays(NamedTuple):
+    """``P[s, a, s']`` and the expected ``R[s, a]``."""
+
+    P: np.ndarray
+    R: np.ndarray
 
 
 def check_size(n_states: int, n_actions: int) -> None:

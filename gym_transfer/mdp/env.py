@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
+from gym_transfer.envs.grid import Outcome
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 
 
@@ -37,16 +38,16 @@ class MDPEnv(gym.Env):
         self.step_count = 0
 
     def action_masks(self) -> np.ndarray:
-        """The available actions, under the name that MaskablePPO looks for."""
+        """The available actions, under the name that MaskablePPO looks for; shape (actions,)."""
         return self.mdp.action_mask[self.s].copy()
 
-    def outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
-        """The model: ``(probability, next state, reward, terminated)`` for each outcome."""
+    def outcomes(self, state: int, action: int) -> list[Outcome]:
+        """The model: each outcome of an action."""
         mdp, pair = self.mdp, state * self.mdp.n_actions + action
         span = slice(*mdp.transitions.indptr[pair : pair + 2])
         ends = mdp.transitions.indices[span]
         parts = (mdp.transitions.data[span], ends, mdp.outcome_rewards[span], mdp.terminal[ends])
-        return list(zip(*(part.tolist() for part in parts), strict=True))
+        return list(map(Outcome, *(part.tolist() for part in parts)))
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.mdp.action_mask[self.s].astype(np.int8)}

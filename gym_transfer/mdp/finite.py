@@ -1,14 +1,14 @@
 """The finite MDP."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_transfer import _checks, storage
-from gym_transfer.mdp.arrays import Outcomes, check_size, read_arrays, read_terminal, state_first
+from gym_transfer.mdp.arrays import DenseArrays, Matrix, Outcomes, check_size, read_arrays, read_terminal, state_first
 
 _SUM_TOLERANCE = 1e-5  # admits float32 rounding
 _PROVENANCE = ("exact", "method", "notes", "seed")
@@ -44,7 +44,7 @@ class FiniteMDP:
         action_mask: ArrayLike | None = None,
         initial: ArrayLike | None = None,
         exact: bool = True,
-        method: str = "arrays",
+        method: Literal["arrays", "model", "search", "observed"] = "arrays",
         notes: Sequence[str] = (),
         keys: Sequence[Hashable] | None = None,
         seed: int | None = None,
@@ -108,8 +108,8 @@ class FiniteMDP:
     @classmethod
     def from_arrays(
         cls,
-        P: Any,
-        R: Any,
+        P: Matrix,
+        R: Matrix,
         terminal: ArrayLike | None = None,
         action_mask: ArrayLike | None = None,
         *,
@@ -130,18 +130,18 @@ class FiniteMDP:
         return cls(*read_arrays(P, R), terminal=terminal, action_mask=action_mask, initial=initial)
 
     @classmethod
-    def from_mdptoolbox(cls, P: Any, R: Any, **options: Any) -> "FiniteMDP":
+    def from_mdptoolbox(cls, P: Matrix, R: Matrix, **options: ArrayLike) -> "FiniteMDP":
         """`from_arrays` for pymdptoolbox's ``P[a][s, s']`` and ``R[s]``, ``R[s, a]`` or ``R[a][s, s']``."""
         return cls.from_arrays(*state_first(P, R), **options)
 
-    def to_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+    def to_arrays(self) -> DenseArrays:
         """Dense ``P[s, a, s']`` and expected ``R[s, a]``. Terminal states loop; unavailable actions are all zero."""
         n = self.n_states
         _checks.fits_in_memory("the dense P", 8.0 * n * self.n_actions * n, "use the sparse mdp.transitions")
         P = self.transitions.toarray().reshape(n, self.n_actions, n)
         ends = np.flatnonzero(self.terminal)
         P[ends, :, ends] = 1
-        return P, self.rewards.copy()
+        return DenseArrays(P, self.rewards.copy())
 
     @property
     def outcomes(self) -> Outcomes:

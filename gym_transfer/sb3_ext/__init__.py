@@ -3,6 +3,7 @@
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
+from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "State2EmbExtractor",
     "VecNeighborCountBonus",
     "VecProgressShaping",
+    "VecRecorder",
     "get_embedding",
 ]

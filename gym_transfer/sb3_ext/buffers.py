@@ -1,13 +1,25 @@
 """A replay buffer whose bonus does not go stale. Model files name this module, so it must not move."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from gym_transfer.embedding.bonus import NeighborCounts
+from gym_transfer.rewards.bonus import NeighborCounts
+
+RECEIPT = "bonus_receipt"
+
+
+class Receipt(NamedTuple):
+    """What the bonus paid in a step: under which counts, for which node, its ``1 / sqrt(d)``, and the reward in all."""
+
+    payer: int
+    node: int
+    episodic: float
+    paid: float
+    total: float
 
 
 class BonusReplayBuffer(NStepReplayBuffer):
@@ -32,24 +44,25 @@ class BonusReplayBuffer(NStepReplayBuffer):
         self.counts, self.n_steps, self.gamma = counts, max(self.n_steps, n_steps), gamma
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
-        if self.counts is None:
-            raise ValueError(
-                "BonusReplayBuffer has no counts; wrap the environment in VecNeighborCountBonus, and pass "
-                "callback=BonusCallback() or State2EmbCallback() to learn()"
-            )
         for env, info in enumerate(infos):
-            node, visits = info.get("state_count", (-1, 0))
-            self._nodes[self.pos, env] = node
-            self._episodic[self.pos, env] = info["intrinsic_reward"] * visits**0.5
-            self._without_bonus[self.pos, env] = info["extrinsic_reward"] + info.get("shaping_reward", 0.0)
+            receipt = info.get(RECEIPT) or Receipt(id(self.counts), -1, 0.0, 0.0, reward[env])  # a task without it
+            if self.counts is None or receipt.payer != id(self.counts):
+                raise ValueError(
+                    "BonusReplayBuffer has no counts for this environment; wrap it in VecNeighborCountBonus, and pass "
+                    "callback=BonusCallback() or State2EmbCallback() to learn()"
+                )
+            if abs(reward[env] - receipt.total) > 1e-5 * (1 + abs(receipt.total)):
+                raise ValueError(
+                    "BonusReplayBuffer cannot recompute a changed reward; put that wrapper inside the bonus"
+                )
+            self._nodes[self.pos, env], self._episodic[self.pos, env] = receipt.node, receipt.episodic
+            self._without_bonus[self.pos, env] = receipt.total - receipt.paid
         super().add(obs, next_obs, action, reward, done, infos)
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> ReplayBufferSamples:
-        if self.counts is not None:
-            rows = (batch_inds[:, None] + np.arange(self.n_steps)).ravel() % self.buffer_size
-            nodes = self._nodes[rows]
-            rho = self._episodic[rows] / np.sqrt(
-                np.maximum(np.frombuffer(self.counts.graph.visits, np.int64)[nodes], 1)
-            )
-            self.rewards[rows] = self._without_bonus[rows] + np.where(nodes < 0, 0, self.counts.payment(rho))
+        rows = (batch_inds[:, None] + np.arange(self.n_steps)).ravel() % self.buffer_size
+        if self.counts is not None and (paid := self._nodes[rows] >= 0).any():
+            visits = np.frombuffer(self.counts.graph.visits, np.int64)[self._nodes[rows]]
+            rho = self._episodic[rows] / np.sqrt(np.maximum(visits, 1))
+            self.rewards[rows] = self._without_bonus[rows] + paid * self.counts.payment(rho)
         return super()._get_samples(batch_inds, env)

@@ -1,43 +1,26 @@
 """Callbacks that teach the embedding, log, and keep counts in checkpoints."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback, EventCallback
+from gymnasium.wrappers import RecordEpisodeStatistics
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import VecMonitor
 
 from gym_transfer import _checks
-from gym_transfer.embedding.graph import TransitionGraph
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
-from gym_transfer.sb3_ext.extractor import get_embedding, split_states
-from gym_transfer.sb3_ext.vec_env import VecAddedReward, VecNeighborCountBonus, layers
-from gym_transfer.states import WorkerKey
-from gym_transfer.wrappers import NeighborCountBonus, ProgressShaping
+from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
+from gym_transfer.sb3_ext.extractor import get_embedding, own_layout
+from gym_transfer.sb3_ext.recorder import VecFeed
+from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
+from gym_transfer.states import WorkerKey, minigrid
+from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import RewardControls
 
 _PREFIX = "gym_transfer"
 _SAVED = "gym_transfer_graphs"  # an attribute of the model, and so part of the stored format
-
-
-def _family(callback: Any) -> Iterator[BaseCallback]:
-    yield callback
-    children = callback.callbacks if isinstance(callback, CallbackList) else []
-    for child in [callback.callback] if isinstance(callback, EventCallback) else children:
-        yield from _family(child)
-
-
-def _reward_wrappers(venv: VecEnv) -> list[RewardControls]:
-    """Our reward wrappers in this process."""
-    found: list[RewardControls] = [layer for layer in layers(venv) if isinstance(layer, VecAddedReward)]
-    base = venv.unwrapped
-    for env in base.envs if isinstance(base, DummyVecEnv) else ():
-        layer: Any = env
-        while layer is not env.unwrapped:
-            found += [layer] if isinstance(layer, RewardControls) else []
-            layer = layer.env
-    return found
 
 
 class _SavedGraphs(dict[str, TransitionGraph]):
@@ -65,10 +48,19 @@ class BonusCallback(BaseCallback):
         self._graph: TransitionGraph | None = None
 
     def _on_training_start(self) -> None:
-        self._refuse_private_copies()
-        self._freeze_evaluation()
-        wrappers = _reward_wrappers(self.training_env)
-        graphs = _SavedGraphs({wrapper._core.info_name: wrapper.graph for wrapper in wrappers})
+        model: Any = self.model
+        check_training(model, self.training_env)
+        freeze_evaluation(self.locals.get("callback"), self.training_env)
+        stack = local_layers(self.training_env)
+        wrappers = [layer for layer in stack if isinstance(layer, RewardControls)]
+        outside = stack[: stack.index(wrappers[-1])] if wrappers else []
+        self._monitored = any(isinstance(x, Monitor | VecMonitor | RecordEpisodeStatistics) for x in outside)
+        self._keep_graphs(_SavedGraphs({wrapper.term.info_name: wrapper.graph for wrapper in wrappers}))
+        bonus = next((wrapper for wrapper in wrappers if isinstance(wrapper, VecNeighborCountBonus)), None)
+        if bonus is not None and isinstance(getattr(model, "replay_buffer", None), BonusReplayBuffer):
+            model.replay_buffer.attach(bonus.term, model.n_steps, model.gamma)
+
+    def _keep_graphs(self, graphs: _SavedGraphs) -> None:
         saved = getattr(self.model, _SAVED, {})
         for name, graph in graphs.items():
             unused = name == "shaping_reward" or not (graph.edges or graph.loops)  # shaping reads no counts
@@ -77,41 +69,12 @@ class BonusCallback(BaseCallback):
         if graphs:
             setattr(self.model, _SAVED, graphs)
         self._graph = graphs.get("intrinsic_reward", graphs.get("shaping_reward"))
-        if isinstance(buffer := getattr(self.model, "replay_buffer", None), BonusReplayBuffer):
-            model: Any = self.model
-            for wrapper in wrappers:
-                if isinstance(wrapper, VecNeighborCountBonus):
-                    buffer.attach(wrapper._core, model.n_steps, model.gamma)
-
-    def _refuse_private_copies(self) -> None:
-        venv = self.training_env
-        local = isinstance(venv.unwrapped, DummyVecEnv)
-        for wrapper, advice in (
-            (NeighborCountBonus, "VecNeighborCountBonus(venv)"),
-            (ProgressShaping, "VecProgressShaping(venv)"),
-        ):
-            if any(venv.env_is_wrapped(wrapper)) and (venv.num_envs > 1 or not local):
-                raise ValueError(f"each environment has its own {wrapper.__name__}, out of reach; use {advice} instead")
-
-    def _freeze_evaluation(self) -> None:
-        for callback in _family(self.locals.get("callback")):
-            if not isinstance(callback, EvalCallback):
-                continue
-            venv = callback.eval_env
-            training = _reward_wrappers(self.training_env)
-            if venv.unwrapped is self.training_env.unwrapped or any(w in training for w in _reward_wrappers(venv)):
-                raise ValueError("EvalCallback would reset the training environment in mid-episode; give it its own")
-            for wrapper in _reward_wrappers(venv):
-                wrapper.frozen = True
-            for single in (NeighborCountBonus, ProgressShaping):
-                if any(venv.env_is_wrapped(single)):
-                    venv.unwrapped.env_method("set_wrapper_attr", "frozen", True)
 
     def _on_step(self) -> bool:
         infos = self.locals["infos"]
         for info in infos:
-            if "episode" in info and "extrinsic_return" in info:  # a Monitor outside the wrapper counts the bonus
-                info["episode"]["r"] = info["extrinsic_return"]
+            if self._monitored and "episode" in info:  # a Monitor outside the wrapper counts the bonus
+                info["episode"]["r"] = info["extrinsic_so_far"]
         for name, key in (("intrinsic_reward", "bonus"), ("shaping_reward", "shaping")):
             if name in infos[0]:
                 self.logger.record_mean(f"{_PREFIX}/{key}", sum(info[name] for info in infos) / len(infos))
@@ -146,25 +109,23 @@ class State2EmbCallback(BonusCallback):
         self._refuse_unfit_observations()
         if self._graph is None:
             self._graph = self.embedding.graph
+        space, last = self.embedding.observation_space, self.model._last_obs
+        self._feed = VecFeed(self.training_env, self.embedding, lambda observation, _: own_layout(observation, space))
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
         # Only a reset vouches for it; otherwise the first step is left out.
-        self._states = self._split(self.model._last_obs) if self.locals["reset_num_timesteps"] else None
+        if self.locals["reset_num_timesteps"] and last is not None:
+            self._feed.read_reset(last, range(self.training_env.num_envs))
 
     def _refuse_unfit_observations(self) -> None:
         normalizer = self.model.get_vec_normalize_env()
         if normalizer is not None and normalizer.norm_obs:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
-        key = WorkerKey(
-            self.embedding.observation_space, self.embedding.state_key, self.training_env.has_attr("agent_dir")
-        )
-        if key.hidden:
+        is_minigrid = self.training_env.has_attr(minigrid.MARK)
+        if WorkerKey(self.embedding.observation_space, self.embedding.state_key, is_minigrid).hidden:
             raise ValueError(
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
                 "environment in DiscreteObservation, or give the embedding a state_key"
             )
-
-    def _split(self, batch: Any) -> Any:
-        return split_states(batch, self.embedding.observation_space)
 
     def _on_rollout_start(self) -> None:
         self.embedding.train_online(self._every)
@@ -173,18 +134,7 @@ class State2EmbCallback(BonusCallback):
         self.embedding.train_online(self._every)  # the last rollout counts too
 
     def _on_step(self) -> bool:
-        states = self._split(self.locals["new_obs"])
-        if self._states is not None and not self.embedding.frozen:
-            for state, end, done, info in zip(
-                self._states, states, self.locals["dones"], self.locals["infos"], strict=True
-            ):
-                self.embedding.observe(state, self._last_state(info["terminal_observation"]) if done else end)
-        self._states = states
+        list(self._feed.read_step(*map(self.locals.get, ("actions", "new_obs", "rewards", "dones", "infos"))))
         if self.embedding.loss is not None:
             self.logger.record(f"{_PREFIX}/embedding_loss", self.embedding.loss)
         return super()._on_step()
-
-    def _last_state(self, observation: Any) -> Any:
-        if isinstance(observation, dict):
-            return self._split({name: [value] for name, value in observation.items()})[0]
-        return self._split([observation])[0]

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from gym_transfer.embedding.base import Embedding, check_embedding
 
-_COSTLY_ONE_HOT = 10_000
+_COSTLY_ONE_HOT, _EXACT_IN_FLOAT32 = 10_000, 2**24
 
 
 def _channels_last(seen: Any, wanted: Any) -> Any:
@@ -26,28 +26,32 @@ def _channels_last(seen: Any, wanted: Any) -> Any:
     return seen
 
 
-def split_states(batch: Any, space: gym.Space) -> Any:
-    """Turn a batch of observations, as SB3 lays it out, into a sequence of states of ``space``."""
+def own_layout(observation: Any, space: gym.Space) -> Any:
+    """A copy of one observation, in the layout and dtype of ``space`` rather than SB3's."""
     if isinstance(space, spaces.Dict):
-        parts = [split_states(batch[name], part) for name, part in space.items()]
-        return [dict(zip(space, values, strict=True)) for values in zip(*parts, strict=True)]
+        return {name: own_layout(observation[name], part) for name, part in space.items()}
     if isinstance(space, spaces.Discrete):
-        return np.ravel(batch).tolist()
-    batch = np.array(batch, dtype=space.dtype)
-    return batch if batch.shape[1:] == space.shape else batch.transpose(0, 2, 3, 1)
+        return int(observation)
+    array = np.array(observation, dtype=space.dtype)
+    return array if array.shape == space.shape else array.transpose(1, 2, 0)
 
 
-def _undo_one_hot(batch: Any, space: gym.Space) -> Any:
+def _states(batch: Any, space: gym.Space) -> Any:
+    """The states in a batch that SB3 has made ready for a network."""
     if isinstance(space, spaces.Dict):
-        return {name: _undo_one_hot(batch[name], part) for name, part in space.items()}
+        parts = [_states(batch[name], part) for name, part in space.items()]
+        return [dict(zip(space, values, strict=True)) for values in zip(*parts, strict=True)]
     values = batch.detach().cpu().numpy()
     if isinstance(space, spaces.Discrete):
-        return values.argmax(axis=-1)
+        return values.argmax(axis=-1).ravel().tolist()
     if isinstance(space, spaces.MultiDiscrete):
-        return np.stack(
-            [part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)], axis=-1
+        return np.transpose([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)])
+    if np.dtype(space.dtype).kind in "iu" and np.abs(values).max() >= _EXACT_IN_FLOAT32:
+        raise ValueError(
+            f"SB3 casts observations to float32, which merges whole numbers from {_EXACT_IN_FLOAT32:,} up; "
+            "spread such a number over several smaller entries"
         )
-    return values
+    return [own_layout(row, space) for row in values]
 
 
 class State2EmbExtractor(BaseFeaturesExtractor):
@@ -73,7 +77,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
             )
 
     @classmethod
-    def policy_kwargs(cls, embedding: Embedding, **others: Any) -> dict[str, Any]:
+    def policy_kwargs(cls, embedding: Embedding, **others: object) -> dict[str, Any]:
         """The ``policy_kwargs`` that put ``embedding`` into a policy, together with ``others`` such as ``net_arch``."""
         return {
             **others,
@@ -82,11 +86,18 @@ class State2EmbExtractor(BaseFeaturesExtractor):
             "normalize_images": False,
         }
 
-    def forward(self, observations: Any) -> torch.Tensor:
+    def forward(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
+        """The features of a batch, shape (batch, dim)."""
         space = self.embedding.observation_space
         device = (next(iter(observations.values())) if isinstance(observations, dict) else observations).device
-        features = self.embedding.encode(split_states(_undo_one_hot(observations, space), space))
-        return torch.as_tensor(features, device=device)
+        options: dict[str, Any] = {"dtype": torch.get_default_dtype(), "device": device}
+        if not torch.jit.is_tracing():
+            return torch.as_tensor(self.embedding.encode(_states(observations, space)), **options)
+        if isinstance(observations, dict) or not isinstance(space, spaces.Discrete):
+            # A trace would keep NumPy's answer for every input
+            raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")
+        table = torch.as_tensor(self.embedding.encode(range(space.n)), **options)
+        return table[observations.argmax(dim=-1).flatten()]
 
     def get_extra_state(self) -> torch.Tensor:
         return torch.frombuffer(bytearray(self.embedding.to_bytes()), dtype=torch.uint8)

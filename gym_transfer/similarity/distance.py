@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class MDPDistance:
         sweeps: How many sweeps it took.
     """
 
-    metric: str
+    metric: Literal["ss2", "song", "uniform"]
     source: FiniteMDP
     target: FiniteMDP
     excess: np.ndarray = field(repr=False)
@@ -39,7 +40,7 @@ class MDPDistance:
 
     @cached_property
     def states(self) -> np.ndarray:
-        """The distance between each source state and each target state."""
+        """The distance between each source state and each target state, shape (source states, target states)."""
         return self.excess + self.floor
 
     def action_excess(self, u: int, v: int) -> np.ndarray:
@@ -59,7 +60,7 @@ class MDPDistance:
         return self.action_excess(u, v) + self._action_floor
 
     def nearest(self) -> np.ndarray:
-        """For each target state the nearest source state, the lowest on ties."""
+        """For each target state the nearest source state, the lowest on ties; shape (target states,)."""
         return ties(self.excess).argmax(axis=0)
 
     def hausdorff(self) -> float:

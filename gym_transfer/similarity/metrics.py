@@ -1,6 +1,7 @@
 """SS2, Song's distance and the uniform baseline."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from gym_transfer.similarity.distance import MDPDistance
 from gym_transfer.similarity.fixed_point import Limits, fixed_point
 from gym_transfer.similarity.sweeps import Recursion
 
+Normalize = Literal["separate", "joint"] | None
+Stopping = Literal["relative", "paper"]
+
 
 def _limits(
-    how: Recursion, floor: float, stopping: str, tol: float, max_sweeps: int, n_jobs: int, progress: bool
+    how: Recursion, floor: float, stopping: Stopping, tol: float, max_sweeps: int, n_jobs: int, progress: bool
 ) -> Limits:
     contraction = how.c * how.scale
     rtol = max(_checks.number("tol", tol, 0, 1, "()") * (1 - contraction) / contraction, 1e-15)
@@ -30,7 +34,7 @@ def _snapped(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     return [leaders[np.searchsorted(leaders, rewards, side="right") - 1] for rewards in (first, second)]
 
 
-def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: str | None) -> list[np.ndarray]:
+def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: Normalize) -> list[np.ndarray]:
     ranges = [(min(0, mdp.rewards.min()), max(0, mdp.rewards.max())) for mdp in (source, target)]
     joint = min(low for low, _ in ranges), max(high for _, high in ranges)
     if _checks.choice("normalize", normalize, ("separate", "joint", None)) is None:
@@ -61,10 +65,10 @@ def ss2_distance(
     target: FiniteMDP,
     c_s: float = 0.9995,
     c_a: float = 0.5,
-    normalize: str | None = "separate",
+    normalize: Normalize = "separate",
     n_jobs: int = -1,
     *,
-    stopping: str = "relative",
+    stopping: Stopping = "relative",
     tol: float = 1e-7,
     max_sweeps: int = 100_000,
     progress: bool = True,
@@ -130,7 +134,7 @@ def song_distance(
     c: float = 0.5,
     *,
     n_jobs: int = -1,
-    stopping: str = "relative",
+    stopping: Stopping = "relative",
     tol: float = 1e-7,
     max_sweeps: int = 100_000,
     progress: bool = True,

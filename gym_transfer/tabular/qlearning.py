@@ -1,7 +1,7 @@
 """Tabular Q-learning."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.mdp import FiniteMDP, MDPEnv
-from gym_transfer.mdp.sandbox import action_space
 from gym_transfer.tabular import kernels
 from gym_transfer.tabular.tables import as_table, finite_table
 
@@ -54,7 +53,7 @@ class QLearning:
         epsilon: float = 0.1,
         epsilon_decay: float = 0.0,
         epsilon_min: float = 0.0,
-        ties: str = "random",
+        ties: Literal["random", "first"] = "random",
         max_steps: int | None = None,
         seed: int = 0,
     ) -> None:
@@ -86,7 +85,7 @@ class QLearning:
     def _read_spaces(self, env: Any) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(f"env must be a Gymnasium environment or a FiniteMDP, got {env!r}")
-        states, actions = env.observation_space, action_space(env)
+        states, actions = env.observation_space, _checks.discrete_actions(env.action_space)
         if not isinstance(states, spaces.Discrete):
             raise ValueError(
                 f"observations must be Discrete, got {states}; wrap the environment in DiscreteObservation"
@@ -194,10 +193,10 @@ class QLearning:
                 self._state, self._seed = self._index(env.reset(seed=self._seed)[0]), None
             action = kernels.choose(q, bars, self._state, self.epsilon, rules.random_ties, draw)
             observation, reward, terminated, truncated, info = env.step(action + self._first_action)
-            if not math.isfinite(reward):
+            if not math.isfinite(reward := _checks.reward(reward)):
                 raise ValueError(f"the environment paid the reward {reward} in step {self.steps + 1}")
             end = self._index(observation)
-            kernels.update(q, bars, self._state, action, float(reward), end, bool(terminated), rules.alpha, rules.gamma)
+            kernels.update(q, bars, self._state, action, reward, end, bool(terminated), rules.alpha, rules.gamma)
             if self.epsilon > rules.epsilon_min:
                 self.epsilon = max(rules.epsilon_min, self.epsilon - rules.epsilon_decay)
             self._state, self._length, self.steps = end, self._length + 1, self.steps + 1

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.mdp.planning import policy_values, value_iteration
 from gym_transfer.similarity import ss2_distance
-from gym_transfer.tabular.transfer import transfer_q
+from gym_transfer.tabular.transfer import Method, transfer_q
 
 _EPSILON, _PATIENT_GAMMA = 0.1, 0.999
 
@@ -66,7 +67,11 @@ def transfer_score(target: FiniteMDP, q: np.ndarray) -> float:
 
 
 def rank_sources(
-    sources: Sequence[FiniteMDP], qs: Sequence[Any], target: FiniteMDP, method: str = "state-act", **options: Any
+    sources: Sequence[FiniteMDP],
+    qs: Sequence[ArrayLike],
+    target: FiniteMDP,
+    method: Method = "state-act",
+    **options: Any,
 ) -> list[RankedSource]:
     """Transfer from each source with SS2, and return them all, the most promising first.
 

@@ -1,16 +1,18 @@
 """The SS2 paper's four ways to start a Q-table from others (its Algorithms 2 and 3)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.similarity.distance import MDPDistance, ties
 from gym_transfer.similarity.transport import uniform_plan
 from gym_transfer.tabular.tables import as_table, finite_table
 
-METHODS = ("state-act", "state", "avg-act", "avg")
+Method = Literal["state-act", "state", "avg-act", "avg"]
+METHODS = get_args(Method)
 
 
 def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
@@ -43,7 +45,9 @@ def _matched_actions(distance: MDPDistance, u: int, v: int) -> np.ndarray:
     return chosen
 
 
-def transfer_q(q: Any, distance: MDPDistance | Sequence[MDPDistance], method: str = "state-act") -> np.ndarray:
+def transfer_q(
+    q: ArrayLike | Sequence[ArrayLike], distance: MDPDistance | Sequence[MDPDistance], method: Method = "state-act"
+) -> np.ndarray:
     """Return a first Q-table for the target, shape (target states, target actions).
 
     Target states without actions get zeros, and an unavailable action gets the lowest value of its row.
@@ -57,6 +61,7 @@ def transfer_q(q: Any, distance: MDPDistance | Sequence[MDPDistance], method: st
             and ``"avg-act"`` also map each target action to the nearest source action, and need SS2.
     """
     _checks.choice("method", method, METHODS)
+    qs: Any
     qs, distances = (q, list(distance)) if isinstance(distance, Sequence) else ([q], [distance])
     if not distances or len(qs) != len(distances):
         raise ValueError(

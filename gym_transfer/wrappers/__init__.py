@@ -4,8 +4,11 @@ from gym_transfer.wrappers.controls import BonusControls, RewardControls, Shapin
 from gym_transfer.wrappers.discrete import DiscreteObservation
 from gym_transfer.wrappers.embed import EmbedObservation
 from gym_transfer.wrappers.export import MDPExport
+from gym_transfer.wrappers.recorder import Recorder
 from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, RecordStateKey
+from gym_transfer.wrappers.stack import freeze
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
+from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
 __all__ = [
     "BonusControls",
@@ -15,9 +18,12 @@ __all__ = [
     "NeighborCountBonus",
     "ProgressShaping",
     "RecordStateKey",
+    "Recorder",
     "RewardControls",
     "ShapingControls",
     "VectorEmbedObservation",
     "VectorNeighborCountBonus",
     "VectorProgressShaping",
+    "VectorRecorder",
+    "freeze",
 ]

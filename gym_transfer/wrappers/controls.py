@@ -1,67 +1,68 @@
 """The switches that the single, vector and Stable-Baselines3 forms of a reward wrapper share."""
 
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from gym_transfer.embedding.bonus import NeighborCounts
-from gym_transfer.embedding.graph import TransitionGraph
-from gym_transfer.embedding.shaping import Progress
+from gym_transfer.rewards.bonus import NeighborCounts
+from gym_transfer.rewards.shaping import Progress
 from gym_transfer.states import as_key
+from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.wrappers.stack import Layer
 
 
-class RewardControls:
-    """What every reward wrapper offers."""
+class RewardControls(Layer):
+    """What the bonus and shaping offer, beside ``frozen``."""
 
-    _core: NeighborCounts | Progress
-
-    @property
-    def frozen(self) -> bool:
-        """Set this for evaluation: nothing is recorded, and nothing is added to the reward."""
-        return self._core.frozen
-
-    @frozen.setter
-    def frozen(self, value: bool) -> None:
-        self._core.frozen = bool(value)
+    term: NeighborCounts | Progress
 
     @property
     def graph(self) -> TransitionGraph:
         """The states, edges and lifelong counts seen so far."""
-        return self._core.graph
-
-    def _note_options(self, options: dict[str, Any] | None) -> None:
-        """Look at the options of a reset."""
+        return self.term.graph
 
 
 class BonusControls(RewardControls):
     """What every form of the bonus offers."""
 
-    _core: NeighborCounts
+    term: NeighborCounts
 
     @property
     def beta(self) -> float:
         """The weight of the bonus; it can be changed at any time."""
-        return self._core.beta
+        return self.term.beta
 
     @beta.setter
     def beta(self, value: float) -> None:
-        self._core.beta = value
+        self.term.beta = value
 
 
 class ShapingControls(RewardControls):
     """What every form of progress shaping offers."""
 
-    _core: Progress
+    term: Progress
+    _goal_option: Hashable = None
+
+    @property
+    def goals(self) -> set[Hashable]:
+        """The keys of all goals that were given or found."""
+        return set(self.term.goals)
 
     @property
     def found_goal(self) -> Hashable | None:
-        """The key of the goal, or ``None`` until the agent has found it."""
-        return self._core.goal
+        """The key of the goal (of several, the last one reached), or ``None`` until there is one."""
+        return goals[-1] if (goals := self.term.goals) else None
 
-    def new_task(self) -> None:
-        """Forget the goal. A reset with a ``goal`` option that differs from the last one does this too."""
-        self._core.new_task()
+    def new_task(self, goal: object = None) -> None:
+        """Forget the goals that were found, and head for ``goal`` if there is one.
 
-    def _note_options(self, options: dict[str, Any] | None) -> None:
-        if options and "goal" in options and (goal := as_key(options["goal"])) != self.__dict__.get("_goal_option"):
+        A reset with a ``goal`` option that differs from the last one forgets them too.
+        """
+        self.term.new_task(goal)
+
+    def note_options(self, options: dict[str, Any] | None) -> None:
+        if options and "goal" in options and (goal := as_key(options["goal"])) != self._goal_option:
+            if self.term.given_goal is not None and self._goal_option is not None:
+                warnings.warn("the goal moved, but shaping was given its own; call new_task(goal=...)", stacklevel=3)
             self._goal_option = goal
             self.new_task()

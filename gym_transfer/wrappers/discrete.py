@@ -9,8 +9,9 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
-from gym_transfer.states import KeyFunction, env_key
+from gym_transfer.states import KeyFunction, StateIndex, env_key
 from gym_transfer.wrappers.export import MDPExport
+from gym_transfer.wrappers.recorder import find_autoreset
 
 
 class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
@@ -35,14 +36,14 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
     ) -> None:
         gym.Wrapper.__init__(self, env)
         self.mdp = MDPExport(env, state_key).export(seed=seed) if mdp is None else check_mdp("mdp", mdp)
-        RecordConstructorArgs.__init__(self, mdp=self.mdp, state_key=state_key, seed=seed)
+        RecordConstructorArgs.__init__(self, mdp=mdp, state_key=state_key, seed=seed)
         space, keys = env.observation_space, self.mdp.keys
         if keys is None:
             if not isinstance(space, spaces.Discrete) or self.mdp.n_states - space.n not in (0, 1):
                 raise ValueError(f"mdp={mdp!r} was not exported from an environment that observes {space}")
             keys = tuple(range(space.start, space.start + space.n))
-        self._numbers = {key: number for number, key in enumerate(keys)}
-        self._key, self._warned = env_key(env, state_key), False
+        self._numbers = StateIndex(keys)
+        self._key, self._autoreset, self._warned = env_key(env, state_key), find_autoreset(env), False
         self.observation_space = spaces.Discrete(self.mdp.n_states)
 
     def _number(self, observation: Any, terminated: bool) -> int:
@@ -68,5 +69,8 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
         return self._number(observation, terminated=False), info
 
     def step(self, action: Any) -> tuple[int, Any, bool, bool, dict[str, Any]]:
+        if self.mdp.seed is not None and getattr(self._autoreset, "autoreset", False):  # that would draw a new world
+            number, info = self.reset()
+            return number, 0.0, False, False, info
         observation, reward, terminated, truncated, info = self.env.step(action)
         return self._number(observation, terminated), reward, terminated, truncated, info

@@ -1,22 +1,22 @@
 """The wrapper that turns an environment into a finite MDP."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
-from gym_transfer.mdp.export import export_mdp
-from gym_transfer.mdp.sandbox import action_space, without_clock
-from gym_transfer.mdp.tally import Tally, TooManyStates
-from gym_transfer.states import KeyFunction, env_key
+from gym_transfer.mdp import FiniteMDP
+from gym_transfer.mdp.export.choose import Method, export_mdp
+from gym_transfer.mdp.export.sandbox import without_clock
+from gym_transfer.mdp.export.tally import Tally, TooManyStates
+from gym_transfer.states import KeyFunction
+from gym_transfer.world.experience import Transition
+from gym_transfer.wrappers.recorder import Recorder
 
-if TYPE_CHECKING:
-    from gym_transfer.mdp import FiniteMDP
 
-
-class MDPExport(gym.Wrapper, RecordConstructorArgs):
+class MDPExport(Recorder):
     """Export the wrapped environment, with all its wrappers, as a `FiniteMDP`.
 
     It changes nothing that an agent sees, and records the agent's transitions for ``method="observed"``.
@@ -32,12 +32,11 @@ class MDPExport(gym.Wrapper, RecordConstructorArgs):
 
     def __init__(self, env: gym.Env, state_key: KeyFunction | None = None, *, max_states: int = 100_000) -> None:
         RecordConstructorArgs.__init__(self, state_key=state_key, max_states=max_states)
-        gym.Wrapper.__init__(self, env)
-        self._first_action = int(action_space(env).start)
-        self._state_key, self._key = state_key, env_key(env, state_key)
+        self._state_key, self._first_action = state_key, int(_checks.discrete_actions(env.action_space).start)
+        Recorder.__init__(self, env, self, state_key)
         self._recorded = Tally(_checks.integer("max_states", max_states, 1))
         self._overflow: TooManyStates | None = None
-        self._state: list[Hashable] = []  # empty between episodes
+        self._goal = None
 
     def _record(self, record: Any, *entry: Any) -> None:
         try:
@@ -45,35 +44,25 @@ class MDPExport(gym.Wrapper, RecordConstructorArgs):
         except TooManyStates as error:  # the agent's run matters more than our record of it
             self._overflow = error
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        task = getattr(self.unwrapped, "task", None)
-        observation, info = self.env.reset(seed=seed, options=options)
-        if getattr(task, "goal", None) != getattr(getattr(self.unwrapped, "task", None), "goal", None):
-            self._recorded, self._overflow = Tally(self._recorded.max_states), None  # another goal is another MDP
-        self._state = [self._key(observation)]
-        self._record(self._recorded.start, *self._state)
-        return observation, info
+    def begin(self, env: int, state: Hashable) -> None:
+        if self._goal != (goal := getattr(getattr(self.unwrapped, "task", None), "goal", None)):  # another MDP
+            self._goal, self._recorded, self._overflow = goal, Tally(self._recorded.max_states), None
+        self._record(self._recorded.start, state)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if self._state:
-            key = self._key(observation)
-            paid = without_clock(self.env, float(reward)) if terminated else float(reward)
-            self._record(
-                self._recorded.add, self._state[0], int(action) - self._first_action, key, paid, bool(terminated)
-            )
-            self._state = [] if terminated or truncated else [key]
-        return observation, reward, terminated, truncated, info
+    def listen(self, transition: Transition) -> None:
+        _, state, action, _, end, terminated, _, _, reward = transition
+        paid = without_clock(self.env, _checks.reward(reward)) if terminated else _checks.reward(reward)
+        self._record(self._recorded.add, state, int(action) - self._first_action, end, paid, bool(terminated))
 
     def export(
         self,
-        method: str = "auto",
+        method: Method = "auto",
         seed: int = 0,
         *,
         steps: int | None = None,
         max_states: int | None = None,
         progress: bool = True,
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """Return the MDP, leaving the environment exactly as it was, even in mid-episode.
 
         Time limits are no part of an MDP, and a goal reward that falls with time is exported in its constant form.

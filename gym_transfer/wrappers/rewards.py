@@ -1,48 +1,20 @@
-"""Wrappers that add to the reward of a single environment."""
+"""The bonus and shaping for a single environment. Stored specs name this module, so it must not move."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
-from gym_transfer.embedding.bonus import NeighborCounts
-from gym_transfer.embedding.graph import TransitionGraph
-from gym_transfer.embedding.shaping import Progress
+from gym_transfer.rewards.bonus import NeighborCounts
+from gym_transfer.rewards.goals import GoalTest
+from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key
-from gym_transfer.wrappers.controls import BonusControls, RewardControls, ShapingControls
-
-if TYPE_CHECKING:
-    from gym_transfer.embedding.base import Embedding
-
-
-class _AddedReward(RewardControls, gym.Wrapper):
-    def __init__(self, env: gym.Env, core: NeighborCounts | Progress, state_key: KeyFunction | None) -> None:
-        if not isinstance(env, gym.Env):
-            name = type(self).__name__
-            raise TypeError(f"env must be one environment, got {env!r}; use Vector{name}, or Vec{name} under SB3")
-        gym.Wrapper.__init__(self, env)
-        self._core, self._key = core, env_key(env, state_key)
-        self._return = 0.0
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        self._note_options(options)
-        self._core.begin(0, self._key(observation))
-        self._return = 0.0
-        return observation, info
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        extrinsic = float(info.get("extrinsic_reward", reward))  # another of our wrappers may be inside
-        added, entries = self._core.step(0, self._key(observation), extrinsic, terminated)
-        info = {**info, **entries, "extrinsic_reward": extrinsic}
-        self._return += extrinsic
-        if terminated or truncated:
-            info["extrinsic_return"] = self._return
-        return observation, float(reward) + added, terminated, truncated, info
+from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.wrappers.controls import BonusControls, ShapingControls
+from gym_transfer.wrappers.recorder import Recorder, current, live
 
 
-class NeighborCountBonus(BonusControls, _AddedReward, RecordConstructorArgs):
+class NeighborCountBonus(BonusControls, Recorder):
     """Add State2Emb's exploration bonus ``ρ(s') = 1 / sqrt(N(s') d(s'))`` to the reward.
 
     N counts arrivals over all episodes, and d is 1 plus the successors of s' seen in this episode. ``info`` gets
@@ -74,18 +46,19 @@ class NeighborCountBonus(BonusControls, _AddedReward, RecordConstructorArgs):
         graph: TransitionGraph | None = None,
         frozen: bool = False,
     ) -> None:
-        _AddedReward.__init__(self, env, NeighborCounts(beta, centered, graph, frozen), state_key)
+        self.term = NeighborCounts(beta, centered, graph := current(graph))
         RecordConstructorArgs.__init__(
-            self, beta=beta, centered=centered, state_key=state_key, graph=graph, frozen=frozen
+            self, beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen
         )
+        Recorder.__init__(self, env, self.term, state_key, frozen)
 
 
-class ProgressShaping(ShapingControls, _AddedReward, RecordConstructorArgs):
-    """Once the agent has found the goal g, add ``scale * (d(s, g) - d(s', g))`` to the reward.
+class ProgressShaping(ShapingControls, Recorder):
+    """Add ``scale * (d(s) - d(s'))`` to the reward, where d is the distance to the nearest goal.
 
-    It uses only the graph that the agent has seen, here or in an earlier task. The goal is the state in which an
-    episode last terminated with a positive reward. This form of shaping can change which policy is optimal.
-    ``info`` gets ``extrinsic_reward``, ``shaping_reward``, and ``extrinsic_return`` at an episode's end.
+    It uses only the graph that the agent has seen, here or in an earlier task. By default a goal is a state in which
+    an episode terminated with a positive reward, and it warns if episodes keep ending without one. This form of shaping
+    can change which policy is optimal. ``info`` gets ``shaping_reward`` and the bonus wrapper's extrinsic entries.
 
     Args:
         env: The environment.
@@ -97,24 +70,29 @@ class ProgressShaping(ShapingControls, _AddedReward, RecordConstructorArgs):
         directed: Count hops only along transitions as they were seen. Set it where moves cannot be undone.
         state_key: Maps an observation to its state. The default is the embedding's.
         frozen: Start in evaluation mode.
+        goal: The goal's observation, or a list or set of them. No others are looked for.
+        is_goal: Tells from an observation whether it is a goal, in place of the rule above.
     """
 
     def __init__(
         self,
         env: gym.Env,
-        knowledge: "Embedding | TransitionGraph | None" = None,
+        knowledge: Knowledge = None,
         scale: float = 0.1,
         *,
-        distance: str = "hops",
+        distance: Distance = "hops",
         explore: float = 0.0,
         directed: bool = False,
         state_key: KeyFunction | None = None,
         frozen: bool = False,
+        goal: object = None,
+        is_goal: GoalTest | None = None,
     ) -> None:
-        settings: dict[str, Any] = {"distance": distance, "explore": explore, "directed": directed, "frozen": frozen}
-        core = Progress(knowledge, scale, **settings)
-        _AddedReward.__init__(self, env, core, state_key or core.state_key)
-        RecordConstructorArgs.__init__(self, knowledge=knowledge, scale=scale, state_key=state_key, **settings)
+        settings: dict[str, Any] = {"scale": scale, "distance": distance, "explore": explore, "directed": directed}
+        settings |= {"state_key": state_key, "goal": goal, "is_goal": is_goal}
+        self.term = Progress(current(knowledge), **settings)
+        RecordConstructorArgs.__init__(self, knowledge=live(self.term.knowledge), frozen=frozen, **settings)
+        Recorder.__init__(self, env, self.term, self.term.state_key, frozen)
 
 
 class RecordStateKey(gym.Wrapper, RecordConstructorArgs):

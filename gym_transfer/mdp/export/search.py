@@ -6,9 +6,9 @@ from collections.abc import Hashable
 import numpy as np
 from tqdm.auto import tqdm
 
-from gym_transfer.mdp.sandbox import ExportError, Sandbox, Snapshot
-from gym_transfer.mdp.tally import Tally
-from gym_transfer.mdp.verify import Verifier
+from gym_transfer.mdp.export.sandbox import ExportError, Sandbox, Snapshot
+from gym_transfer.mdp.export.tally import Tally
+from gym_transfer.mdp.export.verify import Verifier
 
 _FEW_RESETS, _MANY_RESETS = 50, 2_000
 _RETRIES, _FIRST_RETRIES = 12, 100

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 import numpy as np
 from scipy.special import bdtr, bdtrc
 
-from gym_transfer.mdp.sandbox import ExportError, Sandbox
-from gym_transfer.mdp.tally import Tally
+from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
+from gym_transfer.mdp.export.tally import Tally
 
 _FALSE_ALARM = 1e-12  # for each outcome of a correct table
 

@@ -2,17 +2,21 @@
 
 import warnings
 from copy import deepcopy
+from typing import Literal, get_args
 
 import gymnasium as gym
 
 from gym_transfer import _checks
+from gym_transfer.mdp.export.model import read_model
+from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
+from gym_transfer.mdp.export.search import sample, search
+from gym_transfer.mdp.export.tally import Tally, TooManyStates, check_state_limit
+from gym_transfer.mdp.export.toy_text import NoModel, refuse_hidden_rules
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.model import NoModel, read_model
-from gym_transfer.mdp.sandbox import ExportError, Sandbox
-from gym_transfer.mdp.search import sample, search
-from gym_transfer.mdp.tally import Tally, TooManyStates, check_state_limit
-from gym_transfer.states import KeyFunction, redraws_world
+from gym_transfer.states import KeyFunction
+from gym_transfer.states.minigrid import redraws_world
 
+Method = Literal["auto", "model", "search", "observed"]
 _DEFAULT_STEPS = 100_000
 
 
@@ -20,14 +24,14 @@ def export_mdp(
     env: gym.Env,
     state_key: KeyFunction | None,
     recorded: Tally,
-    method: str,
+    method: Method,
     seed: int,
     steps: int | None,
     max_states: int,
     progress: bool,
 ) -> FiniteMDP:
     """Do what `MDPExport.export` describes."""
-    _checks.choice("method", method, ("auto", "model", "search", "observed"))
+    _checks.choice("method", method, get_args(Method))
     seed, max_states = _checks.integer("seed", seed), _checks.integer("max_states", max_states, 1)
     if isinstance(env.observation_space, gym.spaces.Discrete) and state_key is None:
         check_state_limit(int(env.observation_space.n), max_states)
@@ -35,10 +39,7 @@ def export_mdp(
     notes, distrusted = [], False
     for way in ("model", "search") if method == "auto" else () if method == "observed" else (method,):
         try:
-            if getattr(env.unwrapped, "fickle_passenger", False):  # may be too rare for any check to meet
-                raise ExportError(
-                    "Taxi's fickle passenger changes destination by a rule that neither P nor the state shows"
-                )
+            refuse_hidden_rules(env.unwrapped)
             with Sandbox(env, state_key, seed) as box:
                 tally = read_model(box, max_states) if way == "model" else search(box, max_states, progress)
         except TooManyStates:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from gym_transfer import _checks, storage
-from gym_transfer.experiments import exploration, recipe, state2emb_report, state2emb_transfer
 from gym_transfer.experiments.report import markdown_table, write_markdown
 from gym_transfer.experiments.runner import Stage
+from gym_transfer.studies.state2emb import exploration, recipe, report, transfer
 
 PARTS = ("transfer", "exploration", "recipe")
 _TUNING_SEED = 1000
@@ -42,11 +42,11 @@ def reproduce_state2emb(
     study = {"quick": quick, "episodes": episodes, "n_seeds": n_seeds, "seed": seed}
     stage = Stage(out, {"study": "state2emb", **study}, **options)
     runs: dict[str, Any] = {
-        "transfer": lambda: state2emb_transfer.run(stage, seeds, episodes, n_tasks=2 if quick else 4),
+        "transfer": lambda: transfer.run(stage, seeds, episodes, n_tasks=2 if quick else 4),
         "exploration": lambda: exploration.run(stage, seeds, episodes, cheap=1 if quick else 4),
         "recipe": lambda: recipe.run(stage, seeds if quick else range(seed, seed + 2 * n_seeds), 0.015 if quick else 1),
     }
-    return state2emb_report.write(stage.out, study, {part: runs[part]() for part in PARTS if part in parts})
+    return report.write(stage.out, study, {part: runs[part]() for part in PARTS if part in parts})
 
 
 def tune_state2emb(out: storage.PathLike, *, quick: bool = False, **options: Any) -> Path:
@@ -54,9 +54,7 @@ def tune_state2emb(out: storage.PathLike, *, quick: bool = False, **options: Any
     stage = Stage(out, {"study": "state2emb tuning", "quick": quick}, **options)
     found = {
         recipe: recipe.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 3)), 0.015 if quick else 1),
-        state2emb_transfer: state2emb_transfer.tune(
-            stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 2)), 4 if quick else 200
-        ),
+        transfer: transfer.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 2)), 4 if quick else 200),
     }
     blocks = ["# Tuning"]
     for (module, rows), title in zip(found.items(), ("Steps to solve", "Return in a target task"), strict=True):

@@ -9,10 +9,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gym_transfer import _checks
 from gym_transfer.mdp.arrays import Outcomes, check_size
+from gym_transfer.mdp.export.sandbox import ExportError
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.sandbox import ExportError, action_space
-from gym_transfer.states import KeyFunction
+from gym_transfer.states import KeyFunction, StateIndex
 
 
 class Cell:
@@ -45,7 +46,7 @@ class Tally:
 
     def __init__(self, max_states: int) -> None:
         self.max_states = max_states
-        self.states: dict[Hashable, int] = {}
+        self.states = StateIndex()
         self.starts: Counter[Hashable] = Counter()
         self.table: dict[tuple[Hashable, int], dict[tuple[Hashable, bool], Cell]] = {}
         self.notes: list[str] = []
@@ -54,7 +55,7 @@ class Tally:
         """Number a state if it is new."""
         if key not in self.states:
             check_state_limit(len(self.states) + 1, self.max_states)
-            self.states[key] = len(self.states)
+            self.states.add(key)
 
     def start(self, key: Hashable, weight: Any = 1) -> None:
         """Record a first state."""
@@ -73,18 +74,17 @@ class Tally:
         cell.total += weight * reward
         cell.lowest, cell.highest = min(reward, cell.lowest), max(reward, cell.highest)
 
-    def build(self, env: gym.Env, state_key: KeyFunction | None, method: str, seed: int | None) -> FiniteMDP:
+    def build(self, env: gym.Env, state_key: KeyFunction | None, method: Any, seed: int | None) -> FiniteMDP:
         """Make the MDP. A state is terminal if episodes only ever end in it; other endings go to one extra state."""
-        exact, n_actions, space = method != "observed", int(action_space(env).n), env.observation_space
-        index: Any = self.states
-        keys: Any = list(index)
+        exact, space = method != "observed", env.observation_space
+        index, n_actions = self.states, int(_checks.discrete_actions(env.action_space).n)
         if isinstance(space, spaces.Discrete) and state_key is None:
             check_size(int(space.n), n_actions)
             for key in index:
                 if not space.contains(key):
                     raise ExportError(f"the environment gave the observation {key!r}, which is not in its {space}")
-            index, keys = {key: int(key - space.start) for key in index}, None
-        n = int(getattr(space, "n", 0)) if keys is None else len(keys)
+            index = StateIndex(range(space.start, space.start + space.n))
+        n, keys = len(index), index.states if index is self.states else None
         entered: list[set[Hashable]] = [set(self.starts), set()]  # live, and on termination
         for cells in self.table.values():
             for next_key, terminated in cells:

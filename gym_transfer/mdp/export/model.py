@@ -4,22 +4,18 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.env import MDPEnv
+from gym_transfer.mdp.export import toy_text
+from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
+from gym_transfer.mdp.export.tally import Tally, check_state_limit
+from gym_transfer.mdp.export.verify import Verifier
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.sandbox import ExportError, Sandbox
-from gym_transfer.mdp.tally import Tally, check_state_limit
-from gym_transfer.mdp.verify import Verifier
 
 _REAL_STEPS = 20_000
 _RESETS = 2_000
-
-
-class NoModel(ExportError):
-    """The environment has no table to read."""
 
 
 def grid_mdp(env: GridEnv) -> FiniteMDP:
@@ -36,10 +32,7 @@ def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:
         return range(base.layout.n_states), base.outcomes
     if isinstance(base, MDPEnv):
         return range(base.mdp.n_states), base.outcomes
-    space = base.observation_space
-    if not isinstance(getattr(base, "P", None), dict | list) or not isinstance(space, spaces.Discrete):
-        raise NoModel(f"{type(base).__name__} has no table P[state][action] of outcomes")
-    return range(space.start, space.start + space.n), lambda state, action: base.P[state][action]
+    return toy_text.read_table(base)
 
 
 class _Script:

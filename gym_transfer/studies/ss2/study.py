@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import _checks, storage
-from gym_transfer.experiments import ss2_protocol as protocol
-from gym_transfer.experiments import ss2_report
 from gym_transfer.experiments.runner import Stage, by_group
+from gym_transfer.studies.ss2 import protocol, report
 
 _LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}  # by slip
 _PAIRS = {0.0: 20, 0.1: 5}
@@ -104,4 +103,4 @@ def reproduce_ss2(
             for first in range(0, sources - counts[-1] + 1, counts[-1])
         }
         several = _stack(stage("several", jobs))
-    return ss2_report.write(stage.out, study, conditions, horizon, several, counts)
+    return report.write(stage.out, study, conditions, horizon, several, counts)

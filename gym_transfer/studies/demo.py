@@ -9,13 +9,14 @@ import numpy as np
 from gym_transfer import plots
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import deep, recipe
 from gym_transfer.experiments.metrics import compare
 from gym_transfer.experiments.report import figure, markdown_table
 from gym_transfer.experiments.runner import run_jobs
-from gym_transfer.experiments.ss2_protocol import CURVE_STEPS, train_source
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
+from gym_transfer.studies import deep
+from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
+from gym_transfer.studies.state2emb import recipe
 from gym_transfer.tabular import QLearning, transfer_q
 from gym_transfer.wrappers import MDPExport
 

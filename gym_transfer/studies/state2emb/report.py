@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import deep, exploration, recipe
 from gym_transfer.experiments.metrics import Estimate, bootstrap, median, speedup
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
 from gym_transfer.experiments.runner import by_group
-from gym_transfer.experiments.state2emb_transfer import METHODS, WORLDS
 from gym_transfer.plots import plot_curves, plot_heatmap
+from gym_transfer.studies import deep
+from gym_transfer.studies.state2emb import exploration, recipe
+from gym_transfer.studies.state2emb.transfer import METHODS, WORLDS
 
 
 class _Runs:

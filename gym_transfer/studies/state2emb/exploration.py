@@ -8,14 +8,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer.embedding.bonus import NeighborCounts
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import deep
 from gym_transfer.experiments.runner import Result, Stage
-from gym_transfer.experiments.state2emb_transfer import WORLDS
-from gym_transfer.sb3_ext import VecNeighborCountBonus
+from gym_transfer.rewards.bonus import NeighborCounts
+from gym_transfer.sb3_ext import VecRecorder
+from gym_transfer.studies import deep
+from gym_transfer.studies.state2emb.transfer import WORLDS
 from gym_transfer.tabular import QLearning
-from gym_transfer.wrappers import NeighborCountBonus
+from gym_transfer.wrappers import Recorder
 
 ALPHA, GAMMA, BETA = 0.5, 0.9, 0.01
 SNAPSHOT_EPISODE = 100
@@ -98,8 +98,7 @@ def explore(name: str, agent: str, bonus: str, seed: int, episodes: int) -> dict
             snapshot["visits"] = np.array([counts.graph.count(state) for state in range(n_states)])
             snapshot["bonus"] = np.array([counts.peek(0, state) for state in range(n_states)])
 
-    env: Any = VecNeighborCountBonus(deep.make_venv(task)) if agent in DEEP else NeighborCountBonus(GridEnv(**task))
-    env._core = counts
+    env: Any = VecRecorder(deep.make_venv(task), counts) if agent in DEEP else Recorder(GridEnv(**task), counts)
     if agent in DEEP:
         record = deep.train(env, agent, seed, episodes=episodes, on_step=lambda record: look(len(record.returns)))
         return {"returns": record.returns, **snapshot}

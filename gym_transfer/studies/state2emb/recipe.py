@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.embedding.state2emb import State2Emb
-from gym_transfer.experiments import deep
 from gym_transfer.experiments.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping
+from gym_transfer.studies import deep
 
 MAPS: dict[str, tuple[dict[str, Any], int, int]] = {  # the world, steps in the source task, most steps in the target
     "FR": ({"world": "FourRooms"}, 20_000, 40_000),

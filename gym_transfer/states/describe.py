@@ -1,4 +1,4 @@
-"""Observation spaces in embedding files."""
+"""Observation spaces and state keys as JSON, for files."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gym_transfer.states import BinningKey, KeyFunction
+from gym_transfer.states.binning import BinningKey
+from gym_transfer.states.keys import KeyFunction
 
 
 def space_to_json(space: gym.Space) -> dict[str, Any]:

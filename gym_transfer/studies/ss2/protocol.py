@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import FiniteMDP, value_iteration
-from gym_transfer.mdp.model import grid_mdp
+from gym_transfer.mdp.export.model import grid_mdp
 from gym_transfer.similarity import song_distance, ss2_distance, uniform_distance
 from gym_transfer.similarity.metrics import with_looping_ends
 from gym_transfer.tabular import QLearning, transfer_q
@@ -20,7 +20,7 @@ Maze = list[str]
 
 MAZE_SETS = ("large", "large-rotated", "small", "small-rotated")
 GOAL_REWARDS = (1, 100)
-PAIRS = (
+PAIRS: tuple[tuple[str, Any], ...] = (
     *(("ss2", method) for method in ("avg", "avg-act", "state", "state-act")),
     *((metric, method) for metric in ("song", "uniform") for method in ("avg", "state")),
 )

@@ -1,0 +1,1 @@
+"""Getting a `FiniteMDP` out of an environment."""

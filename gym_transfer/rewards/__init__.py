@@ -1,0 +1,1 @@
+"""What can be added to a task's reward: the bonuses and shaping."""

@@ -1,0 +1,41 @@
+"""The interface of a reward term."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+from gym_transfer.world.experience import Transition
+
+Worth = TypeVar("Worth", float, np.ndarray)
+
+
+class RewardTerm(ABC):
+    """A `Listener` that pays. Any recorder adds its payments to the reward, reports them and freezes it.
+
+    Attributes:
+        info_name: The entry of ``info`` that holds a step's worth.
+        episodes: For each environment, a dict that is emptied at every reset.
+    """
+
+    info_name = "intrinsic_reward"
+
+    def __init__(self) -> None:
+        self.episodes: dict[int, dict[Any, Any]] = defaultdict(dict)
+
+    def attach(self, observation_space: gym.Space | None) -> None:  # noqa: B027
+        """The recorder says what one environment observes, or ``None`` if that is not where keys come from."""
+
+    def begin(self, env: int, state: Hashable) -> None:  # noqa: B027
+        """An episode of environment number ``env`` starts in ``state``."""
+
+    @abstractmethod
+    def listen(self, transition: Transition) -> float:
+        """Learn from a step, and return its worth, which ``info`` reports."""
+
+    def payment(self, worth: Worth) -> Worth:
+        """What a step of this worth, or each in an array, adds to the reward."""
+        return worth

@@ -1,0 +1,107 @@
+"""The recorder for Stable-Baselines3. It lives in the learner's process, in a wrapper or in a callback."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from gym_transfer.sb3_ext.buffers import RECEIPT
+from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
+from gym_transfer.world.experience import Listener
+from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.stack import Layer, freeze, layers
+
+
+def _pick(observations: Any, env: int) -> Any:
+    if isinstance(observations, dict):
+        return {name: values[env] for name, values in observations.items()}
+    return tuple(values[env] for values in observations) if isinstance(observations, tuple) else observations[env]
+
+
+class VecFeed(Feed):
+    """A `Feed` that reads what an SB3 vector environment returns."""
+
+    def __init__(self, venv: VecEnv, listener: Listener, read: Any, frozen: bool = False) -> None:
+        super().__init__(listener, read, venv.observation_space, venv.num_envs, frozen)
+        self._base = venv.unwrapped
+
+    def read_reset(self, observations: VecEnvObs, envs: Iterable[int]) -> None:
+        """These environments were reset."""
+        for env in envs:
+            self.begin(env, self.read(_pick(observations, env), self._base.reset_infos[env].get(INFO_KEY)))
+
+    def read_step(self, actions: Any, *result: Any) -> Iterator[tuple[float, Info]]:
+        """Take in what ``step`` returned. Yields each environment's reward and info, while it is in its new state."""
+        observations, rewards, dones, infos = result
+        # DummyVecEnv rounds rewards to float32 and SubprocVecEnv does not; rounding both makes them agree.
+        for env, (reward, done) in enumerate(zip(rewards.astype(np.float32).tolist(), dones.tolist(), strict=True)):
+            info = infos[env]
+            seen = info["terminal_observation"] if done else _pick(observations, env)  # which is the next episode's
+            state, truncated = self.read(seen, info.get(INFO_KEY)), done and bool(info.get("TimeLimit.truncated"))
+            yield self.step(env, actions[env], state, seen, reward, done and not truncated, truncated, info)
+            self.read_reset(observations, [env] * done)
+
+
+class VecRecorder(Layer, VecEnvWrapper):
+    """`Recorder` for SB3, with one listener for all environments."""
+
+    def __init__(
+        self, venv: VecEnv, listener: Listener, state_key: KeyFunction | None = None, frozen: bool = False
+    ) -> None:
+        name = type(self).__name__
+        if not isinstance(venv, VecEnv):
+            raise TypeError(f"venv must be an SB3 vector environment, such as make_vec_env gives, got {venv!r}")
+        if any(isinstance(layer, VecNormalize) for layer in layers(venv)):
+            raise ValueError(
+                f"{name} must see raw states, and DQN would never store its reward outside VecNormalize; "
+                f"use the order VecNormalize({name}(venv))"
+            )
+        VecEnvWrapper.__init__(self, venv)
+        read = WorkerKey(venv.observation_space, state_key, venv.has_attr(minigrid.MARK))
+        self.feed: VecFeed = VecFeed(venv, listener, read, frozen)
+
+    def reset(self) -> VecEnvObs:
+        self.note_options(self.unwrapped._options[0])  # SB3 has a setter for them, but no getter
+        observations = self.venv.reset()
+        self.feed.read_reset(observations, range(self.num_envs))
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, _ = result = self.venv.step_wait()
+        totals, infos = [], []
+        for env, (total, info) in enumerate(self.feed.read_step(self._actions, *result)):
+            totals.append(total)
+            infos.append(self.annotate(env, info, total - float(np.float32(rewards[env])), total))
+        return observations, np.array(totals, dtype=np.float32), dones, infos
+
+    def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
+        """The info of a step in which this layer ``paid``. A `Receipt` from further inside is kept up to date."""
+        if receipt := info.get(RECEIPT):
+            info[RECEIPT] = receipt._replace(total=receipt.total + paid)
+        return info
+
+    def _owns(self, name: str) -> bool:
+        return name in ("frozen", "beta") and hasattr(type(self), name)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if self._owns(attr_name):
+            return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        return super().get_attr(attr_name, indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if not self._owns(attr_name):
+            super().set_attr(attr_name, value, indices)
+        elif indices is not None:
+            raise ValueError(f"{attr_name} is shared by all environments, so indices must be None, got {indices!r}")
+        elif attr_name == "frozen":
+            freeze(self, value)
+        else:
+            for layer in layers(self):
+                if isinstance(layer, VecRecorder) and layer._owns(attr_name):
+                    setattr(layer, attr_name, value)

@@ -1,0 +1,1 @@
+"""The SS2 paper's study."""

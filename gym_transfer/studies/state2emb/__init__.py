@@ -1,0 +1,1 @@
+"""The State2Emb paper's study."""

@@ -1,0 +1,162 @@
+"""Which states were seen, how often, and which followed which."""
+
+import warnings
+from array import array
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gym_transfer import storage
+from gym_transfer.states import StateIndex, as_key
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_NOVELTY_CHECK_AT = 10_000
+
+
+class TransitionGraph:
+    """The binary transition graph of State2Emb (Eq. 10), with lifelong visit counts.
+
+    States are *nodes*, numbered in order of first appearance. Staying in place is no edge. Memory grows with the
+    states and the distinct edges, not with the steps.
+
+    Attributes:
+        keys: The key of each node.
+        nodes: The node of each key.
+        visits: Arrivals at each node.
+        edges: Every ``(node, next node)``, in order of first appearance.
+        loops: The nodes in which a step was seen to stay put.
+        outgoing: The successors of each node.
+        incoming: The predecessors of each node.
+
+    >>> graph = TransitionGraph()
+    >>> graph.observe("hall", "kitchen")
+    >>> graph.successors("hall"), graph.count("kitchen")
+    ({'kitchen'}, 1)
+    """
+
+    def __init__(self) -> None:
+        self.nodes = StateIndex()
+        self.keys = self.nodes.states
+        self.visits = array("q")
+        self.edges: list[tuple[int, int]] = []
+        self.loops: set[int] = set()
+        self.outgoing: list[set[int]] = []
+        self.incoming: list[set[int]] = []
+
+    @property
+    def n_states(self) -> int:
+        """How many states were seen."""
+        return len(self.keys)
+
+    @property
+    def n_edges(self) -> int:
+        """How many distinct directed edges were seen."""
+        return len(self.edges)
+
+    def node(self, key: Hashable) -> int:
+        """Return the node of a key, adding it if it is new."""
+        node = self.nodes.get(key)
+        if node is None:
+            node = self.nodes.add(key)
+            self.visits.append(0)
+            self.outgoing.append(set())
+            self.incoming.append(set())
+            if node and node % _NOVELTY_CHECK_AT == 0 and 0.9 * node < sum(self.visits) < 1.1 * node:
+                warnings.warn(
+                    "nearly every observation is a new state, so counts say nothing and memory grows with every "
+                    "step; pass a coarser state_key, such as gym_transfer.BinningKey",
+                    stacklevel=2,
+                )
+        return node
+
+    def link(self, node: int, next_node: int) -> None:
+        """Record an edge."""
+        if next_node == node:
+            self.loops.add(node)
+        elif next_node not in self.outgoing[node]:
+            self.outgoing[node].add(next_node)
+            self.incoming[next_node].add(node)
+            self.edges.append((node, next_node))
+
+    def arrive(self, previous: int | None, key: Hashable) -> int:
+        """Count an arrival at ``key`` from the node ``previous`` (``None`` at a reset), and return its node."""
+        if (node := self.nodes.get(key)) is None:
+            node = self.node(key)
+        self.visits[node] += 1
+        if previous is not None and node not in self.outgoing[previous]:
+            self.link(previous, node)
+        return node
+
+    def observe(self, state: object, next_state: object) -> None:
+        """Record one transition."""
+        key, next_key = as_key(state), as_key(next_state)
+        self.arrive(self.node(key), next_key)
+
+    def successors(self, state: object) -> set[Hashable]:
+        """The keys of the other states seen right after ``state``."""
+        node = self.nodes.get(as_key(state))
+        return set() if node is None else {self.keys[end] for end in self.outgoing[node]}
+
+    def count(self, state: object) -> int:
+        """Arrivals at ``state``."""
+        node = self.nodes.get(as_key(state))
+        return 0 if node is None else self.visits[node]
+
+    def adjacency(self) -> "csr_array":
+        """The undirected graph, as a sparse matrix of zeros and ones, shape (nodes, nodes)."""
+        from scipy.sparse import csr_array
+
+        origins, ends = np.array(self.edges, dtype=np.int32).reshape(-1, 2).T
+        directed = csr_array((np.ones(self.n_edges), (origins, ends)), shape=(self.n_states, self.n_states))
+        return directed.maximum(directed.T)
+
+    def merge(self, other: "TransitionGraph") -> None:
+        """Add the states, edges and counts of ``other`` to this graph."""
+        nodes = [self.node(key) for key in other.keys]
+        for node, visits in zip(nodes, other.visits, strict=True):
+            self.visits[node] += visits
+        for origin, end in other._steps():
+            self.link(nodes[origin], nodes[end])
+
+    def _steps(self) -> list[tuple[int, int]]:
+        return self.edges + [(node, node) for node in sorted(self.loops)]
+
+    def to_parts(self) -> storage.Parts:
+        """The header and the arrays that a file holds."""
+        edges = np.array(self._steps(), dtype=np.int64).reshape(-1, 2)
+        return storage.Parts(
+            {"keys": storage.keys_to_json(self.keys)}, {"visits": np.array(self.visits), "edges": edges}
+        )
+
+    @classmethod
+    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "TransitionGraph":
+        """Invert `to_parts`."""
+        graph = cls()
+        for key in storage.keys_from_json(header["keys"]):
+            graph.node(key)
+        visits, edges = arrays["visits"], arrays["edges"]
+        if visits.shape != (graph.n_states,) or (visits < 0).any() or (edges < 0).any():
+            raise ValueError("the counts and edges do not fit the states")
+        graph.visits = array("q", visits.tolist())
+        for origin, end in edges.tolist():
+            graph.link(origin, end)
+        return graph
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the graph and its counts."""
+        storage.save(path, "graph", *self.to_parts())
+
+    @classmethod
+    def load(cls, path: storage.PathLike | bytes) -> "TransitionGraph":
+        """Read what `save` wrote."""
+        return storage.load(path, "graph", cls.from_parts)
+
+    def __getstate__(self) -> bytes:
+        # Pickles, and so SB3's model files, hold the versioned format rather than our attributes.
+        return storage.pack("graph", *self.to_parts())
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(self.load(state).__dict__)

@@ -1,0 +1,60 @@
+"""What the three recorders share: each environment's episode, and the listener that is told of it."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from gym_transfer import _checks
+from gym_transfer.rewards.term import RewardTerm
+from gym_transfer.world.experience import Listener, Transition
+
+Info = dict[str, Any]
+_record: Any = tuple.__new__  # twice as fast as calling the class
+_UNKNOWN = ...  # no state's key, and still itself after pickling
+
+
+class Feed:
+    """Turns resets and steps into a listener's `Transition`s, and a reward term's payments into entries of ``info``.
+
+    Attributes:
+        term: The listener, if it pays.
+        read: Gives the state behind an observation.
+        states: Where each environment is.
+        frozen: Whether the listener is told nothing.
+    """
+
+    def __init__(self, listener: Listener, read: Any, space: gym.Space, num_envs: int, frozen: bool) -> None:
+        self.listener, self.read, self.frozen = listener, read, bool(frozen)
+        self.states: list[Any] = [_UNKNOWN] * num_envs
+        self._returns = [0.0] * num_envs
+        self.term = listener if isinstance(listener, RewardTerm) else None
+        if self.term is not None:
+            self.term.attach(None if getattr(read, "hidden", False) else space)
+
+    def begin(self, env: int, state: Any) -> None:
+        """Environment number ``env`` was reset."""
+        self.states[env], self._returns[env] = state, 0.0
+        if self.term is not None:
+            self.term.episodes[env].clear()
+        if not self.frozen:
+            self.listener.begin(env, state)
+
+    def step(
+        self, env: int, action: Any, state: Any, seen: Any, reward: Any, terminated: bool, truncated: bool, info: Info
+    ) -> tuple[Any, Info]:
+        """It stepped into ``state`` and observed ``seen``. Returns its reward and info from here on."""
+        states, term, worth = self.states, self.term, None
+        before, states[env] = states[env], state
+        if term is not None and type(reward) is not float:
+            reward = float(reward) if type(reward) is int else _checks.reward(reward)
+        extrinsic = float(info["extrinsic_reward"]) if "extrinsic_reward" in info else reward  # from a layer inside
+        if not self.frozen and before is not _UNKNOWN:
+            fields = (env, before, action, extrinsic, state, terminated, truncated, seen, reward)
+            worth = self.listener.listen(_record(Transition, fields))
+        if term is None:
+            return reward, info
+        total = self._returns[env] = self._returns[env] + extrinsic
+        info = {**info, term.info_name: worth or 0.0, "extrinsic_reward": extrinsic, "extrinsic_so_far": total}
+        if terminated or truncated:
+            info["extrinsic_return"] = total
+        return reward if worth is None else reward + term.payment(worth), info

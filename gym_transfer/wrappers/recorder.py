@@ -1,0 +1,100 @@
+"""The recorder for one Gymnasium environment."""
+
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
+
+from gym_transfer.states import KeyFunction, env_key
+from gym_transfer.world.experience import Listener
+from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.stack import Layer, freeze, layers
+
+Argument = TypeVar("Argument")
+
+
+class _Live:
+    """An argument in a spec that goes on learning. Gymnasium copies and caches specs, which would leave it behind."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Live":
+        return _Live(memo.get(id(self.value), self.value))  # a copied environment has its own
+
+
+def live(value: object) -> object:
+    """What a spec should hold in place of ``value``, so that `current` gives it as it is by then."""
+    return None if value is None else _Live(value)
+
+
+def current(value: Argument) -> Argument:
+    """An argument as it was given; from a spec, a copy of its present state."""
+    return deepcopy(value.value) if isinstance(value, _Live) else value  # type: ignore[return-value]
+
+
+def find_autoreset(env: gym.Env) -> object:
+    """The ``Autoreset`` wrapper in ``env``, if any. Its attribute ``autoreset`` says that the next step will reset."""
+    return next((layer for layer in layers(env) if isinstance(layer, gym.wrappers.Autoreset)), None)
+
+
+class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
+    """Tell a listener of each episode and each `Transition`, and add to the reward if it is a `RewardTerm`.
+
+    A reset that arrives through ``step``, as under ``Autoreset``, is no transition and earns nothing.
+
+    Args:
+        env: The environment.
+        listener: What learns from the steps.
+        state_key: Maps an observation to its state; needed for continuous observations.
+        frozen: Start in evaluation mode.
+        raw: Give the listener copies of the observations in place of their keys.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        listener: Listener,
+        state_key: KeyFunction | None = None,
+        frozen: bool = False,
+        raw: bool = False,
+    ) -> None:
+        if not isinstance(env, gym.Env):
+            name = type(self).__name__
+            raise TypeError(f"env must be one environment, got {env!r}; use Vector{name}, or its form in sb3_ext")
+        gym.Wrapper.__init__(self, env)
+        self.feed = Feed(current(listener), env_key(env, state_key, raw), env.observation_space, 1, frozen)
+        RecordConstructorArgs.__init__(
+            self, listener=live(self.feed.listener), state_key=state_key, frozen=frozen, raw=raw
+        )
+        self._autoreset, self._ended = find_autoreset(env), False
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        if options:
+            self.note_options(options)
+        self._ended = False
+        self.feed.begin(0, self.feed.read(observation))
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        resets = self._autoreset is not None and getattr(self._autoreset, "autoreset", False)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        feed = self.feed
+        state = feed.read(observation)
+        # An ended episode that is suddenly running again was reset, by whatever means.
+        if resets or (self._ended and not (terminated or truncated)):
+            feed.begin(0, state)
+            if feed.term is not None:
+                info = {"extrinsic_reward": reward, **info, feed.term.info_name: 0.0, "extrinsic_so_far": 0.0}
+        else:
+            reward, info = feed.step(0, action, state, observation, reward, terminated, truncated, info)
+        self._ended = terminated or truncated
+        return observation, reward, terminated, truncated, info
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if name == "frozen":  # Gymnasium would stop at the outermost layer
+            freeze(self, value)
+            return True
+        return super().set_wrapper_attr(name, value, force=force)

@@ -1,0 +1,88 @@
+"""The recorder for Gymnasium's vector environments, in every auto-reset mode."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
+
+from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
+from gym_transfer.world.experience import Listener
+from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.stack import Layer
+
+
+def _entries(infos: Info, env: int) -> Info:
+    """What a recorder reads in one environment's share of ``infos``."""
+    if not isinstance(infos, dict):
+        raise TypeError("infos must be a dict; put DictInfoToList outside our wrappers")
+    return {
+        name: infos[name][env] for name in (INFO_KEY, "extrinsic_reward") if name in infos and infos[f"_{name}"][env]
+    }
+
+
+class VectorRecorder(Layer, VectorWrapper):
+    """`Recorder` for a vector environment, with one listener in this process.
+
+    A reward term's entries in ``infos`` line up with the rewards. A reset pays nothing.
+
+    Attributes:
+        final_states: In same-step mode, the last state of each episode that the latest step ended.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        listener: Listener,
+        state_key: KeyFunction | None = None,
+        frozen: bool = False,
+        raw: bool = False,
+    ) -> None:
+        if not isinstance(env, VectorEnv):
+            raise TypeError(f"env must be a Gymnasium vector environment, such as gym.make_vec gives, got {env!r}")
+        VectorWrapper.__init__(self, env)
+        base: Any = env.unwrapped
+        # Vector environments share their metadata with their class, so another instance may have overwritten it.
+        self._mode = AutoresetMode(
+            getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
+        )
+        is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARK))
+        read = WorkerKey(env.single_observation_space, state_key, is_minigrid, raw)
+        self.feed = Feed(listener, read, env.single_observation_space, self.num_envs, frozen)
+        self._ended = np.zeros(self.num_envs, dtype=bool)
+        self.final_states: dict[int, Any] = {}
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
+        observations, infos = self.env.reset(seed=seed, options=None if options is None else dict(options))
+        self.note_options(options)
+        self._ended[mask] = False
+        for env, observation in enumerate(iterate(self.env.observation_space, observations)):
+            if mask[env]:
+                self.feed.begin(env, self.feed.read(observation, _entries(infos, env).get(INFO_KEY)))
+        return observations, infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        reset = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
+        self._ended, self.final_states, term = terminated | truncated, {}, self.feed.term
+        added: Info = {}
+        if term is not None:  # these are present on every step, even one of resets alone
+            rewards = np.array(rewards, dtype=np.float64)
+            for name in (term.info_name, "extrinsic_reward", "extrinsic_so_far"):
+                added |= {name: np.zeros(self.num_envs), f"_{name}": ~reset}
+        each = zip(iterate(self.env.observation_space, observations), iterate(self.action_space, actions), strict=True)
+        for env, (observation, action) in enumerate(each):
+            info = _entries(infos, env)
+            state = end = self.feed.read(observation, info.pop(INFO_KEY, None))
+            if over := self._mode == AutoresetMode.SAME_STEP and self._ended[env]:
+                observation, info = infos["final_obs"][env], _entries(infos.get("final_info", {}), env) | info
+                end = self.final_states[env] = self.feed.read(observation, info.pop(INFO_KEY, None))
+            if not reset[env]:
+                ends = bool(terminated[env]), bool(truncated[env])
+                reward, info = self.feed.step(env, action, end, observation, rewards[env], *ends, info)
+                if term is not None:
+                    rewards[env], added = reward, self._add_info(added, info, env)
+            if over or reset[env]:
+                self.feed.begin(env, state)
+        return observations, rewards, terminated, truncated, infos | added
