@@ -24,6 +24,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/learning.py
+	$(BIN)/python benchmarks/world.py
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict --quiet

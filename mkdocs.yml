@@ -7,6 +7,7 @@ nav:
   - index.md
   - Guides:
       - environments.md
+      - world.md
       - sb3.md
       - agents.md
       - export.md

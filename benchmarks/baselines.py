@@ -1,4 +1,4 @@
-"""Plain versions of SS2, and the timing helpers that both benchmark scripts use."""
+"""Plain versions of SS2, and the timing helpers that the benchmark scripts use."""
 
 import time
 

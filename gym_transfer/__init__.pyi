@@ -11,6 +11,7 @@ from .embedding.state2emb import State2Emb as State2Emb
 from .embedding.successor_features import DeepSuccessorFeatures as DeepSuccessorFeatures
 from .mdp import FiniteMDP as FiniteMDP
 from .mdp import MDPEnv as MDPEnv
+from .mdp import QTable as QTable
 from .mdp import value_iteration as value_iteration
 from .rewards.term import RewardTerm as RewardTerm
 from .similarity import MDPDistance as MDPDistance
@@ -18,6 +19,7 @@ from .similarity import song_distance as song_distance
 from .similarity import ss2_distance as ss2_distance
 from .similarity import uniform_distance as uniform_distance
 from .states import BinningKey as BinningKey
+from .tabular import Explorer as Explorer
 from .tabular import QLearning as QLearning
 from .tabular import load_q as load_q
 from .tabular import rank_sources as rank_sources
@@ -27,5 +29,6 @@ from .tabular.ranking import RankedSource as RankedSource
 from .world.experience import Listener as Listener
 from .world.experience import Transition as Transition
 from .world.graph import TransitionGraph as TransitionGraph
+from .world.model import WorldModel as WorldModel
 
 __version__: str

@@ -65,11 +65,11 @@ def discrete_actions(space: object) -> Discrete:
     return space
 
 
-def action(value: Any, n_actions: int) -> int:
+def action(value: Any, n_actions: int, first: int = 0) -> int:
     """Return a discrete action as an int. This runs at every step, so it avoids the slow abstract number types."""
     try:
-        if 0 <= (index := operator.index(value)) < n_actions:
+        if first <= (index := operator.index(value)) < first + n_actions:
             return index
     except TypeError:
         pass
-    raise ValueError(f"action must be an integer from 0 to {n_actions - 1}, got {value!r}")
+    raise ValueError(f"action must be an integer from {first} to {first + n_actions - 1}, got {value!r}")

@@ -191,14 +191,16 @@ def demo(
     seed: Seed = 0,
     quick: Annotated[bool, Option("--quick", help="Train the deep agents too briefly to learn.")] = False,
 ) -> None:
-    """Run both kinds of transfer beside learning from scratch, and draw them."""
-    from gym_transfer.studies.demo import move_embedding, move_q_table
+    """Run each kind of transfer beside learning from scratch, and draw them."""
+    from gym_transfer.studies.demo import move_embedding, move_q_table, move_world
 
-    print("SS2: a Q-table moves between two different mazes.", flush=True)
+    print("The carried world: what was learned of FourRooms' walls serves a new goal.", flush=True)
+    print(move_world(out, seed))
+    print("\nSS2: a Q-table moves between two different mazes.", flush=True)
     print(move_q_table(out, seed))
     print("\nState2Emb: an embedding and its graph move between two goals of FourRooms.", flush=True)
     print(move_embedding(out, seed, 0.05 if quick else 1))
-    print(f"\nPictures: {out / 'ss2.png'} and {out / 'state2emb.png'}")
+    print(f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'} and {out / 'state2emb.png'}")
 
 
 @reproduce.command()

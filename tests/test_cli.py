@@ -90,8 +90,10 @@ def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
 
 def test_the_demo(run, tmp_path):
     printed = run("demo", "--quick", "--out", "out")
-    scratch, transfer, planning = (float(line.split("|")[2]) for line in printed.splitlines()[3:6])
-    assert scratch < transfer <= 1.02 * planning and len(list(tmp_path.glob("out/*.png"))) == 2
+    cells = [line.replace(",", "").split("|")[2] for line in printed.splitlines() if line.startswith("|")]
+    (carried, fresh, _), (scratch, transfer, planning) = (map(float, cells[row : row + 3]) for row in (2, 7))
+    assert carried < fresh / 2
+    assert scratch < transfer <= 1.02 * planning and len(list(tmp_path.glob("out/*.png"))) == 3
 
 
 def test_greedy_success_by_hand():

@@ -8,6 +8,10 @@ from helpers import ROOT, python
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 CLAIMS = {  # each example prints lines of "name: number"
+    "carry_world": lambda found: (
+        min(found["plan after 400 steps"], found["started PPO"]) > 0.75
+        and max(found["the same with nothing carried"], found["new PPO"]) < 0.3
+    ),
     "drop_in": lambda found: len(found) == 2 and all(6 <= steps <= 100 for steps in found.values()),
     "tabular_transfer": lambda found: found["scratch"] < 10 and found["transfer"] > 0.9 * found["planning"],
     "third_party_transfer": lambda found: all(

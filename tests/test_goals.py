@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 from helpers import CLIFF, TAXI, grid, rollout, trained
+from minigrid.wrappers import ImgObsWrapper
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_transfer as gt
@@ -121,7 +122,7 @@ def test_bad_goals():
     with pytest.warns(UserWarning, match=r"not as \(row, column\)"):
         w.ProgressShaping(grid(), goal=(2, 3))
     for wrap in (w.ProgressShaping, lambda env, **goal: VecProgressShaping(DummyVecEnv([lambda: env]), **goal)):
-        view = gym.make("GymTransfer/MiniGrid-EmptyRoom-v0")
+        view = ImgObsWrapper(gym.make("GymTransfer/MiniGrid-EmptyRoom-v0"))
         with pytest.raises(ValueError, match="is_goal="):
             wrap(view, goal=view.reset()[0])
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from gym_transfer import _checks, storage
 from gym_transfer.embedding.files import Stored
-from gym_transfer.states import KeyFunction, ObservationKey
+from gym_transfer.states import KeyFunction
 from gym_transfer.states.describe import space_to_json
+from gym_transfer.states.keys import observation_key
+from gym_transfer.states.observations import check_observation
 from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
 
@@ -35,7 +36,7 @@ class Embedding(Stored, ABC):
         state_key: Maps an observation to its state; needed for continuous observations.
 
     Attributes:
-        graph: The `TransitionGraph` of all that was observed.
+        graph: The `TransitionGraph` of all that was observed. Merge another into it to learn from that too.
         vectors: The unwhitened vector of each of the graph's nodes, as of the last update; shape (nodes, dim).
         frozen: Whether `observe` and `update` are switched off.
         loss: The loss in the last update, where there is one.
@@ -44,7 +45,7 @@ class Embedding(Stored, ABC):
     def __init__(
         self, observation_space: gym.Space, dim: int = 10, *, seed: int = 0, state_key: KeyFunction | None = None
     ) -> None:
-        self._key = ObservationKey(observation_space, state_key)
+        self._key = observation_key(observation_space, state_key)
         self.observation_space, self.state_key = observation_space, state_key
         self.dim, self.seed = _checks.integer("dim", dim, 1, 4096), _checks.integer("seed", seed)
         self.graph = TransitionGraph()
@@ -55,20 +56,12 @@ class Embedding(Stored, ABC):
         self._rng = np.random.default_rng(seed)
         self._pending = 0  # transitions that `train_online` has not yet spent
         self._warned = False
-        discrete = isinstance(observation_space, spaces.Discrete) and state_key is None
-        space: Any = observation_space
-        self._valid = range(int(space.start), int(space.start + space.n)) if discrete else None
 
-    def key(self, state: Any) -> Hashable:
+    def key(self, state: object) -> Hashable:
         """The key under which `graph` knows a state."""
         key = self._key(state)
-        if isinstance(key, bytes) and state is key:
-            return key
-        if self._valid is not None:
-            if key not in self._valid:
-                raise ValueError(f"{state!r} is not in the embedding's observation space, {self.observation_space}")
-        elif self.observation_space.shape is not None and np.shape(state) != self.observation_space.shape:
-            raise ValueError(f"a state must have shape {self.observation_space.shape}, got shape {np.shape(state)}")
+        if key not in self.graph.nodes or self.state_key is not None:
+            check_observation(state, key, self.observation_space, self.state_key is not None, "embedding")
         return key
 
     def observe(self, state: object, next_state: object) -> None:

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gym_transfer import _checks, storage
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.states import KeyFunction
+from gym_transfer.states.observations import observation_of
 
 Network = Literal["table", "mlp"]
 
@@ -101,6 +102,10 @@ class NeuralEmbedding(Embedding):
     def _grow(self) -> None:
         """Make room for the states seen since the last update."""
         if self.network == "mlp":
+            for key in self.graph.keys[len(self._inputs) :]:  # these came with a graph that was merged in
+                if self.state_key is not None or (state := observation_of(key, self.observation_space)) is None:
+                    raise ValueError("network='mlp' needs observations, and these keys do not tell them; use 'table'")
+                self._inputs.append(to_input(self.observation_space, state))
             if len(self._inputs) > len(self._input_tensor):
                 self._input_tensor = self._tensor(np.stack(self._inputs))
             return
@@ -143,7 +148,8 @@ class NeuralEmbedding(Embedding):
         return self._forward(slice(None)).detach().cpu().numpy()
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:
-        if self.network == "table" or not len(self.vectors) or self._valid is not None:
+        one_hot = isinstance(self.observation_space, spaces.Discrete)
+        if self.network == "table" or not len(self.vectors) or (one_hot and self.state_key is None):
             return None  # an MLP learns nothing about a one-hot input that it never saw
         inputs = np.stack([to_input(self.observation_space, state) for state in states])
         return self._mlp(self._tensor(inputs)).detach().cpu().numpy()

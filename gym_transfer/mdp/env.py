@@ -71,3 +71,10 @@ class MDPEnv(gym.Env):
         self.step_count += 1
         stuck = self.step_count >= self.max_steps or not self.mdp.action_mask[self.s].any()
         return self.s, reward, terminated, stuck and not terminated, self._info()
+
+
+def available_actions(env: gym.Env) -> np.ndarray | None:
+    """The action mask, shape (states, actions), if ``env`` is an `MDPEnv` whose spaces no wrapper has changed."""
+    base = env.unwrapped
+    same = env.observation_space is base.observation_space and env.action_space is base.action_space
+    return base.mdp.action_mask.copy() if isinstance(base, MDPEnv) and same else None

@@ -6,9 +6,10 @@ from scipy.sparse.linalg import spsolve
 
 from gym_transfer import _checks
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
+from gym_transfer.mdp.qtable import QTable
 
 
-def value_iteration(mdp: FiniteMDP, gamma: float = 0.95, *, tol: float = 1e-10) -> np.ndarray:
+def value_iteration(mdp: FiniteMDP, gamma: float = 0.95, *, tol: float = 1e-10) -> QTable:
     """Return the optimal Q-table, shape (states, actions).
 
     States without actions get zeros. Elsewhere an unavailable action gets ``-inf``, so ``argmax`` never picks it.
@@ -35,7 +36,7 @@ def value_iteration(mdp: FiniteMDP, gamma: float = 0.95, *, tol: float = 1e-10) 
         if change.max() <= step * np.abs(values).max():
             spare -= 1  # a reward needs at most one sweep for each state to reach the farthest one
             if spare < 0 or (change <= step * np.abs(values)).all():
-                return q
+                return QTable(q, gamma, mdp.keys)
 
 
 def policy_values(mdp: FiniteMDP, policy: np.ndarray, gamma: float) -> np.ndarray:

@@ -21,7 +21,7 @@ _PATIENT_ENDINGS, _PATIENT_EPISODES, _PATIENT_STEPS = 50, 200, 200
 
 
 class HasGraph(Protocol):
-    """What carries a graph from an earlier task, as an embedding does."""
+    """What carries a graph from an earlier task, as an embedding or a `WorldModel` does."""
 
     @property
     def graph(self) -> TransitionGraph: ...
@@ -52,7 +52,9 @@ class Progress(RewardTerm):
             raise ValueError(f"is_goal must be a function of the observation, given without goal; got {is_goal!r}")
         known = TransitionGraph() if knowledge is None else getattr(knowledge, "graph", knowledge)
         if not isinstance(known, TransitionGraph):
-            raise TypeError(f"knowledge must be an embedding, a TransitionGraph or None, got {knowledge!r}")
+            raise TypeError(
+                f"knowledge must be an embedding, a WorldModel, a TransitionGraph or None, got {knowledge!r}"
+            )
         self._embedded = _checks.choice("distance", distance, get_args(Distance)) == "embedding"
         if self._embedded and not hasattr(knowledge, "vectors"):
             raise ValueError(f"distance='embedding' needs an embedding as knowledge, got {knowledge!r}")

@@ -1,10 +1,11 @@
 """Adapters for Stable-Baselines3."""
 
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
-from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback
+from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
+from gym_transfer.sb3_ext.warm import WarmStart, warm_start
 
 __all__ = [
     "BonusCallback",
@@ -14,5 +15,8 @@ __all__ = [
     "VecNeighborCountBonus",
     "VecProgressShaping",
     "VecRecorder",
+    "WarmStart",
+    "WorldModelCallback",
     "get_embedding",
+    "warm_start",
 ]

@@ -1,4 +1,4 @@
-"""Callbacks that teach the embedding, log, and keep counts in checkpoints."""
+"""Callbacks that teach an embedding or a world model, log, and keep counts in checkpoints."""
 
 from typing import Any
 
@@ -12,11 +12,12 @@ from stable_baselines3.common.vec_env import VecMonitor
 from gym_transfer import _checks
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
-from gym_transfer.sb3_ext.extractor import get_embedding, own_layout
-from gym_transfer.sb3_ext.recorder import VecFeed
+from gym_transfer.sb3_ext.extractor import channels_last, get_embedding
+from gym_transfer.sb3_ext.recorder import CallbackFeed
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.model import WorldModel, check_world
 from gym_transfer.wrappers.controls import RewardControls
 
 _PREFIX = "gym_transfer"
@@ -106,26 +107,15 @@ class State2EmbCallback(BonusCallback):
         self.embedding = get_embedding(self.model)
         self._every = self.update_every or (8 if isinstance(self.model, OffPolicyAlgorithm) else 32)
         super()._on_training_start()
-        self._refuse_unfit_observations()
         if self._graph is None:
             self._graph = self.embedding.graph
-        space, last = self.embedding.observation_space, self.model._last_obs
-        self._feed = VecFeed(self.training_env, self.embedding, lambda observation, _: own_layout(observation, space))
-        # After an early stop or an evaluation, the model's last observation is not where the environment is.
-        # Only a reset vouches for it; otherwise the first step is left out.
-        if self.locals["reset_num_timesteps"] and last is not None:
-            self._feed.read_reset(last, range(self.training_env.num_envs))
-
-    def _refuse_unfit_observations(self) -> None:
-        normalizer = self.model.get_vec_normalize_env()
-        if normalizer is not None and normalizer.norm_obs:
-            raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
         is_minigrid = self.training_env.has_attr(minigrid.MARK)
         if WorkerKey(self.embedding.observation_space, self.embedding.state_key, is_minigrid).hidden:
             raise ValueError(
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
                 "environment in DiscreteObservation, or give the embedding a state_key"
             )
+        self._feed = CallbackFeed(self, self.embedding, self.embedding.observation_space, self.embedding.state_key)
 
     def _on_rollout_start(self) -> None:
         self.embedding.train_online(self._every)
@@ -134,7 +124,36 @@ class State2EmbCallback(BonusCallback):
         self.embedding.train_online(self._every)  # the last rollout counts too
 
     def _on_step(self) -> bool:
-        list(self._feed.read_step(*map(self.locals.get, ("actions", "new_obs", "rewards", "dones", "infos"))))
+        self._feed.read_locals(self.locals)
         if self.embedding.loss is not None:
             self.logger.record(f"{_PREFIX}/embedding_loss", self.embedding.loss)
         return super()._on_step()
+
+
+class WorldModelCallback(BaseCallback):
+    """Teaches a `WorldModel` every step of ``learn``, with its extrinsic reward, and logs ``world_states``.
+
+    All environments must run the same task. A reward that falls with time is averaged. The model is not saved with the
+    agent, so call its own ``save``.
+
+    Args:
+        world: The model, made for one environment's spaces. It is updated in place.
+    """
+
+    def __init__(self, world: WorldModel) -> None:
+        super().__init__()
+        self.world = check_world(world)
+
+    def _on_training_start(self) -> None:
+        world, venv = self.world, self.training_env
+        world.check_fits(channels_last(venv.observation_space, world.observation_space), venv.action_space)
+        if any(vars(layer).get("world") is world for layer in local_layers(venv)):
+            raise ValueError(
+                "RecordWorld already teaches this world model, so the callback would count each step twice"
+            )
+        self._feed = CallbackFeed(self, world, world.observation_space, world.state_key)
+
+    def _on_step(self) -> bool:
+        self._feed.read_locals(self.locals)
+        self.logger.record(f"{_PREFIX}/world_states", self.world.n_states)
+        return True

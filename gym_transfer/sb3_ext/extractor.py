@@ -17,10 +17,10 @@ from gym_transfer.embedding.base import Embedding, check_embedding
 _COSTLY_ONE_HOT, _EXACT_IN_FLOAT32 = 10_000, 2**24
 
 
-def _channels_last(seen: Any, wanted: Any) -> Any:
+def channels_last(seen: Any, wanted: Any) -> Any:
     """``seen`` without the transposition that SB3 applies to images."""
     if isinstance(seen, spaces.Dict) and isinstance(wanted, spaces.Dict) and seen.keys() == wanted.keys():
-        return spaces.Dict([(name, _channels_last(seen[name], wanted[name])) for name in wanted])
+        return spaces.Dict([(name, channels_last(seen[name], wanted[name])) for name in wanted])
     if is_image_space(wanted) and seen != wanted and seen == VecTransposeImage.transpose_space(wanted):
         return wanted
     return seen
@@ -66,7 +66,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
     """
 
     def __init__(self, observation_space: gym.Space, embedding: Embedding) -> None:
-        check_embedding(embedding, _channels_last(observation_space, check_embedding(embedding).observation_space))
+        check_embedding(embedding, channels_last(observation_space, check_embedding(embedding).observation_space))
         super().__init__(observation_space, embedding.dim)
         self.embedding = embedding
         if isinstance(observation_space, spaces.Discrete) and observation_space.n > _COSTLY_ONE_HOT:

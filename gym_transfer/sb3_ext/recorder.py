@@ -3,21 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from gym_transfer.sb3_ext.buffers import RECEIPT
+from gym_transfer.sb3_ext.extractor import own_layout
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
+from gym_transfer.states.observations import pick
 from gym_transfer.world.experience import Listener
 from gym_transfer.wrappers.feed import Feed, Info
 from gym_transfer.wrappers.stack import Layer, freeze, layers
-
-
-def _pick(observations: Any, env: int) -> Any:
-    if isinstance(observations, dict):
-        return {name: values[env] for name, values in observations.items()}
-    return tuple(values[env] for values in observations) if isinstance(observations, tuple) else observations[env]
 
 
 class VecFeed(Feed):
@@ -30,7 +28,7 @@ class VecFeed(Feed):
     def read_reset(self, observations: VecEnvObs, envs: Iterable[int]) -> None:
         """These environments were reset."""
         for env in envs:
-            self.begin(env, self.read(_pick(observations, env), self._base.reset_infos[env].get(INFO_KEY)))
+            self.begin(env, self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY)))
 
     def read_step(self, actions: Any, *result: Any) -> Iterator[tuple[float, Info]]:
         """Take in what ``step`` returned. Yields each environment's reward and info, while it is in its new state."""
@@ -38,10 +36,30 @@ class VecFeed(Feed):
         # DummyVecEnv rounds rewards to float32 and SubprocVecEnv does not; rounding both makes them agree.
         for env, (reward, done) in enumerate(zip(rewards.astype(np.float32).tolist(), dones.tolist(), strict=True)):
             info = infos[env]
-            seen = info["terminal_observation"] if done else _pick(observations, env)  # which is the next episode's
+            seen = info["terminal_observation"] if done else pick(observations, env)  # which is the next episode's
             state, truncated = self.read(seen, info.get(INFO_KEY)), done and bool(info.get("TimeLimit.truncated"))
             yield self.step(env, actions[env], state, seen, reward, done and not truncated, truncated, info)
             self.read_reset(observations, [env] * done)
+
+
+class CallbackFeed(VecFeed):
+    """A `VecFeed` for a callback, made when training starts. Its listener is given observations of ``space``."""
+
+    def __init__(self, callback: BaseCallback, listener: Listener, space: gym.Space, key: KeyFunction | None) -> None:
+        venv, self._normalizer = callback.training_env, callback.model.get_vec_normalize_env()
+        if self._normalizer is not None and self._normalizer.norm_obs:
+            raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
+        keys = WorkerKey(space, key, venv.has_attr(minigrid.MARK))
+        super().__init__(venv, listener, keys if keys.hidden else lambda observation, _: own_layout(observation, space))
+        # After an early stop or an evaluation, the model's last observation is not where the environment is.
+        # Only a reset vouches for it; otherwise the first step is left out.
+        if callback.locals["reset_num_timesteps"] and (first := callback.model._last_obs) is not None:
+            self.read_reset(first, range(venv.num_envs))
+
+    def read_locals(self, values: dict[str, Any]) -> None:
+        """Take in the step that ``learn`` has just made."""
+        rewards = values["rewards"] if self._normalizer is None else self._normalizer.get_original_reward()
+        list(self.read_step(values["actions"], values["new_obs"], rewards, values["dones"], values["infos"]))
 
 
 class VecRecorder(Layer, VecEnvWrapper):

@@ -45,13 +45,24 @@ def paper_epsilon(episode: int) -> float:
     return 0.9 * 0.95**episode + 0.1
 
 
-def greedy_success(env: GridEnv, actions: np.ndarray) -> float:
-    """The share of cells from which always taking ``actions[state]`` reaches the goal."""
-    states = np.arange(env.layout.n_states)
-    ends = np.where(states == env.task.goal, states, env.layout.moves[states, actions])
+def greedy_success(env: GridEnv, actions: np.ndarray, starts: np.ndarray | None = None) -> float:
+    """The share of ``starts`` (all cells by default) from which always taking ``actions[state]`` reaches the goal.
+
+    With slip, where any policy gets there in the end, it is the mean chance of doing so within the time limit.
+    """
+    states, goal = np.arange(env.layout.n_states), env.task.goal
+    over = env.layout.holes | (states == goal)
+    starts = states[~over] if starts is None else starts
+    moves = np.where(over[:, None], states[:, None], env.layout.moves)
+    if env.slip:
+        chances, reached = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3), 1.0 * (states == goal)
+        for _ in range(int(env.max_steps)):
+            reached = (chances * reached[moves]).sum(axis=1)
+        return float(reached[starts].mean())
+    ends = moves[states, actions]
     for _ in range(len(states).bit_length()):
         ends = ends[ends]
-    return float((np.sum(ends == env.task.goal) - 1) / (len(states) - 1))
+    return float(np.mean(ends[starts] == goal))
 
 
 class _EpsilonPolicy(ActorCriticPolicy):

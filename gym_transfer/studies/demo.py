@@ -1,4 +1,4 @@
-"""``gym-transfer demo``: both kinds of transfer, beside learning from scratch."""
+"""``gym-transfer demo``: each kind of transfer, beside learning from scratch."""
 
 from functools import partial
 from pathlib import Path
@@ -9,25 +9,50 @@ import numpy as np
 from gym_transfer import plots
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.metrics import compare
+from gym_transfer.experiments.metrics import compare, steps_to_threshold
 from gym_transfer.experiments.report import figure, markdown_table
 from gym_transfer.experiments.runner import run_jobs
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
-from gym_transfer.studies import deep
+from gym_transfer.studies import deep, world
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
 from gym_transfer.studies.state2emb import recipe
-from gym_transfer.tabular import QLearning, transfer_q
+from gym_transfer.tabular import Explorer, QLearning, transfer_q
 from gym_transfer.wrappers import MDPExport
 
 _DEEP_STEPS = 16_000
 _DEEP_LABELS = {"scratch": "from scratch", "embedding": "embedding alone", "recipe": "embedding + shaping"}
 
 
+def _steps(steps: float, most: int) -> str:
+    return f"{steps:,.0f}" if steps < np.inf else f"over {most:,}"
+
+
 def _goals_reached(env: GridEnv, q: np.ndarray | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
     agent = QLearning(env, q, seed=seed).learn(int(CURVE_STEPS[-1]))
     goals = np.cumsum(agent.episode_lengths)[np.array(agent.episode_returns) > 0]
     return CURVE_STEPS, np.searchsorted(goals, CURVE_STEPS, side="right")
+
+
+def move_world(out: Path, seed: int) -> str:
+    """Explore FourRooms once, and find a new goal with that world and without. Returns the results as a table."""
+    steps, seeds = np.arange(0, 1501, 20), range(seed, seed + 5)
+    curves: dict[str, list[list[float]]] = {"carried world": [], "nothing carried": []}
+    sources = [world.carry(GridEnv(**world.task("FR", run, target=False)), run) for run in seeds]
+    for run, source in zip(seeds, sources, strict=True):
+        for runs, model in zip(curves.values(), (source.world, None), strict=True):
+            agent = Explorer(GridEnv(**world.task("FR", run, target=True)), model, seed=run)
+            runs.append([world.grid_success(agent.learn(step - agent.steps)) for step in steps.tolist()])
+    with figure(out / "world.png", 1, 3, width=3.8) as (left, middle, right):
+        plots.plot_map(left, sources[0].env).set_title("source task")
+        values = sources[0].world.plan().max(axis=1)
+        plots.plot_heatmap(middle, GridEnv(**world.task("FR", seed, target=True)), np.where(values, values, np.nan))
+        middle.set_title("values planned for the new goal")
+        plots.plot_curves(right, steps, curves).set(xlabel="steps on the new goal", ylabel="share of cells solved")
+    times = {name: steps_to_threshold(steps, np.array(runs), deep.SOLVED) for name, runs in curves.items()}
+    rows = [[name, *(_steps(time, steps[-1]) for time in found)] for name, found in times.items()]
+    rows.append(["(the source task, once)", *(f"{source.steps:,}" for source in sources)])
+    return markdown_table(["Explorer, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
 
 
 def move_q_table(out: Path, seed: int) -> str:
@@ -77,7 +102,7 @@ def move_embedding(out: Path, seed: int, scale: float = 1) -> str:
         plots.plot_curves(right, deep.CHECK_EVERY * np.arange(curves["from scratch"].shape[1]), curves)
         right.set(xlabel="steps on the new goal", ylabel="share of cells solved")
     rows = [
-        [label, *(f"{run['steps_to_solve']:,.0f}".replace("inf", f"over {options['steps']:,}") for run in found)]
+        [label, *(_steps(float(run["steps_to_solve"]), options["steps"]) for run in found)]
         for label, found in runs.items()
     ]
     return markdown_table(["DQN, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)

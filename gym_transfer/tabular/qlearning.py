@@ -9,15 +9,21 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
-from gym_transfer.mdp import FiniteMDP, MDPEnv
+from gym_transfer.mdp import FiniteMDP
+from gym_transfer.mdp.env import available_actions
+from gym_transfer.mdp.tables import as_table, finite_table
 from gym_transfer.tabular import kernels
-from gym_transfer.tabular.tables import as_table, finite_table
+from gym_transfer.tabular.episodes import FOREVER, EpisodeLog
 
 _BLOCK = 2**16
-_FOREVER = 2**62
 
 
-class QLearning:
+def _mdp_of(env: gym.Env | FiniteMDP) -> object:
+    """The MDP whose numbers the states have, as under `DiscreteObservation`; else the environment."""
+    return env.get_wrapper_attr("mdp") if isinstance(env, gym.Env) and env.has_wrapper_attr("mdp") else env
+
+
+class QLearning(EpisodeLog):
     """ε-greedy Q-learning on a Gymnasium environment with Discrete spaces, or, compiled, on a `FiniteMDP`.
 
     Args:
@@ -65,7 +71,7 @@ class QLearning:
             _checks.number("epsilon_min", epsilon_min, 0, 1),
             _checks.choice("ties", ties, ("random", "first")) == "random",
         )
-        self._max_steps = _FOREVER if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self._max_steps = FOREVER if max_steps is None else _checks.integer("max_steps", max_steps, 1)
         self._seed: int | None = _checks.integer("seed", seed)
         self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
         self._first_state = self._first_action = 0
@@ -74,13 +80,11 @@ class QLearning:
         else:
             self._read_spaces(env)
         self._shape, self._bars = self._mask.shape, np.where(self._mask, 0.0, -np.inf)
-        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q, env))
+        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q, _mdp_of(env)))
         self._check_table()
-        self.steps = 0
+        super().__init__()
         self._scratch: tuple[np.ndarray, ...] = (np.zeros(0),) * 3
-        self.episode_returns: list[float] = []
-        self.episode_lengths: list[int] = []
-        self._state, self._length, self._return = -1, 0, 0.0
+        self._state = -1
 
     def _read_spaces(self, env: Any) -> None:
         if not isinstance(env, gym.Env):
@@ -91,13 +95,8 @@ class QLearning:
                 f"observations must be Discrete, got {states}; wrap the environment in DiscreteObservation"
             )
         self._first_state, self._first_action = int(states.start), int(actions.start)
-        self._mask = np.ones((states.n, actions.n), dtype=bool)
-        if (
-            isinstance(base := env.unwrapped, MDPEnv)
-            and states is base.observation_space
-            and actions is base.action_space
-        ):
-            self._mask = base.mdp.action_mask.copy()
+        mask = available_actions(env)
+        self._mask = np.ones((states.n, actions.n), dtype=bool) if mask is None else mask
 
     def _check_table(self) -> None:
         rows, columns = self._shape
@@ -108,16 +107,6 @@ class QLearning:
         self.q = np.require(self.q, float, ["C", "W"])
         if not np.isfinite(self.q).all():  # the attribute may have been set, and the kernels check nothing
             self.q = finite_table(as_table(self.q))
-
-    @property
-    def episodes(self) -> int:
-        """Episodes finished so far."""
-        return len(self.episode_lengths)
-
-    @property
-    def total_reward(self) -> float:
-        """All reward so far, the unfinished episode's included."""
-        return sum(self.episode_returns) + self._return
 
     def _index(self, observation: Any) -> int:
         if not 0 <= (state := int(observation) - self._first_state) < self._shape[0]:
@@ -141,19 +130,14 @@ class QLearning:
             episodes: Stop after this many more episodes.
             until_length: Stop once the last 20 episodes took at most this many steps on average.
         """
-        if steps is None and episodes is None:
-            raise ValueError("learn needs a limit: pass steps or episodes")
-        left = _FOREVER if steps is None else _checks.integer("steps", steps)
-        last_episode = self.episodes + (_FOREVER if episodes is None else _checks.integer("episodes", episodes, 1))
+        last_step, last_episode = self._limits(steps, episodes)
         goal = 0.0 if until_length is None else _checks.number("until_length", until_length, 1)
         self.epsilon = _checks.number("epsilon", self.epsilon, 0, 1)
         self._check_table()
         run = self._run_compiled if isinstance(self.env, FiniteMDP) else self._run_environment
         block, stopped = _BLOCK if episodes is None else 256, False
-        while left and not stopped:
-            before = self.steps
-            stopped = run(min(left, block), last_episode, goal)
-            left, block = left - (self.steps - before), min(2 * block, _BLOCK)
+        while self.steps < last_step and not stopped:
+            stopped, block = run(min(last_step - self.steps, block), last_episode, goal), min(2 * block, _BLOCK)
         return self
 
     def _run_compiled(self, steps: int, last_episode: int, until_length: float) -> bool:
@@ -199,12 +183,10 @@ class QLearning:
             kernels.update(q, bars, self._state, action, reward, end, bool(terminated), rules.alpha, rules.gamma)
             if self.epsilon > rules.epsilon_min:
                 self.epsilon = max(rules.epsilon_min, self.epsilon - rules.epsilon_decay)
-            self._state, self._length, self.steps = end, self._length + 1, self.steps + 1
-            self._return += float(info.get("extrinsic_reward", reward))
-            if terminated or truncated or self._length == self._max_steps:
-                self.episode_lengths.append(self._length)
-                self.episode_returns.append(self._return)
-                self._state, self._length, self._return = -1, 0, 0.0
+            over = terminated or truncated or self._length + 1 == self._max_steps
+            self._state = -1 if over else end
+            self._note_step(float(info.get("extrinsic_reward", reward)), over)
+            if over:
                 recent = self.episode_lengths[-kernels.WINDOW :]
                 if self.episodes == last_episode or (
                     len(recent) == kernels.WINDOW and sum(recent) <= len(recent) * until_length

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
+from gym_transfer.mdp.tables import as_table, finite_table
 from gym_transfer.similarity.distance import MDPDistance, ties
 from gym_transfer.similarity.transport import uniform_plan
-from gym_transfer.tabular.tables import as_table, finite_table
 
 Method = Literal["state-act", "state", "avg-act", "avg"]
 METHODS = get_args(Method)

@@ -118,15 +118,16 @@ class TransitionGraph:
         nodes = [self.node(key) for key in other.keys]
         for node, visits in zip(nodes, other.visits, strict=True):
             self.visits[node] += visits
-        for origin, end in other._steps():
+        for origin, end in other.steps():
             self.link(nodes[origin], nodes[end])
 
-    def _steps(self) -> list[tuple[int, int]]:
+    def steps(self) -> list[tuple[int, int]]:
+        """The edges, and then the loops."""
         return self.edges + [(node, node) for node in sorted(self.loops)]
 
     def to_parts(self) -> storage.Parts:
         """The header and the arrays that a file holds."""
-        edges = np.array(self._steps(), dtype=np.int64).reshape(-1, 2)
+        edges = np.array(self.steps(), dtype=np.int64).reshape(-1, 2)
         return storage.Parts(
             {"keys": storage.keys_to_json(self.keys)}, {"visits": np.array(self.visits), "edges": edges}
         )

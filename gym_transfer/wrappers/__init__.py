@@ -9,6 +9,7 @@ from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, R
 from gym_transfer.wrappers.stack import freeze
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
+from gym_transfer.wrappers.world import RecordWorld, VectorRecordWorld
 
 __all__ = [
     "BonusControls",
@@ -18,12 +19,14 @@ __all__ = [
     "NeighborCountBonus",
     "ProgressShaping",
     "RecordStateKey",
+    "RecordWorld",
     "Recorder",
     "RewardControls",
     "ShapingControls",
     "VectorEmbedObservation",
     "VectorNeighborCountBonus",
     "VectorProgressShaping",
+    "VectorRecordWorld",
     "VectorRecorder",
     "freeze",
 ]

@@ -1,19 +1,27 @@
 """The wrapper that turns an environment into a finite MDP."""
 
 from collections.abc import Hashable
-from typing import Any
+from copy import deepcopy
+from typing import get_args
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
 from gym_transfer.mdp import FiniteMDP
-from gym_transfer.mdp.export.choose import Method, export_mdp
-from gym_transfer.mdp.export.sandbox import without_clock
-from gym_transfer.mdp.export.tally import Tally, TooManyStates
-from gym_transfer.states import KeyFunction
+from gym_transfer.mdp.assemble import own_numbering
+from gym_transfer.mdp.export.choose import Method, export_exactly
+from gym_transfer.mdp.export.sandbox import Sandbox, without_clock
+from gym_transfer.mdp.export.tally import check_state_limit
+from gym_transfer.states import KeyFunction, as_key
+from gym_transfer.states.minigrid import redraws_world
 from gym_transfer.world.experience import Transition
+from gym_transfer.world.model import WorldModel
+from gym_transfer.world.sampling import sample
 from gym_transfer.wrappers.recorder import Recorder
+
+_DEFAULT_STEPS = 100_000
+_KEYS: gym.Space = gym.spaces.Sequence(gym.spaces.Discrete(1))  # a space without a shape, for states that are keys
 
 
 class MDPExport(Recorder):
@@ -32,27 +40,28 @@ class MDPExport(Recorder):
 
     def __init__(self, env: gym.Env, state_key: KeyFunction | None = None, *, max_states: int = 100_000) -> None:
         RecordConstructorArgs.__init__(self, state_key=state_key, max_states=max_states)
-        self._state_key, self._first_action = state_key, int(_checks.discrete_actions(env.action_space).start)
+        _checks.discrete_actions(env.action_space)
         Recorder.__init__(self, env, self, state_key)
-        self._recorded = Tally(_checks.integer("max_states", max_states, 1))
-        self._overflow: TooManyStates | None = None
-        self._goal = None
+        self._state_key, self._max_states = state_key, _checks.integer("max_states", max_states, 1)
+        self._recorded, self._goal = self._new_model(), None
 
-    def _record(self, record: Any, *entry: Any) -> None:
-        try:
-            record(*entry)
-        except TooManyStates as error:  # the agent's run matters more than our record of it
-            self._overflow = error
+    def _new_model(self) -> WorldModel:
+        numbered = own_numbering(self.observation_space, self._state_key) is not None
+        return WorldModel(
+            self.observation_space if numbered else _KEYS, self.action_space, None if numbered else as_key
+        )
 
     def begin(self, env: int, state: Hashable) -> None:
         if self._goal != (goal := getattr(getattr(self.unwrapped, "task", None), "goal", None)):  # another MDP
-            self._goal, self._recorded, self._overflow = goal, Tally(self._recorded.max_states), None
-        self._record(self._recorded.start, state)
+            self._goal, self._recorded = goal, self._new_model()
+        if self._recorded.n_states <= self._max_states:  # the agent's run matters more than our record of it
+            self._recorded.begin(env, state)
 
     def listen(self, transition: Transition) -> None:
         _, state, action, _, end, terminated, _, _, reward = transition
-        paid = without_clock(self.env, _checks.reward(reward)) if terminated else _checks.reward(reward)
-        self._record(self._recorded.add, state, int(action) - self._first_action, end, paid, bool(terminated))
+        if self._recorded.n_states <= self._max_states:
+            paid = without_clock(self.env, _checks.reward(reward)) if terminated else reward
+            self._recorded.observe(state, action, paid, end, terminated)
 
     def export(
         self,
@@ -81,8 +90,18 @@ class MDPExport(Recorder):
         Raises:
             ExportError: If the method asked for would give a wrong MDP, or there are too many states.
         """
-        if method == "observed" and self._overflow is not None:
-            raise self._overflow
-        limit = self._recorded.max_states if max_states is None else max_states
-        recorded = self._recorded if self._overflow is None else Tally(limit)
-        return export_mdp(self.env, self._state_key, recorded, method, seed, steps, limit, progress)
+        _checks.choice("method", method, get_args(Method))
+        limit = self._max_states if max_states is None else _checks.integer("max_states", max_states, 1)
+        if method == "observed":
+            check_state_limit(self._recorded.n_states, min(limit, self._max_states))
+        notes = export_exactly(self.env, self._state_key, method, _checks.integer("seed", seed), limit, progress)
+        if isinstance(notes, FiniteMDP):
+            return notes
+        recorded = self._recorded.counts.steps > 0 and self._recorded.n_states <= self._max_states
+        world = deepcopy(self._recorded) if recorded else self._new_model()
+        if steps is None:
+            steps = 0 if recorded and method == "observed" else _DEFAULT_STEPS
+        if _checks.integer("steps", steps, 0 if recorded else 1):
+            with Sandbox(self.env, self._state_key, seed) as box:
+                sample(box, world, steps, limit, progress)
+        return world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)

@@ -68,13 +68,13 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(
             self, listener=live(self.feed.listener), state_key=state_key, frozen=frozen, raw=raw
         )
-        self._autoreset, self._ended = find_autoreset(env), False
+        self._autoreset, self._terminated, self._truncated = find_autoreset(env), False, False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         if options:
             self.note_options(options)
-        self._ended = False
+        self._terminated = self._truncated = False
         self.feed.begin(0, self.feed.read(observation))
         return observation, info
 
@@ -83,14 +83,14 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         observation, reward, terminated, truncated, info = self.env.step(action)
         feed = self.feed
         state = feed.read(observation)
-        # An ended episode that is suddenly running again was reset, by whatever means.
-        if resets or (self._ended and not (terminated or truncated)):
+        # Nothing follows a termination, and a truncated episode that runs again was reset, by whatever means.
+        if resets or self._terminated or (self._truncated and not (terminated or truncated)):
             feed.begin(0, state)
             if feed.term is not None:
                 info = {"extrinsic_reward": reward, **info, feed.term.info_name: 0.0, "extrinsic_so_far": 0.0}
         else:
             reward, info = feed.step(0, action, state, observation, reward, terminated, truncated, info)
-        self._ended = terminated or truncated
+        self._terminated, self._truncated = terminated, truncated
         return observation, reward, terminated, truncated, info
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:

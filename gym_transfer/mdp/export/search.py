@@ -1,9 +1,8 @@
-"""Export by ``search``, which enumerates a deterministic environment, and by sampling, which estimates any."""
+"""Export by ``search``, which enumerates a deterministic environment."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Hashable
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox, Snapshot
@@ -57,22 +56,3 @@ def search(box: Sandbox, max_states: int, progress: bool) -> Tally:
         tally.notes.append(f"steps draw random numbers, but {_RETRIES} or more retries of each gave one outcome")
     Verifier(box, tally).roam(_REAL_STEPS, known_starts=False)
     return tally
-
-
-def sample(box: Sandbox, tally: Tally, steps: int, progress: bool) -> None:
-    """Add ``steps`` real transitions to ``tally``, taking in each state the action tried least there."""
-    rng, episode = np.random.default_rng(box.seed), 0
-    tries: dict[Hashable, np.ndarray] = defaultdict(lambda: np.zeros(box.n_actions))
-    with tqdm(total=steps, desc="sampling", unit=" steps", delay=2, disable=not progress, leave=False) as bar:
-        while steps > 0:
-            tally.start(key := box.reset(episode, reseed=episode == 0))
-            episode += 1
-            for _ in range(min(box.episode_limit, steps)):
-                action = int(np.argmin(tries[key] + rng.random(box.n_actions)))
-                next_key, reward, terminated, truncated = box.step(action)
-                tally.add(key, action, next_key, reward, terminated)
-                tries[key][action] += 1
-                key, steps = next_key, steps - 1
-                bar.update()
-                if terminated or truncated:
-                    break

@@ -1,4 +1,4 @@
-"""Transitions between state keys, weighted by probability or by count, and the MDP that they make."""
+"""The exact table that ``model`` and ``search`` fill, between state keys."""
 
 import math
 from collections import Counter
@@ -6,11 +6,9 @@ from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.mdp.arrays import Outcomes, check_size
+from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
 from gym_transfer.mdp.export.sandbox import ExportError
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.states import KeyFunction, StateIndex
@@ -36,7 +34,7 @@ class Cell:
 
 
 class Tally:
-    """Weighted transitions.
+    """Transitions with their probabilities.
 
     Attributes:
         states: Every key met, in order.
@@ -74,47 +72,20 @@ class Tally:
         cell.total += weight * reward
         cell.lowest, cell.highest = min(reward, cell.lowest), max(reward, cell.highest)
 
-    def build(self, env: gym.Env, state_key: KeyFunction | None, method: Any, seed: int | None) -> FiniteMDP:
-        """Make the MDP. A state is terminal if episodes only ever end in it; other endings go to one extra state."""
-        exact, space = method != "observed", env.observation_space
+    def build(self, env: gym.Env, state_key: KeyFunction | None, method: str, seed: int | None) -> FiniteMDP:
+        """Make the MDP."""
         index, n_actions = self.states, int(_checks.discrete_actions(env.action_space).n)
-        if isinstance(space, spaces.Discrete) and state_key is None:
-            check_size(int(space.n), n_actions)
-            for key in index:
-                if not space.contains(key):
-                    raise ExportError(f"the environment gave the observation {key!r}, which is not in its {space}")
-            index = StateIndex(range(space.start, space.start + space.n))
-        n, keys = len(index), index.states if index is self.states else None
-        entered: list[set[Hashable]] = [set(self.starts), set()]  # live, and on termination
-        for cells in self.table.values():
-            for next_key, terminated in cells:
-                entered[terminated].add(next_key)
-        final = entered[True] - entered[False]
-        # An estimate over open-ended keys always gets the extra state: it also stands in for states never seen.
-        extra = bool(entered[True] - final) or (not exact and keys is not None)
-        rows = []
-        mask = np.zeros((n + extra, n_actions), dtype=bool)
-        for (key, action), cells in self.table.items():
-            mask[index[key], action] = True
-            total = sum(cell.weight for cell in cells.values()) if not exact else 1
-            for (next_key, terminated), cell in cells.items():
-                end = n if terminated and next_key not in final else index[next_key]
-                rows.append((index[key] * n_actions + action, end, cell.weight / total, cell.reward))
-        terminal, initial = np.arange(n + extra) >= n, np.zeros(n + extra)
-        terminal[[index[key] for key in final]] = True
-        initial[[index[key] for key in self.starts]] = list(self.starts.values())
-        return FiniteMDP(
-            n + extra,
-            n_actions,
-            Outcomes(*map(np.array, zip(*rows, strict=True))),
-            terminal=terminal,
-            action_mask=mask,
-            initial=initial / initial.sum(),
-            exact=exact,
-            method=method,
-            notes=self.notes,
-            keys=keys,
-            seed=seed,
+        numbering = own_numbering(env.observation_space, state_key)
+        if numbering is not None and (strange := index.keys() - numbering.keys()):
+            raise ExportError(f"the environment gave {strange.pop()!r}, which is not in its {env.observation_space}")
+        steps = Steps.from_rows(
+            (index[key] * n_actions + action, index[end], terminated, cell.weight, cell.reward)
+            for (key, action), cells in self.table.items()
+            for (end, terminated), cell in cells.items()
+        )
+        starts = {index[key]: weight for key, weight in self.starts.items()}
+        return assemble(
+            steps, index.states, numbering, n_actions, starts, exact=True, method=method, notes=self.notes, seed=seed
         )
 
 

@@ -1,0 +1,102 @@
+"""The carried world and the warm start, over 30 seeds that played no part in their design.
+
+Name the parts to run, or none for all. The deep agents take about two core-hours, and resume from results/world.
+"""
+
+import itertools
+import math
+import sys
+import time
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+from baselines import show
+
+import gym_transfer as gt
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments import bootstrap, run_jobs
+from gym_transfer.experiments.metrics import median, speedup
+from gym_transfer.studies import warm, world
+
+SEEDS = range(100, 130)
+
+
+def over_seeds(function, *arguments, out=None):
+    """For each combination of the ``arguments``' values, each of the function's results as an array over seeds."""
+    cases = list(itertools.product(*arguments))
+    jobs = {"/".join(map(str, (*case, seed))): partial(function, *case, seed) for seed in SEEDS for case in cases}
+    results = list(run_jobs(jobs, out and f"results/world/{out}", progress=sys.stderr.isatty()).values())
+    return {
+        case: {key: np.array([run[key] for run in results[place :: len(cases)]]) for key in results[0]}
+        for place, case in enumerate(cases)
+    }
+
+
+def show_gain(name, found):
+    source, carried, fresh = (found[key] for key in ("source", "carried", "nothing carried"))
+    saved = median(fresh) - median(carried)
+    show(f"{name}: source; carried; nothing carried", "; ".join(f"{median(x):,.0f}" for x in (source, carried, fresh)))
+    show(f"{name}: nothing carried over carried", f"{bootstrap(carried, fresh, statistic=speedup):.1f}")
+    show(f"{name}: new tasks that repay the source", math.ceil(median(source) / saved) if saved > 0 else "none")
+
+
+def goals():
+    dqn = over_seeds(world.dqn_from_scratch, world.MAPS, (False, True), out="dqn")
+    for (name,), found in over_seeds(world.new_goal, world.MAPS).items():
+        show_gain(name, found)
+        show(f"{name}: carried steps over states", f"{median(found['carried'] / found['states']):.2f}")
+        both = [dqn[name, tuned]["steps"] for tuned in (False, True)]
+        show(f"{name}: DQN, untuned; tuned", "; ".join(f"{median(steps):,.0f}" for steps in both))
+        gain = bootstrap(found["carried"], min(both, key=median), statistic=speedup)
+        show(f"{name}: the better DQN over carried", f"{gain:.0f}")
+
+
+def lake():
+    for (slippery,), found in over_seeds(world.new_lake_goal, (False, True)).items():
+        show_gain(f"FrozenLake 8x8, slippery={slippery}", found)
+
+
+def ss2():
+    for (carried,), found in over_seeds(world.ss2_on_a_learned_model, (False, True)).items():
+        for name, shares in found.items():
+            show(f"{name} after {world.BUDGETS} steps, carried={carried}", shares.mean(axis=0).round(2))
+
+
+def fit():
+    ids = [max(name for name in gym.registry if name.startswith(kind)) for kind in ("CliffWalking-", "Taxi-")]
+    for case, found in over_seeds(warm.fit, ["GymTransfer/FourRooms-v0", *ids], ("dqn", "ppo"), out="fit").items():
+        show(f"Optimal actions, {case}", f"median {median(found['optimal']):.1%}, least {found['optimal'].min():.1%}")
+
+
+def keep():
+    runs = over_seeds(warm.keep, ("FR", "holes"), ("dqn", "ppo"), [True], out="keep")
+    for case, found in (runs | over_seeds(warm.keep, ("FR", "holes"), ["dqn"], [False], out="keep-no-hold")).items():
+        lowest = found["lowest"]
+        show(f"Lowest success, {case}", f"median {median(lowest):.0%}; never under 90% in {np.sum(lowest >= 0.9)} runs")
+
+
+def unlearn():
+    scratch, wrong = (found["steps"] for found in over_seeds(warm.unlearn, (False, True), out="unlearn").values())
+    ratio = bootstrap(scratch, wrong, statistic=speedup)
+    show("From a table for the wrong goal", f"{ratio:.2f} of scratch ({median(wrong):,.0f}, {median(scratch):,.0f})")
+
+
+def scale():
+    costs = {}
+    for size in (34, 319):  # the time covers a whole source task and a whole new goal
+        envs = [GridEnv("FourRooms", size=size, start="random", task_seed=seed) for seed in (0, 1)]
+        start, first = time.process_time(), world.carry(envs[0], 0)
+        middle, second = time.process_time(), gt.Explorer(envs[1], first.world).learn(2 * envs[1].layout.n_states)
+        spent = np.array([middle - start, time.process_time() - middle])
+        costs[envs[0].layout.n_states] = spent / [first.steps, second.steps]
+    (few, small), (many, large) = costs.items()
+    for place, name in enumerate(("with nothing carried", "on a new goal")):
+        found = f"{large[place] / small[place]:.1f}x that at {few:,} ({large[place] * 1e6:.0f} µs)"
+        show(f"`Explorer`'s time a step at {many:,} states, {name}", found)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (goals, lake, ss2, fit, keep, unlearn, scale)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

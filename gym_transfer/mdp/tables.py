@@ -1,0 +1,99 @@
+"""Fitting Q-tables to an MDP, and storing them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from gym_transfer import storage
+from gym_transfer.mdp.finite import FiniteMDP
+from gym_transfer.mdp.qtable import QTable, checked_values
+from gym_transfer.states import KeyFunction, describe
+
+
+def _aligned(q: QTable, task: FiniteMDP | gym.Env) -> np.ndarray:
+    """The rows of a table with ``states``, in the task's order. A state that the table lacks gets zeros."""
+    if isinstance(task, FiniteMDP) and task.keys is not None:
+        rows = q.rows(task.keys)
+    else:  # the states are the observations
+        space: Any = spaces.Discrete(task.n_states) if isinstance(task, FiniteMDP) else task.observation_space
+        states = range(space.start, space.start + space.n)
+        rows = q.rows(states) if q.observation_space != space else q.locate(np.array(states))
+    if (rows < 0).all():
+        raise ValueError(f"q is a table of other states, such as {q.states and q.states[0]!r}; see transfer_q")
+    return np.where(rows[:, None] < 0, 0.0, q[rows])
+
+
+def as_table(q: ArrayLike, task: object = None) -> np.ndarray:
+    """A checked float copy. ``-inf`` marks an unavailable action.
+
+    The rows of a `QTable` follow their states to a ``task``'s numbers. If that is a `FiniteMDP` that ends in a terminal
+    state and the table lacks just that row, it is added.
+    """
+    keyed = isinstance(q, QTable) and q.states is not None and isinstance(task, FiniteMDP | gym.Env)
+    table = checked_values(_aligned(q, task) if keyed else q)  # type: ignore[arg-type]
+    if isinstance(task, FiniteMDP) and task.terminal[-1] and len(table) == task.n_states - 1:
+        return np.pad(table, ((0, 1), (0, 0)))
+    return table
+
+
+def finite_table(q: np.ndarray) -> np.ndarray:
+    """Replace each ``-inf`` by a value just below the rest of its row, so that it can be averaged and learned.
+
+    >>> finite_table(np.array([[-np.inf, 2.0, 3.0], [-np.inf, -np.inf, -np.inf]])).round(6).tolist()
+    [[2.0, 2.0, 3.0], [0.0, 0.0, 0.0]]
+    """
+    known = np.isfinite(q)
+    lowest = np.min(q, axis=1, keepdims=True, where=known, initial=np.inf)
+    return np.where(known, q, np.where(np.isfinite(lowest), np.nextafter(lowest, -np.inf), 0))
+
+
+def examples_to_arrays(
+    examples: Mapping[Hashable, object], keys: Sequence[Hashable], space: Any
+) -> dict[str, np.ndarray]:
+    """Observations of ``space`` for some of ``keys``, as a file holds them."""
+    places = [place for place, key in enumerate(keys) if key in examples]
+    flat = [spaces.flatten(space, examples[keys[place]]) for place in places]
+    return {"example_places": np.array(places), "examples": np.array(flat)} if places else {}
+
+
+def examples_from_arrays(arrays: storage.Arrays, keys: Sequence[Hashable], space: Any) -> dict[Hashable, object]:
+    """Invert `examples_to_arrays`."""
+    stored = zip(arrays.get("example_places", ()), arrays.get("examples", ()), strict=True)
+    return {keys[place]: spaces.unflatten(space, flat) for place, flat in stored}
+
+
+def save_q(path: storage.PathLike, q: ArrayLike) -> None:
+    """Write a Q-table, with all that a `QTable` knows of itself."""
+    table = QTable(q)
+    header = {
+        "gamma": table.gamma,
+        "first_action": table.first_action,
+        "state_key": describe.key_to_json(table.state_key),
+    }
+    header["states"] = None if table.states is None else storage.keys_to_json(table.states)
+    header["space"] = None if table.observation_space is None else describe.space_to_json(table.observation_space)
+    examples = examples_to_arrays(table.examples or {}, table.states or (), table.observation_space)
+    storage.save(path, "q-table", header, {"q": np.asarray(table), **examples})
+
+
+def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> QTable:
+    """Read what `save_q` wrote. Pass the table's ``state_key`` again, unless it was none or a `BinningKey`."""
+
+    def build(header: dict[str, Any], arrays: storage.Arrays) -> QTable:
+        states = None if header.get("states") is None else storage.keys_from_json(header["states"])
+        space = None if header.get("space") is None else describe.space_from_json(header["space"])
+        return QTable(
+            arrays["q"],
+            header.get("gamma"),
+            states,
+            observation_space=space,
+            state_key=describe.key_from_json(header.get("state_key"), state_key),
+            first_action=header.get("first_action"),
+            examples=examples_from_arrays(arrays, states or (), space) or None,
+        )
+
+    return storage.load(path, "q-table", build)

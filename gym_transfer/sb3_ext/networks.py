@@ -1,0 +1,105 @@
+"""An SB3 policy as a network that should agree with a Q-table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from gym_transfer.mdp.tables import finite_table
+
+_TIE = 1e-9
+_MARGIN = 0.02
+_SPREAD = 0.1
+
+
+class Targets(NamedTuple):
+    """What the table wants in some states: their observations, the values, and which actions are best or allowed."""
+
+    observations: Any
+    values: torch.Tensor
+    best: torch.Tensor
+    allowed: torch.Tensor
+    margin: float
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        """Those of some states."""
+        seen = self.observations
+        seen = {name: part[rows] for name, part in seen.items()} if isinstance(seen, dict) else seen[rows]
+        return Targets(seen, self.values[rows], self.best[rows], self.allowed[rows], self.margin)
+
+
+def make_targets(observations: Any, q: np.ndarray, device: torch.device) -> Targets:
+    """The other actions' values are put at least a margin below the best, since a network cannot keep finer gaps."""
+    values = finite_table(q)
+    top, allowed = values.max(axis=1, keepdims=True), np.isfinite(q) | ~np.isfinite(q).any(axis=1, keepdims=True)
+    best = allowed & (values >= top - _TIE * np.abs(top))
+    margin = _MARGIN * float(np.abs(top).max() or np.abs(values).max() or 1)
+    values = np.where(best, values, np.minimum(values, top - margin))
+    tensors = torch.as_tensor(values, dtype=torch.get_default_dtype()), torch.as_tensor(best), torch.as_tensor(allowed)
+    return Targets(observations, tensors[0].to(device), tensors[1].to(device), tensors[2].to(device), margin)
+
+
+def lead(scores: torch.Tensor, best: torch.Tensor) -> torch.Tensor:
+    """How far the top score of the best actions lies above all others, for each state; infinite if all are best."""
+    return scores.masked_fill(~best, -torch.inf).amax(dim=1) - scores.masked_fill(best, -torch.inf).amax(dim=1)
+
+
+class ValueNetwork:
+    """The network of DQN or QR-DQN."""
+
+    def __init__(self, network: torch.nn.Module, target: torch.nn.Module) -> None:
+        self.module, self.target = network, target
+
+    def _quantiles(self, targets: Targets) -> torch.Tensor:
+        return self.module(targets.observations).reshape(len(targets.values), -1, targets.values.shape[1])
+
+    def scores(self, targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
+        """What the greedy action is chosen by, and the value of each state."""
+        q = self._quantiles(targets).mean(dim=1)
+        return q, q.amax(dim=1)
+
+    def loss(self, targets: Targets) -> torch.Tensor:
+        """Regression alone leaves errors as large as the gaps between actions, so a hinge keeps the best ahead."""
+        quantiles = self._quantiles(targets)
+        error = (quantiles - targets.values[:, None]) / targets.margin
+        hinge = (1 - lead(quantiles.mean(dim=1), targets.best) / targets.margin).relu()
+        return torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error)) + hinge.mean()
+
+    def finish(self) -> None:
+        """Bring the target network up to date."""
+        self.target.load_state_dict(self.module.state_dict())
+
+
+class ActorCritic:
+    """The policy of PPO, A2C or MaskablePPO."""
+
+    def __init__(self, policy: Any) -> None:
+        self.module = policy
+
+    def scores(self, targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log-probabilities, and the value of each state."""
+        logits = self.module.get_distribution(targets.observations).distribution.logits
+        return logits, self.module.predict_values(targets.observations).flatten()
+
+    def loss(self, targets: Targets) -> torch.Tensor:
+        """Cross-entropy to the best actions, with some chance left for the others, and the critic's error."""
+        logits, values = self.scores(targets)
+        best, allowed = (mask / mask.sum(dim=1, keepdim=True) for mask in (targets.best, targets.allowed))
+        error = (values - targets.values.amax(dim=1)) / targets.margin
+        entropy = -(((1 - _SPREAD) * best + _SPREAD * allowed) * logits).sum(dim=1).mean()
+        return entropy + 0.1 * torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error))
+
+    def finish(self) -> None:
+        """Nothing follows the policy."""
+
+
+def network_of(model: BaseAlgorithm) -> ValueNetwork | ActorCritic:
+    """What has to agree with the table, known by its parts so that sb3-contrib need not be installed."""
+    policy = getattr(model, "policy", None)
+    for name in ("q_net", "quantile_net"):
+        if hasattr(policy, name):
+            return ValueNetwork(getattr(policy, name), getattr(policy, f"{name}_target"))
+    if hasattr(policy, "predict_values") and not hasattr(policy, "lstm_actor"):
+        return ActorCritic(policy)
+    raise TypeError(f"model must be a DQN, QR-DQN, PPO, A2C or MaskablePPO, got {type(model).__name__}")

@@ -1,0 +1,78 @@
+"""Whether a warm start takes, lasts, and can be unlearned."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+
+from gym_transfer.envs.grid import GridEnv
+from gym_transfer.mdp import value_iteration
+from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.sb3_ext import warm_start
+from gym_transfer.studies import deep, world
+from gym_transfer.wrappers import MDPExport
+
+HOLES = ["S.......", "........", "...H....", ".....H..", "...H....", ".HH...H.", ".H..H.H.", "...H...G"]
+"""FrozenLake's large map."""
+
+
+def _agent(algorithm: str, env: Any, seed: int, **settings: Any) -> Any:
+    make: Any = {"dqn": DQN, "ppo": PPO, "a2c": A2C}[algorithm]
+    model = make("MlpPolicy", env, seed=seed, device="cpu", **settings)
+    model.set_logger(Logger(None, []))
+    return model
+
+
+def _greedy(model: Any) -> np.ndarray:
+    return model.predict(np.arange(model.observation_space.n), deterministic=True)[0]
+
+
+def fit(env_id: str, algorithm: str, seed: int) -> dict[str, float]:
+    """The share of live states in which a stock agent's greedy action is optimal, after a start from the optimum."""
+    env = gym.make(env_id, task_seed=seed) if env_id.startswith("GymTransfer") else gym.make(env_id)
+    mdp = MDPExport(env).export()
+    q, model = value_iteration(mdp, 0.99), _agent(algorithm, env, seed)
+    warm_start(model, q, seed=seed)
+    actions = _greedy(model)
+    optimal = np.isclose(q[np.arange(len(actions)), actions], q[: len(actions)].max(axis=1), rtol=1e-7, atol=0)
+    return {"optimal": optimal[~mdp.terminal[: len(actions)]].mean()}
+
+
+class _Watch(BaseCallback):
+    """Notes the greedy policy's success every 200 steps: from the start if that is fixed, else from all cells."""
+
+    def __init__(self, env: GridEnv, until_solved: bool = False) -> None:
+        super().__init__()
+        self.env, self.until_solved, self.record = env, until_solved, deep.Record()
+
+    def _on_training_start(self) -> None:
+        self._on_step()
+
+    def _on_step(self) -> bool:
+        if self.model.num_timesteps % deep.CHECK_EVERY == 0:
+            self.record.success.append(deep.greedy_success(self.env, _greedy(self.model), self.env.task.starts))
+        return not (self.until_solved and self.record.success[-1] >= deep.SOLVED)
+
+
+def keep(name: str, algorithm: str, hold: bool, seed: int, steps: int = 10_000, **settings: Any) -> dict[str, float]:
+    """The lowest success of a stock agent while it learns on from the optimum, on ``"FR"`` or ``"holes"``."""
+    env = GridEnv(**world.task("FR", seed, target=True)) if name == "FR" else GridEnv(layout=HOLES)
+    model, watch = _agent(algorithm, env, seed, **settings), _Watch(env)
+    warm_start(model, value_iteration(grid_mdp(env), model.gamma), hold=hold, seed=seed)
+    model.learn(steps, callback=watch)
+    return {"lowest": min(watch.record.success)}
+
+
+def unlearn(wrong: bool, seed: int, steps: int = 60_000) -> dict[str, float]:
+    """Steps until the studies' DQN solves a goal of FR, from the table for another goal or from scratch."""
+    settings = {name: value for name, value in deep.SETTINGS["dqn"].items() if name != "epsilon_steps"}
+    settings |= {"exploration_fraction": deep.SETTINGS["dqn"]["epsilon_steps"] / steps, "exploration_final_eps": 0.1}
+    source, target = (world.task("FR", seed, target) for target in (False, True))
+    model = _agent("dqn", deep.make_venv(target), seed, policy_kwargs={"optimizer_kwargs": {"fused": True}}, **settings)
+    if wrong:
+        warm_start(model, value_iteration(grid_mdp(GridEnv(**source)), model.gamma), seed=seed)
+    model.learn(steps, callback=(watch := _Watch(GridEnv(**target), until_solved=True)))
+    return {"steps": watch.record.steps_to_solve}

@@ -1,0 +1,179 @@
+"""What each action was seen to do, in this task and in earlier ones, between numbered states."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from gym_transfer.mdp.assemble import Steps
+
+Ending = tuple[int, bool]
+"""A next state, and whether the episode terminated there."""
+
+_CHANGED = math.log(1000)  # how much likelier a change must make this task's outcomes, for the carried ones to go
+
+
+class Seen:
+    """How often an outcome was seen in this task, and its mean reward."""
+
+    __slots__ = ("count", "reward")
+
+    def __init__(self) -> None:
+        self.count, self.reward = 0, 0.0
+
+    def add(self, reward: float, count: int = 1) -> None:
+        """Take in more of it. The mean stays exact while the rewards agree."""
+        self.count += count
+        self.reward += (reward - self.reward) * (count / self.count)
+
+
+def _log_chance(counts: Mapping[int, int], before: Mapping[int, int], novelty: float) -> float:
+    """Of seeing ``counts`` after ``before``, if each outcome recurs by its count and a new one by ``novelty``."""
+    n, log = sum(before.values()), 0.0
+    for end, count in counts.items():
+        had = before.get(end, 0)
+        log += math.lgamma(had + count) - math.lgamma(had) if had else math.log(novelty / 4) + math.lgamma(count)
+    return log - math.lgamma(n + novelty + sum(counts.values())) + math.lgamma(n + novelty)
+
+
+class Counts:
+    """Counts of (state, action, next state). A *pair* is ``state * n_actions + action``.
+
+    Attributes:
+        carried: For each pair, how often each next state followed in earlier tasks.
+        task: For each pair, what was `Seen` of each `Ending` in this task.
+        starts: How often this task's episodes began in each state.
+        entered: The states that this task has been in.
+        live: Those in which an episode went on.
+        steps: Steps in this task.
+        surprises: How many of those showed something that the counts did not lead one to expect.
+        eventful: Whether this task has shown an ending or a gain.
+        varied_rewards: Whether one outcome has paid different rewards.
+    """
+
+    def __init__(self, n_actions: int, carried: dict[int, dict[int, int]] | None = None) -> None:
+        self.n_actions, self.carried = n_actions, carried or {}
+        self.task: dict[int, dict[Ending, Seen]] = {}
+        self.starts: Counter[int] = Counter()
+        self.entered: set[int] = set()
+        self.live: set[int] = set()
+        self.steps = self.surprises = 0
+        self.eventful = self.varied_rewards = False
+        self._last_reward = 0.0
+        # Noise shows where a pair is tried again within one task. Between tasks it could be a change.
+        self._novel = sum(len(ends) - 1 for ends in self.carried.values())
+        self._repeats = sum(_harmonic(sum(ends.values()) - 1) for ends in self.carried.values())
+
+    @property
+    def noisy(self) -> bool:
+        """Whether an action has been seen to have several outcomes."""
+        return self._novel > 0
+
+    @property
+    def uncertain(self) -> bool:
+        """Whether one try does not tell all about an action."""
+        return self._novel > 0 or self.varied_rewards
+
+    def start(self, state: int, count: int = 1) -> None:
+        """Count an episode's first state."""
+        self.starts[state] += count
+        self.entered.add(state)
+        self.live.add(state)
+
+    def add(self, pair: int, end: int, terminated: bool, reward: float, count: int = 1) -> None:
+        """Count a step of this task."""
+        endings = self.task.setdefault(pair, {})
+        if tries := self.tries(pair):
+            self._repeats += _harmonic(tries + count - 1) - _harmonic(tries - 1)
+        else:
+            self._repeats += _harmonic(count - 1)
+        if (seen := endings.get((end, terminated))) is None:
+            self._novel += bool(endings)
+            seen = endings[end, terminated] = Seen()
+            self.surprises += terminated or reward != self._last_reward or end not in self.carried.get(pair, ())
+            self.entered.update((state := pair // self.n_actions, end))
+            self.live.update((state,) if terminated else (state, end))
+        elif reward != seen.reward:
+            self.varied_rewards = True
+        seen.add(reward, count)
+        self.steps, self._last_reward = self.steps + count, self._last_reward if terminated else reward
+        self.eventful |= terminated or reward > 0
+
+    def tries(self, pair: int) -> int:
+        """How often a pair was tried in this task."""
+        return sum([seen.count for seen in self.task[pair].values()]) if pair in self.task else 0
+
+    def _here(self, pair: int) -> Counter[int]:
+        counts: Counter[int] = Counter()
+        for (end, _), seen in self.task.get(pair, {}).items():
+            counts[end] += seen.count
+        return counts
+
+    def believed(self, pair: int) -> Mapping[int, int]:
+        """A pair's carried counts, unless this task's contradict them.
+
+        They do if they are far likelier as a fresh start than as more of the same, at the rate at which this world
+        shows new outcomes. So without noise one step overrules any number, and slip is not taken for a change.
+        """
+        before = self.carried.get(pair, {})
+        if not before or pair not in self.task or (len(before) == 1 and all(e in before for e, _ in self.task[pair])):
+            return before
+        here, novelty = self._here(pair), max(self._novel / max(self._repeats, 1), 1e-9)
+        return {} if _log_chance(here, {}, novelty) - _log_chance(here, before, novelty) > _CHANGED else before
+
+    def dynamics(self, pair: int) -> Mapping[int, int]:
+        """How often each next state followed a pair, over all tasks that still count."""
+        if pair not in self.task:
+            return self.carried.get(pair, {})
+        counts = self._here(pair)
+        counts.update(self.believed(pair))
+        return counts
+
+    def pairs(self) -> Collection[int]:
+        """Every pair that was tried in any task."""
+        return self.carried | self.task
+
+    def next_task(self) -> "Counts":
+        """The counts with which a new task begins."""
+        return Counts(self.n_actions, {pair: dict(self.dynamics(pair)) for pair in self.pairs()})
+
+    def seen(self) -> Steps:
+        """This task's own counts."""
+        return Steps.from_rows(
+            (pair, *ending, seen.count, seen.reward) for pair in self.task for ending, seen in self.task[pair].items()
+        )
+
+    def usual_reward(self) -> float:
+        """The median reward of the outcomes that do not end an episode."""
+        rewards = [seen.reward for one in self.task.values() for (_, over), seen in one.items() if not over]
+        return statistics.median_low(rewards or [0.0])
+
+    def estimate(self) -> Steps:
+        """Every outcome that is believed in, with this task's reward and ending.
+
+        A carried step that this task has not taken is guessed from the other ways into its state, where staying put
+        is a way of its own. A state not yet entered is taken to pay the usual reward and to end nothing.
+        """
+        ways: dict[tuple[int, bool], dict[bool, Seen]] = defaultdict(lambda: defaultdict(Seen))
+        for pair, endings in self.task.items() if self.carried else ():
+            for (end, terminated), seen in endings.items():
+                ways[end, end == pair // self.n_actions][terminated].add(seen.reward, seen.count)
+        unseen = {False: Seen()}
+        unseen[False].add(self.usual_reward())
+
+        def rows() -> Iterator[tuple[int, int, bool, float, float]]:
+            for pair in self.pairs():
+                endings = self.task.get(pair, {})
+                for end, count in self.dynamics(pair).items():
+                    own = {over: endings[end, over] for over in (False, True) if (end, over) in endings}
+                    like = own or ways.get((end, end == pair // self.n_actions), unseen)
+                    total = sum([seen.count for seen in like.values()])
+                    for terminated, seen in like.items():
+                        yield pair, end, terminated, count * seen.count / total, seen.reward
+
+        return Steps.from_rows(rows())
+
+
+def _harmonic(n: int) -> float:
+    """About ``1 + 1/2 + ... + 1/n``: the new outcomes to expect in n further tries, for each unit of novelty."""
+    return math.log(n + 0.5) + 0.5772 if n > 0 else 0.0

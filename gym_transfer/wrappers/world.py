@@ -1,0 +1,77 @@
+"""Teaching a world model beside any agent."""
+
+import multiprocessing
+import os
+import warnings
+from collections.abc import Hashable
+
+import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv
+
+from gym_transfer.mdp.export.sandbox import without_clock
+from gym_transfer.states import as_key
+from gym_transfer.world.experience import Transition
+from gym_transfer.world.model import WorldModel, check_world
+from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.recorder import Recorder, current, live
+from gym_transfer.wrappers.stack import Layer
+from gym_transfer.wrappers.vector_recorder import VectorRecorder
+
+
+class _WorldLayer(Layer):
+    world: WorldModel
+    _goal_option: Hashable = None
+
+    def note_options(self, options: Info | None) -> None:
+        if options and "goal" in options and not self.frozen and (goal := as_key(options["goal"])) != self._goal_option:
+            self._goal_option = goal
+            self.world.new_task()
+
+
+class RecordWorld(_WorldLayer, Recorder):
+    """Teach a `WorldModel` every step of the environment, with its extrinsic reward. The agent sees no difference.
+
+    A goal reward that falls with time, as ours and MiniGrid's does, is recorded in its constant form. A reset with a
+    ``goal`` option that differs from the last one begins a new task.
+
+    Args:
+        env: An environment with Discrete actions.
+        world: The model, made for this environment's spaces. It is updated in place.
+
+    >>> env = gym.make("GymTransfer/Grid-v0", layout=["SG"])
+    >>> env = RecordWorld(env, WorldModel(env.observation_space, env.action_space))
+    >>> _ = env.reset(), env.step(1)
+    >>> env.world.plan()[0].tolist()
+    [-inf, 1.0, -inf, -inf]
+    """
+
+    def __init__(self, env: gym.Env, world: WorldModel) -> None:
+        self.world = check_world(current(world))
+        RecordConstructorArgs.__init__(self, world=live(self.world))
+        Recorder.__init__(self, env, self, self.world.state_key, raw=True)
+        self.world.check_fits(env.observation_space, env.action_space)
+
+    def begin(self, env: int, state: object) -> None:
+        if self.world.process != os.getpid() and multiprocessing.current_process().daemon:
+            self.world.process = os.getpid()
+            warnings.warn(
+                "this worker records into its own copy of the world model, and the original learns nothing; use "
+                "VectorRecordWorld or WorldModelCallback",
+                stacklevel=2,
+            )
+        self.world.begin(env, state)
+
+    def listen(self, transition: Transition) -> None:
+        if transition.terminated:
+            transition = transition._replace(reward=without_clock(self.env, transition.reward))
+        self.world.listen(transition)
+
+
+class VectorRecordWorld(_WorldLayer, VectorRecorder):
+    """`RecordWorld` for a vector environment, whose parts must run the same task. A timed reward is averaged."""
+
+    def __init__(self, env: VectorEnv, world: WorldModel) -> None:
+        self.world = check_world(world)
+        VectorRecorder.__init__(self, env, world, world.state_key, raw=True)
+        world.check_fits(env.single_observation_space, env.single_action_space)
