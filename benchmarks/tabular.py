@@ -13,7 +13,7 @@ from baselines import best_time, pot_rows, show, yardstick
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.studies.ss2.protocol import load_mazes, maze_mdp
 from gym_transfer.wrappers import MDPExport
 

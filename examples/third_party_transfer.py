@@ -14,7 +14,14 @@ PAIRS = {
 
 for pair, envs in PAIRS.items():
     source, target = (DiscreteObservation(env) for env in envs)  # exports each, and numbers its states to match
-    transferred = gt.transfer_q(gt.value_iteration(source.mdp), gt.ss2_distance(source.mdp, target.mdp))
-    for name, q in [("scratch", None), ("transfer", transferred), ("planning", gt.value_iteration(target.mdp))]:
-        earned = [gt.QLearning(target, q=q, seed=seed).learn(2500).total_reward for seed in range(10)]
+    q, distance = gt.value_iteration(source.mdp), gt.ss2_distance(source.mdp, target.mdp)
+    tables = {
+        "scratch": None,
+        "transfer": gt.transfer_q(q, distance),  # warns that the source's paths are too short
+        "extended": gt.transfer_q(q, distance, extend=True),
+        "planning": gt.value_iteration(target.mdp),
+    }
+    print(f"{pair}, states that extending plans: {len(distance.beyond_reach())} of {target.mdp.live.sum()}")
+    for name, table in tables.items():
+        earned = [gt.QLearning(target, q=table, seed=seed).learn(2500).total_reward for seed in range(10)]
         print(f"{pair}, {name}: {np.mean(earned):.1f}")

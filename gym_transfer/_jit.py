@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,3 +23,8 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         return cast(Function, compiled)
 
     return decorate
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into each kernel that calls it. It must not allocate, as it counts no references."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))

@@ -165,6 +165,8 @@ def transfer(
     steps: Annotated[int, Option(min=1, help="Steps of Q-learning in each trial.")] = 2500,
     trials: Annotated[int, Option(min=1, help="Trials to average.")] = 20,
     gamma: Annotated[float, Option(help="The discount.")] = 0.95,
+    extend: Annotated[bool, Option("--extend", help="Plan the states beyond the source's reach.")] = False,
+    rescale: Annotated[bool, Option("--rescale", help="Map the values to the target's rewards.")] = False,
     plot: Plot = None,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -175,7 +177,8 @@ def transfer(
 
     distance, summary = _measure(source, target, metric, seed, plot)
     method = method or ("state-act" if metric == "ss2" else "state")
-    first = transfer_q(value_iteration(distance.source, gamma) if q is None else load_q(q), distance, cast(Any, method))
+    known = value_iteration(distance.source, gamma) if q is None else load_q(q)
+    first = transfer_q(known, distance, cast(Any, method), extend=extend, rescale=rescale, gamma=known.gamma or gamma)
     if out is not None:
         save_q(out, first)
     earned = {}

@@ -99,8 +99,11 @@ def plot_matching(
 ) -> tuple[Axes, Axes]:
     """Colour the source's cells by their steps to its goal, and each target cell like its nearest source cell."""
     base = _grid(source)
-    if distance.excess.shape != (base.layout.n_states, _grid(target).layout.n_states):
-        raise ValueError(f"distance has shape {distance.excess.shape}, which does not fit these two maps")
+    if (shape := (distance.source.n_states, distance.target.n_states)) != (
+        base.layout.n_states,
+        _grid(target).layout.n_states,
+    ):
+        raise ValueError(f"distance has shape {shape}, which does not fit these two maps")
     steps = base.layout.distances(base.task.goal)
     reachable = np.isfinite(steps)
     colors: Any = colormaps["turbo"](np.where(reachable, steps, 0) / steps[reachable].max() * 0.85 + 0.1)

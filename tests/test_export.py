@@ -13,7 +13,8 @@ from stable_baselines3.common.monitor import Monitor
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import ExportError
-from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.mdp.export.grid import grid_mdp
+from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.wrappers import DiscreteObservation, MDPExport
 
 MODERN = tuple(map(int, gym.__version__.split(".")[:2])) >= (1, 2)  # has rainy and fickle Taxi
@@ -202,3 +203,26 @@ def test_limits_and_bad_spaces():
             MDPExport(env).export(max_states=5)
     with pytest.raises(ValueError, match="must be Discrete"):
         MDPExport(gym.make("Pendulum-v1"))
+
+
+@pytest.mark.parametrize("observation", ["index", "coords", "onehot", "image"])
+@pytest.mark.parametrize("slip", [0, 0.3, 1])
+def test_a_bare_grid_is_read_from_its_layout_as_a_wrapped_one_is_replayed(observation, slip, monkeypatch):
+    env = grid(["S.H#.", "..G#."], observation=observation, slip=slip, start="random", goal_reward=-2.0)
+    replayed = MDPExport(gym.Wrapper(env)).export()
+    monkeypatch.setattr(Sandbox, "__enter__", None)
+    direct = MDPExport(env).export()
+    for name in ("keys", "terminal", "action_mask", "method", "notes", "exact", "seed", "extra_end", "fingerprint"):
+        np.testing.assert_equal(getattr(direct, name), getattr(replayed, name), name)
+    np.testing.assert_allclose(direct.initial, replayed.initial)
+
+
+def test_a_grid_with_other_rules_is_not_read_from_its_layout():
+    class Generous(GridEnv):
+        def _reward(self):
+            return 7.0
+
+    patched = GridEnv(layout=["S.G"])
+    patched._reward = lambda: 7.0
+    for env in (Generous(layout=["S.G"]), patched):
+        assert MDPExport(env).export().rewards.max() == 7

@@ -1,7 +1,8 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import grid, random_mdp
+from helpers import CLIFF, TAXI, grid, random_mdp
 from scipy import sparse
 
 import gym_transfer as gt
@@ -85,3 +86,48 @@ def test_an_unavailable_action_is_refused():
     assert env.reset(seed=0)[1]["action_mask"].tolist() == [1, 0]
     with pytest.raises(ValueError, match="unavailable"):
         env.step(1)
+
+
+def plain_values(mdp, gamma, sweeps):
+    values = np.zeros(mdp.n_states)
+    for _ in range(sweeps):
+        q = mdp.rewards + gamma * (mdp.transitions @ values).reshape(mdp.rewards.shape)
+        values = np.where(mdp.live, np.where(mdp.action_mask, q, -np.inf).max(axis=1), 0)
+    return values
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sweeps_in_place_from_below_find_the_plain_values(seed):
+    base = random_mdp(seed, 9, 2, 1 + seed % 3)
+    P, R = base.to_arrays()
+    mdp = gt.FiniteMDP.from_arrays(P, R - [0, 0.3, 1, 2][seed % 4], base.terminal, base.action_mask)
+    np.testing.assert_allclose(gt.value_iteration(mdp, 0.9).max(axis=1), plain_values(mdp, 0.9, 500), atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "start"), [(CLIFF, -13), ("FrozenLake-v1", 14 / 17), (TAXI, 7.93)])
+def test_values_without_a_discount(name, start):
+    mdp = MDPExport(gym.make(name)).export()
+    values = gt.value_iteration(mdp, 1).max(axis=1)
+    assert mdp.initial @ values == pytest.approx(start, abs=1e-9)
+    np.testing.assert_allclose(values, plain_values(mdp, 1, 3000), atol=1e-9)
+
+
+def test_without_a_discount_a_loop_must_not_pay_and_costs_must_end():
+    def ring(there, back, out=None):  # two states in a ring, and a way out of the second
+        P = np.eye(3)[[[1, 1], [0, 0 if out is None else 2], [2, 2]]]
+        return gt.FiniteMDP.from_arrays(P, [[there, there], [back, back if out is None else out], [0, 0]], [2])
+
+    for mdp, values in (
+        (ring(0, 0), [0, 0]),
+        (ring(0, 0, -5), [0, 0]),
+        (ring(3, -4, 1), [4, 1]),
+        (ring(0.1 + 0.2, -0.3, -1), [-0.7, -1]),
+    ):
+        np.testing.assert_allclose(gt.value_iteration(mdp, 1).max(axis=1)[:2], values)
+    for mdp in (ring(3, -2, 0), ring(1e-12, 0, 1)):
+        with pytest.raises(ValueError, match=r"action . in state 0 lies on a loop that pays"):
+            gt.value_iteration(mdp, 1)
+    with pytest.raises(ValueError, match="2 states are not finite: from state 0"):
+        gt.value_iteration(ring(1, -2), 1)
+    with pytest.raises(OverflowError):
+        gt.value_iteration(ring(1e308, 1e308))

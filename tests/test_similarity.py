@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import gym_transfer as gt
-from gym_transfer.similarity import fixed_point, simplex, transport
+from gym_transfer.similarity import dense, fixed_point, transport
 from gym_transfer.studies.ss2.protocol import load_mazes, maze_mdp
 
 CASES = json.loads((DATA / "ss2_cases.json").read_text())
@@ -70,16 +70,15 @@ def plain_sweep(source, target, d, c_s=None, c_a=0.5):
     return new
 
 
-@pytest.mark.parametrize("path", ["plans kept", "plans dropped", "large supports"])
+@pytest.mark.parametrize("path", ["plans kept", "plans dropped", "small tiles"])
 @settings(max_examples=15)
 @given(seed=seeds, supports=st.tuples(st.sampled_from([1, 2, 5]), st.sampled_from([1, 2, 5])))
 def test_every_fast_path_is_the_plain_fixed_point(path, seed, supports):
     with pytest.MonkeyPatch.context() as patch:
-        simplex.workspace()  # compile with the real limit
         if path == "plans dropped":
-            patch.setattr(fixed_point, "MAX_PLAN_BYTES", 0)
-        if path == "large supports":
-            patch.setattr(simplex, "MAX_SUPPORT", 4)
+            patch.setattr(dense, "MAX_PLAN_BYTES", 0)
+        if path == "small tiles":
+            patch.setattr(fixed_point, "BLOCK_WORK", 1)
         source, target = random_mdp(seed, 5, 3, supports[0]), random_mdp(seed + 1, 6, 2, supports[1])
         d = gt.ss2_distance(source, target, 0.9, 0.6, normalize=None).states
         np.testing.assert_allclose(plain_sweep(source, target, d, 0.9, 0.6), d, atol=1e-7)
@@ -107,6 +106,24 @@ def test_the_small_solver_agrees_with_pot_at_any_scale(seed, k, m, tied):
     cost = rng.integers(0, 4, (k, m)).astype(float) if tied else rng.random((k, m)) - 0.1
     for scale in (1, 1e-200):
         assert transport.transport_cost(p, q, cost * scale) / scale == pytest.approx(ot.emd2(p, q, cost), abs=1e-12)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_solver_takes_hundreds_of_outcomes(tied):
+    rng = np.random.default_rng(0)
+    p, q = (x / x.sum() for x in (np.ones(n) if tied else rng.random(n) for n in (200, 100)))
+    cost = rng.integers(0, 30, (200, 100)).astype(float) if tied else rng.random((200, 100))
+    assert transport.transport_cost(p, q, cost) == pytest.approx(ot.emd2(p, q, cost), abs=1e-12)
+
+
+def test_actions_with_more_outcomes_than_a_byte_can_number():
+    rng = np.random.default_rng(0)
+    P = np.eye(140)[rng.integers(140, size=(140, 1))]
+    P[:2] = rng.dirichlet(np.ones(140), (2, 1))
+    mdp = gt.FiniteMDP.from_arrays(P, rng.random((140, 1)))
+    d = gt.ss2_distance(mdp, mdp, 0.9, 0.5, normalize=None).states
+    x = 0.5 * np.ptp(mdp.rewards[:2]) + 0.5 * ot.emd2(P[0, 0], P[1, 0], d)
+    assert d[0, 1] == pytest.approx(1 - 0.9 * (1 - x), abs=1e-7)
 
 
 @pytest.mark.parametrize("n", [4, 40])
@@ -140,6 +157,21 @@ def test_states_far_from_the_reward_are_told_apart(slip):
     assert gt.ss2_distance(source, target, stopping="paper").nearest()[5] != 35
 
 
+@pytest.mark.parametrize("metric", [gt.ss2_distance, gt.song_distance])
+@pytest.mark.parametrize("slip", [0, 0.2])
+@pytest.mark.parametrize("kept", [0, 2**31])
+def test_shells_and_lower_bounds_change_no_entry_however_small(metric, slip, kept, monkeypatch):
+    source = maze_mdp(["H" + "." * 30 + "S...", "#" * 20 + "." * 14 + "#", "G" + "." * 34], slip=slip)[0]
+    target = maze_mdp(["S" + "." * 45 + "G", "." * 5 + "#" * 42], slip=slip)[0]
+    monkeypatch.setattr(dense, "MAX_PLAN_BYTES", kept)
+    options = {"solver": "dense"} if metric is gt.ss2_distance else {}
+    fast, solve = metric(source, target, **options), dense.solve
+    monkeypatch.setattr(dense, "solve", lambda *arguments: solve(*arguments[:-2], True, ""))
+    plain = metric(source, target, tol=1e-10, **options)
+    np.testing.assert_allclose(fast.excess, plain.excess, rtol=1e-6)
+    assert fast.sweeps < plain.sweeps
+
+
 def test_rounding_in_expected_rewards_is_not_a_difference():
     P, R = corridor(100).to_arrays()
     noise = np.random.default_rng(0).choice([0, 2e-16], R.shape)
@@ -156,13 +188,15 @@ def test_normalisation():
 
 
 def test_trouble_is_never_silent(monkeypatch):
-    with pytest.warns(RuntimeWarning, match="not converged"):
-        assert not gt.ss2_distance(corridor(20), corridor(20), max_sweeps=3).converged
-    with pytest.warns(RuntimeWarning, match="about 145 steps"):
-        gt.ss2_distance(corridor(200), corridor(200), c_a=0.01)
+    for solver in ("dense", "sparse"):
+        with pytest.warns(RuntimeWarning, match="not converged") as caught:
+            assert not gt.ss2_distance(corridor(20), corridor(30), solver=solver, max_sweeps=1).converged
+        with pytest.warns(RuntimeWarning, match="about 145 steps") as also:
+            gt.ss2_distance(corridor(200), corridor(200), c_a=0.01, solver=solver)
+        assert caught[0].filename == also[0].filename == __file__
     huge = gt.FiniteMDP.from_arrays(sparse.identity(10**6), np.zeros((10**6, 1)))
     with pytest.raises(MemoryError, match=r"needs 14,901\.2 GiB"):
-        gt.ss2_distance(huge, huge)
+        gt.ss2_distance(huge, huge, solver="dense")
     monkeypatch.setattr(transport, "_MAX_ITERATIONS", 1)
     with pytest.raises(RuntimeError, match="POT could not solve"):
         gt.ss2_distance(corridor(9), corridor(20)).kantorovich()
@@ -181,13 +215,14 @@ def test_bad_arguments():
 
 def maze_distances(slip, n_jobs=2):
     target, (source,) = load_mazes("small", 1)
-    return gt.ss2_distance(maze_mdp(source, slip=slip)[0], maze_mdp(target, slip=slip)[0], n_jobs=n_jobs).excess
+    source, target = (maze_mdp(maze, slip=slip)[0] for maze in (source, target))
+    return gt.ss2_distance(source, target, n_jobs=n_jobs, solver="dense").excess
 
 
 @pytest.mark.parametrize("slip", [0, 0.1])
 def test_threads_and_forks_change_no_bit(slip, monkeypatch):
     wanted = maze_distances(slip, n_jobs=1)
-    monkeypatch.setattr(fixed_point, "_BLOCK_WORK", 1)
+    monkeypatch.setattr(fixed_point, "BLOCK_WORK", 1)
     with ThreadPoolExecutor(3) as pool:
         np.testing.assert_equal(list(pool.map(maze_distances, [slip] * 3)), [wanted] * 3)
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -200,9 +235,9 @@ import numba.core.caching as caching
 def refuse(self): raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse
 import gym_transfer as gt
-from gym_transfer.similarity.sweeps import compare_rows
+from gym_transfer.similarity.sweeps import commit
 mdp = gt.FiniteMDP.from_arrays([[[1.0]]], [[0.0]])
-print(gt.ss2_distance(mdp, mdp, 0.5, 0.5).states.round(3), type(compare_rows._cache).__name__)
+print(gt.ss2_distance(mdp, mdp, 0.5, 0.5).states.round(3), type(commit._cache).__name__)
 """
     assert python("-c", code).strip() == "[[0.667]] NullCache"
 

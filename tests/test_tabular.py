@@ -8,6 +8,8 @@ import gym_transfer as gt
 from gym_transfer.studies.ss2.protocol import maze_mdp, run_horizon
 from gym_transfer.wrappers import MDPExport
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(extend|rescale)=True")  # test_landing.py has those
+
 
 def by_hand(excess):
     n, m = np.shape(excess)

@@ -1,9 +1,6 @@
 """Finite MDPs: the type, the ways to get one from an environment, and planning."""
 
-from gym_transfer.mdp.env import MDPEnv
-from gym_transfer.mdp.export.sandbox import ExportError
-from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.planning import value_iteration
-from gym_transfer.mdp.qtable import QTable
+import lazy_loader
 
-__all__ = ["ExportError", "FiniteMDP", "MDPEnv", "QTable", "value_iteration"]
+# Planning loads Numba, which a worker that only runs a wrapper has no use for.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -77,5 +77,6 @@ def assemble(
         action_mask=(totals > 0).reshape(size, n_actions),
         initial=None if initial is None else initial / initial.sum(),
         keys=keys if numbering is None else None,
+        extra_end=size > n,
         **facts,
     )

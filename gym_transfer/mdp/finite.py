@@ -1,6 +1,8 @@
 """The finite MDP."""
 
+import hashlib
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -32,7 +34,10 @@ class FiniteMDP:
         keys: The key of each exported state, where state i is not simply observation i. An appended terminal state
             has none, and comes last.
         seed: The seed that drew the world, for environments that draw a new one at each reset.
+        extra_end: Whether an export appended the last state to the environment's own; None if that is not known.
     """
+
+    extra_end: bool | None = None
 
     def __init__(
         self,
@@ -48,11 +53,12 @@ class FiniteMDP:
         notes: Sequence[str] = (),
         keys: Sequence[Hashable] | None = None,
         seed: int | None = None,
+        extra_end: bool | None = None,
     ) -> None:
         self.n_states, self.n_actions = _checks.integer("n_states", n_states), _checks.integer("n_actions", n_actions)
         check_size(self.n_states, self.n_actions)
         self.exact, self.method, self.notes, self.seed = bool(exact), method, tuple(notes), seed
-        self.keys = None if keys is None else tuple(keys)
+        self.keys, self.extra_end = None if keys is None else tuple(keys), extra_end
         self.terminal = read_terminal(terminal, n_states)
         mask = np.ones((n_states, n_actions), dtype=bool) if action_mask is None else np.asarray(action_mask)
         if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
@@ -97,7 +103,7 @@ class FiniteMDP:
         self.rewards = np.bincount(pairs, data * self.outcome_rewards, len(available)).astype(float).reshape(n, -1)
 
     def _set_initial(self, initial: ArrayLike | None) -> None:
-        live = self.action_mask.any(axis=1)
+        live = self.live
         if not live.any():
             raise ValueError("no state has an available action; check terminal and action_mask")
         chances = live / live.sum() if initial is None else np.array(initial, dtype=float)
@@ -149,6 +155,21 @@ class FiniteMDP:
         pairs = np.repeat(np.arange(self.action_mask.size), np.diff(self.transitions.indptr))
         return Outcomes(pairs, self.transitions.indices, self.transitions.data, self.outcome_rewards)
 
+    @cached_property
+    def live(self) -> np.ndarray:
+        """Which states have an action. Episodes end in the others."""
+        live = np.asarray(self.action_mask.any(axis=1))
+        live.flags.writeable = False
+        return live
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the transitions and rewards, by which a `QTable` knows its MDP."""
+        table, digest = self.transitions, hashlib.sha256()
+        for part in (table.shape, table.indptr, table.indices, table.data, self.outcome_rewards):
+            digest.update(np.add(part, 0.0, dtype="<f8").data)
+        return digest.hexdigest()[:32]
+
     @property
     def deterministic(self) -> bool:
         """Whether every action has one successor."""
@@ -157,13 +178,13 @@ class FiniteMDP:
     @property
     def coverage(self) -> float:
         """The share of actions that are known, in the live states that a start or a known transition leads to."""
-        met = self.action_mask.any(axis=1) | (self.initial > 0)
+        met = self.live | (self.initial > 0)
         met[self.transitions.indices] = True
         return float(self.action_mask[met & ~self.terminal].mean())
 
     def save(self, path: storage.PathLike) -> None:
         """Write the MDP."""
-        header = {name: getattr(self, name) for name in _PROVENANCE}
+        header = {name: getattr(self, name) for name in (*_PROVENANCE, "extra_end")}
         header["keys"] = None if self.keys is None else storage.keys_to_json(self.keys)
         arrays = {"terminal": self.terminal, "action_mask": self.action_mask, "initial": self.initial}
         storage.save(path, "mdp", header, arrays | self.outcomes._asdict())
@@ -175,7 +196,7 @@ class FiniteMDP:
         def build(header: dict[str, Any], arrays: storage.Arrays) -> "FiniteMDP":
             n_states, n_actions = arrays["action_mask"].shape
             options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
-            options |= {name: header[name] for name in _PROVENANCE}
+            options |= {name: header[name] for name in _PROVENANCE} | {"extra_end": header.get("extra_end")}
             keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
             return cls(
                 n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options

@@ -17,6 +17,13 @@ from gym_transfer.states.observations import is_batch
 _FACTS = ("gamma", "states", "observation_space", "state_key", "first_action", "examples")
 
 
+class Origin(NamedTuple):
+    """What a table keeps of the exact MDP that it was made for."""
+
+    fingerprint: str
+    extra_end: bool | None
+
+
 class Prediction(NamedTuple):
     """What SB3's ``predict`` returns: the actions, and no recurrent state."""
 
@@ -48,6 +55,7 @@ class QTable(np.ndarray):
     state_key: KeyFunction | None = None
     first_action: int = 0
     examples: Mapping[Hashable, object] | None = None
+    origin: Origin | None = None
     _index: StateIndex | None = None
 
     def __new__(
@@ -66,6 +74,7 @@ class QTable(np.ndarray):
         given = (gamma, None if states is None else tuple(states), observation_space, state_key, first_action, examples)
         for name, value in zip(_FACTS, given, strict=True):
             setattr(table, name, getattr(values if isinstance(values, cls) else cls, name) if value is None else value)
+        table.origin = values.origin if isinstance(values, cls) and states is None else None
         if table.states is not None and len(table) - len(table.states) not in (0, 1):
             raise ValueError(f"states must name each of the {len(table)} rows, got {len(table.states)}")
         return table

@@ -10,8 +10,28 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import storage
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.qtable import QTable, checked_values
+from gym_transfer.mdp.qtable import Origin, QTable, checked_values
 from gym_transfer.states import KeyFunction, describe
+
+
+def table_of(mdp: FiniteMDP, values: ArrayLike, gamma: float | None) -> QTable:
+    """The values as a table that knows its MDP."""
+    table = QTable(values, gamma, mdp.keys)
+    table.origin = Origin(mdp.fingerprint, mdp.extra_end) if mdp.exact else None
+    return table
+
+
+def check_rows(q: object, n_states: int, task: object = None) -> None:
+    """Refuse a table that was made for an MDP of another size. Only an appended end may make up the difference."""
+    if not isinstance(q, QTable) or q.origin is None or q.states is not None:
+        return
+    mdp = task if isinstance(task, FiniteMDP) else None
+    longer = q.origin.extra_end or (q.origin.extra_end is None and mdp is None)
+    if not n_states - bool(mdp and mdp.extra_end) <= len(q) <= n_states + longer:
+        raise ValueError(
+            f"q is a table of another MDP: it has shape {q.shape}, where there are {n_states} states; "
+            "transfer_q moves a table from its own MDP to another"
+        )
 
 
 def _aligned(q: QTable, task: FiniteMDP | gym.Env) -> np.ndarray:
@@ -33,6 +53,10 @@ def as_table(q: ArrayLike, task: object = None) -> np.ndarray:
     The rows of a `QTable` follow their states to a ``task``'s numbers. If that is a `FiniteMDP` that ends in a terminal
     state and the table lacks just that row, it is added.
     """
+    if isinstance(task, FiniteMDP):
+        check_rows(q, task.n_states, task)
+    elif isinstance(task, gym.Env) and isinstance(task.observation_space, spaces.Discrete):
+        check_rows(q, int(task.observation_space.n))
     keyed = isinstance(q, QTable) and q.states is not None and isinstance(task, FiniteMDP | gym.Env)
     table = checked_values(_aligned(q, task) if keyed else q)  # type: ignore[arg-type]
     if isinstance(task, FiniteMDP) and task.terminal[-1] and len(table) == task.n_states - 1:
@@ -49,6 +73,11 @@ def finite_table(q: np.ndarray) -> np.ndarray:
     known = np.isfinite(q)
     lowest = np.min(q, axis=1, keepdims=True, where=known, initial=np.inf)
     return np.where(known, q, np.where(np.isfinite(lowest), np.nextafter(lowest, -np.inf), 0))
+
+
+def state_values(mdp: FiniteMDP, q: np.ndarray) -> np.ndarray:
+    """The value of each state's best available action, and 0 where it has none."""
+    return np.where(mdp.live, np.max(np.asarray(q), axis=1, where=mdp.action_mask, initial=-np.inf), 0)
 
 
 def examples_to_arrays(
@@ -72,6 +101,7 @@ def save_q(path: storage.PathLike, q: ArrayLike) -> None:
     header = {
         "gamma": table.gamma,
         "first_action": table.first_action,
+        "origin": table.origin,
         "state_key": describe.key_to_json(table.state_key),
     }
     header["states"] = None if table.states is None else storage.keys_to_json(table.states)
@@ -86,7 +116,7 @@ def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> Q
     def build(header: dict[str, Any], arrays: storage.Arrays) -> QTable:
         states = None if header.get("states") is None else storage.keys_from_json(header["states"])
         space = None if header.get("space") is None else describe.space_from_json(header["space"])
-        return QTable(
+        table = QTable(
             arrays["q"],
             header.get("gamma"),
             states,
@@ -95,5 +125,7 @@ def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> Q
             first_action=header.get("first_action"),
             examples=examples_from_arrays(arrays, states or (), space) or None,
         )
+        table.origin = Origin(*header["origin"]) if header.get("origin") else None
+        return table
 
     return storage.load(path, "q-table", build)

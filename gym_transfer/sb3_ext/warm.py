@@ -14,7 +14,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_transfer import _checks
 from gym_transfer.mdp import QTable
-from gym_transfer.mdp.tables import as_table
+from gym_transfer.mdp.tables import as_table, check_rows
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, channels_last, own_layout
 from gym_transfer.sb3_ext.hold import Hold
 from gym_transfer.sb3_ext.networks import ActorCritic, Targets, ValueNetwork, lead, make_targets, network_of
@@ -54,6 +54,7 @@ def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> 
         states = list(observations)
     elif isinstance(space, spaces.Discrete):
         states, venv = list(range(space.n)), model.get_env()
+        check_rows(table, len(states))
         if table.states is not None:  # under DiscreteObservation, the MDP says which state has which number
             task = venv.get_attr("mdp", 0)[0] if venv is not None and venv.has_attr("mdp") else gym.Env()
             if isinstance(task, gym.Env):

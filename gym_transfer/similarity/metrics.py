@@ -1,20 +1,21 @@
 """SS2, Song's distance and the uniform baseline."""
 
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
-from gym_transfer.similarity.actions import action_costs, read_actions, without_duplicates
+from gym_transfer.similarity import dense, sparse
+from gym_transfer.similarity.actions import ActionCosts, Recursion, Task
+from gym_transfer.similarity.bounds import Ends
 from gym_transfer.similarity.distance import MDPDistance
-from gym_transfer.similarity.fixed_point import Limits, fixed_point
-from gym_transfer.similarity.sweeps import Recursion
+from gym_transfer.similarity.fixed_point import Limits
 
 Normalize = Literal["separate", "joint"] | None
 Stopping = Literal["relative", "paper"]
+Solver = Literal["auto", "dense", "sparse"]
 
 
 def _limits(
@@ -24,7 +25,8 @@ def _limits(
     rtol = max(_checks.number("tol", tol, 0, 1, "()") * (1 - contraction) / contraction, 1e-15)
     paper = _checks.choice("stopping", stopping, ("relative", "paper")) == "paper"
     atol, rtol = (1e-8 + 1e-5 * floor, 1e-5) if paper else (0.0, rtol)
-    return Limits(atol, rtol, _checks.integer("max_sweeps", max_sweeps, 1), _checks.workers(n_jobs), progress)
+    n_jobs = -1 if n_jobs == -1 else _checks.workers(n_jobs)  # counting the cores can take longer than the distance
+    return Limits(atol, rtol, _checks.integer("max_sweeps", max_sweeps, 1), n_jobs, progress)
 
 
 def _snapped(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
@@ -50,16 +52,6 @@ def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: Normalize) -> l
     )
 
 
-def _doom(mdp: FiniteMDP, gamma: float) -> np.ndarray:
-    """The discounted chance of ending in a state without actions, under the policy that avoids it best."""
-    ends = ~mdp.action_mask.any(axis=1)
-    doom, before = ends.astype(float), np.zeros(0)
-    while not np.array_equal(doom, before):
-        by_action = (mdp.transitions @ doom).reshape(mdp.action_mask.shape)
-        doom, before = np.where(ends, 1, gamma * by_action.min(axis=1, where=mdp.action_mask, initial=1)), doom
-    return doom
-
-
 def ss2_distance(
     source: FiniteMDP,
     target: FiniteMDP,
@@ -68,6 +60,7 @@ def ss2_distance(
     normalize: Normalize = "separate",
     n_jobs: int = -1,
     *,
+    solver: Solver = "auto",
     stopping: Stopping = "relative",
     tol: float = 1e-7,
     max_sweeps: int = 100_000,
@@ -89,9 +82,13 @@ def ss2_distance(
         c_a: The weight of transitions against rewards, in (0, 1).
         normalize: ``"separate"`` maps each MDP's expected rewards, with 0 included in the range, onto [0, 1].
             ``"joint"`` uses one map for both, and ``None`` takes rewards that are in [0, 1] already.
-        n_jobs: Threads; -1 uses all cores. The result is the same for any number.
+        n_jobs: Threads of the dense solver; -1 uses all cores. The result is the same for any number.
+        solver: ``"sparse"`` is exact, and skips all pairs of states but those equally far from an ending. It applies to
+            deterministic MDPs in which all steps that end no episode pay the same, and refuses others. ``"dense"``
+            takes any. ``"auto"`` is the sparse one where it applies.
         stopping: ``"relative"`` goes on until each entry of e is within about ``tol`` of its limit, relative to itself.
-            ``"paper"`` is the paper's rule, which stops before a reward over 27 steps away has been felt.
+            ``"paper"`` is the paper's rule, which stops before a reward over 27 steps away has been felt. It
+            needs the dense solver.
         tol: See ``stopping``.
         max_sweeps: Give up, with a warning and ``converged=False``, after this many sweeps.
         progress: Show a progress bar if it takes a while.
@@ -104,20 +101,17 @@ def ss2_distance(
     rewards = _normalized(check_mdp("source", source), check_mdp("target", target), normalize)
     how, floor = Recursion(1 - c_a, c_a, c_s, False), (1 - c_s) / (1 - c_s * c_a)
     limits = _limits(how, floor, stopping, tol, max_sweeps, n_jobs, progress)
-    ours, theirs = read_actions(source, rewards[0]), read_actions(target, rewards[1])
-
-    def start() -> np.ndarray:
-        # Terminal pairs lie below zero, so zeros are no lower bound. This is one, and it fades as fast as e does.
-        e = np.minimum.outer(*(_doom(mdp, c_s * c_a) for mdp in (source, target)))
-        e *= 1 - c_s - floor
-        e += 0.0  # no negative zeros
-        rows, columns = (np.flatnonzero(~mdp.action_mask.any(axis=1)) for mdp in (source, target))
-        e[rows], e[:, columns], e[np.ix_(rows, columns)] = 1 - floor, 1 - floor, 1 - c_s - floor
-        return e
-
-    excess, sweeps, converged = fixed_point(without_duplicates(ours), without_duplicates(theirs), how, start, limits)
-    costs = partial(action_costs, ours, theirs, e=excess, weight=how.weight, c=c_a)
-    return MDPDistance("ss2", source, target, excess, floor, converged, sweeps, costs, c_a * floor)
+    tasks, ends = (Task(source, rewards[0]), Task(target, rewards[1])), Ends(1 - floor, 1 - c_s - floor)
+    usual = "stopping='paper' counts dense sweeps" if stopping == "paper" else sparse.step_reward(*tasks)
+    excess: Any
+    if _checks.choice("solver", solver, ("auto", "dense", "sparse")) != "dense" and isinstance(usual, float):
+        excess, outcome = sparse.solve(*tasks, how, ends, limits, usual)
+    elif solver == "sparse":
+        raise ValueError(f"solver='sparse' does not apply: {usual}; use solver='auto'")
+    else:
+        advice = "use solver='auto'" if isinstance(usual, float) else f"the sparse solver does not apply, as {usual}"
+        excess, outcome = dense.solve(*tasks, how, ends, limits, stopping == "paper", advice)
+    return MDPDistance("ss2", source, target, excess, floor, *outcome, ActionCosts(*tasks, excess, how), c_a * floor)
 
 
 def with_looping_ends(mdp: FiniteMDP, reward: float = 0.0) -> FiniteMDP:
@@ -152,11 +146,9 @@ def song_distance(
             f"song_distance needs the same actions in every state of both MDPs, got {source.n_actions} and "
             f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
         )
-    ours, theirs = map(read_actions, looping, _snapped(*(mdp.rewards for mdp in looping)))
-    excess, sweeps, converged = fixed_point(
-        ours, theirs, how, partial(np.zeros, (source.n_states, target.n_states)), limits
-    )
-    return MDPDistance("song", source, target, excess, 0.0, converged, sweeps)
+    ours, theirs = map(Task, looping, _snapped(*(mdp.rewards for mdp in looping)))
+    excess, outcome = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, stopping == "paper", "use smaller MDPs")
+    return MDPDistance("song", source, target, excess, 0.0, *outcome)
 
 
 def uniform_distance(source: FiniteMDP, target: FiniteMDP) -> MDPDistance:

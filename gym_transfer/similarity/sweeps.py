@@ -1,177 +1,131 @@
-"""One sweep of the recursion that SS2 and Song share, over some rows of the distance matrix.
+"""The recursion that SS2 and Song share, on tiles of pairs of states, and its deterministic kernel.
 
     x(α, β) = weight |r_α − r_β| + c EMD(p_α, p_β; old)
     new(u, v) = scale Hausdorff(actions of u, actions of v; x)
 
-With ``matched``, only actions of the same index are compared, and the Hausdorff distance is their largest x.
-Entries of states without actions are left as they are. Each entry depends on ``old`` alone, so rows can be shared
-out among threads in any way without changing a bit of the result.
+With ``matched``, only actions of the same index are compared, and the Hausdorff distance is their largest x. A tile is
+a row of (first u, last u + 1, first v, last v + 1). A *stamp* is the sweep, modulo 256, in which something last
+changed: what has no freshly stamped input is not computed again.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gym_transfer._jit import kernel
-from gym_transfer.similarity.actions import Actions
-from gym_transfer.similarity.simplex import first_plan, solve
-
-NO_PLAN, NO_BOUND = -2.0, -1.0
-"""Stand-ins for a pair of actions' last x, below any real one."""
+from gym_transfer._jit import inlined, kernel
+from gym_transfer.similarity.actions import Actions, Columns, Recursion
 
 
-class Recursion(NamedTuple):
-    """The constants of the recursion."""
+class Bands(NamedTuple):
+    """Distances of which row u stores columns ``low[u]:high[u]`` only, column v at ``values[offsets[u] + v]``.
 
-    weight: float
-    c: float
-    scale: float
-    matched: bool
+    To the left of that band, a distance is the column's own; to the right, the row's.
+    """
+
+    values: np.ndarray
+    offsets: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    of_rows: np.ndarray
+    of_columns: np.ndarray
 
 
-class Memory(NamedTuple):
-    """For each pair of actions, its last exact x and its last transport plan."""
+@inlined
+def is_fresh(stamp: int, sweep: int) -> bool:
+    """Whether a stamp is from this sweep or the one before."""
+    return (sweep - stamp) & 255 <= 1
 
-    bounds: np.ndarray
-    rows: np.ndarray
-    columns: np.ndarray
-    flows: np.ndarray
+
+@inlined
+def is_due(u: int, source: Actions, stamps: np.ndarray, sweep: int) -> bool:
+    """Whether a row that row ``u`` reads has a fresh stamp."""
+    due = False
+    for way in range(source.start[source.first[u]], source.start[source.first[u + 1]]):
+        due |= is_fresh(stamps[source.ends[way]], sweep)
+    return due
+
+
+@inlined
+def deterministic_row(
+    out: np.ndarray, u: int, first: int, e: Bands, source: Actions, target: Columns, how: Recursion, space: np.ndarray
+) -> None:
+    """Fill ``out`` with the new row ``u`` from column ``first`` on, when every action has one outcome.
+
+    Each inner loop runs along the row, and so vectorises. ``space`` has three rows more than the target has actions.
+    """
+    m, last, n_actions, weight, c = len(out), first + len(out), len(target.ends), how.weight, how.c
+    x, nearest, farthest = space[0], space[1], space[2]
+    for v in range(m):
+        farthest[v] = -np.inf
+    for b in range(n_actions):
+        column = space[3 + b]
+        for v in range(m):
+            column[v] = np.inf
+    for a in range(source.first[u + 1] - source.first[u]):
+        end, reward = source.ends[source.first[u] + a], source.rewards[source.first[u] + a]
+        low, high, own = e.low[end], e.high[end], e.of_rows[end]
+        band = e.values[e.offsets[end] + low : e.offsets[end] + high]
+        for v in range(m):
+            nearest[v] = np.inf
+        for b in range(a, a + 1) if how.matched else range(n_actions):
+            successors, paid, column = target.ends[b, first:last], target.rewards[b, first:last], space[3 + b]
+            if len(band) == len(e.of_columns):
+                for v in range(m):
+                    x[v] = band[successors[v]]
+            else:
+                for v in range(m):
+                    there = successors[v]
+                    x[v] = e.of_columns[there] if there < low else band[np.uint64(there - low)] if there < high else own
+            for v in range(m):
+                cost = weight * abs(reward - paid[v]) + c * x[v]
+                nearest[v] = cost if cost < nearest[v] else nearest[v]
+                column[v] = cost if cost < column[v] else column[v]
+        for v in range(m):
+            farthest[v] = nearest[v] if nearest[v] > farthest[v] else farthest[v]
+    for b in range(n_actions):
+        column = space[3 + b]
+        for v in range(m):
+            farthest[v] = column[v] if column[v] > farthest[v] else farthest[v]
+    for v in range(m):
+        out[v] = how.scale * farthest[v]
 
 
 @kernel()
 def sweep_deterministic(
-    states: np.ndarray,
-    old: np.ndarray,
+    tiles: np.ndarray,
+    sweep: int,
+    old: Bands,
     new: np.ndarray,
+    stamps: np.ndarray,
     source: Actions,
-    ends: np.ndarray,
-    rewards: np.ndarray,
-    live: np.ndarray,
+    target: Columns,
     how: Recursion,
 ) -> None:
-    """Sweep when every action has one outcome. The target comes as (actions, states) tables, so loops vectorise."""
-    n_actions, m = ends.shape
-    x, nearest, farthest, by_column = np.empty(m), np.empty(m), np.empty(m), np.empty((n_actions, m))
-    weight, c = how.weight, how.c
-    for u in states:
-        farthest[:] = -np.inf
-        by_column[:] = np.inf
-        for a in range(source.first[u + 1] - source.first[u]):
-            row, reward = old[source.ends[source.first[u] + a]], source.rewards[source.first[u] + a]
-            nearest[:] = np.inf
-            for b in range(a, a + 1) if how.matched else range(n_actions):
-                successors, paid, column = ends[b], rewards[b], by_column[b]
-                for v in range(m):
-                    x[v] = row[successors[v]]
-                for v in range(m):
-                    cost = weight * abs(reward - paid[v]) + c * x[v]
-                    nearest[v] = cost if cost < nearest[v] else nearest[v]
-                    column[v] = cost if cost < column[v] else column[v]
-            for v in range(m):
-                farthest[v] = nearest[v] if nearest[v] > farthest[v] else farthest[v]
-        for b in range(n_actions):
-            column = by_column[b]
-            for v in range(m):
-                farthest[v] = column[v] if column[v] > farthest[v] else farthest[v]
-        out, before = new[u], old[u]
-        for v in range(m):
-            out[v] = how.scale * farthest[v] if live[v] else before[v]
+    """Sweep when every action has one outcome. ``stamps`` has one for each row."""
+    space = np.empty((3 + len(target.ends), (tiles[:, 3] - tiles[:, 2]).max()))
+    for top, bottom, first, last in tiles:
+        for u in range(top, bottom):
+            if is_due(u, source, stamps, sweep):
+                deterministic_row(new[u, first:last], u, first, old, source, target, how, space)
 
 
 @kernel(_nrt=False)
-def sweep_stochastic(
-    states: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
-    source: Actions,
-    target: Actions,
-    live: np.ndarray,
-    how: Recursion,
-    memory: Memory,
-    remember: bool,
-    slack: float,
-    solved: np.ndarray,
-    space: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> None:
-    """Sweep, solving only the transport problems that can matter.
-
-    Distances only rise from sweep to sweep. So an old x is a lower bound, and the old plan at today's costs is an upper
-    bound. An action whose most promising partner is no farther than the distance so far cannot raise it;
-    a rise of less than ``slack``, relative to the distance, waits until it has grown.
-    Without ``remember``, ``memory`` has room for one pair of states and starts empty for each.
-    """
-    cost, duals, tree = space
-    bounds, rows, columns, flows = memory
-    for u in states:
-        alpha0, n_a = source.first[u], source.first[u + 1] - source.first[u]
-        for v in range(len(live)):
-            best = old[u, v]
-            beta0, n_b = target.first[v], target.first[v + 1] - target.first[v]
-            base = alpha0 * len(target.rewards) + n_a * beta0 if remember else 0
-            for pair in range(n_a * n_b if live[v] else 0):
-                solved[pair] = False
-                if not remember:
-                    bounds[pair] = NO_PLAN
-            for line in range(0 if not live[v] else n_a if how.matched else n_a + n_b):
-                while True:
-                    if line < n_a:
-                        a, b = line, line if how.matched else 0
-                        for other in range(1, 0 if how.matched else n_b):
-                            b = other if bounds[base + a * n_b + other] < bounds[base + a * n_b + b] else b
-                    else:
-                        a, b = 0, line - n_a
-                        for other in range(1, n_a):
-                            a = other if bounds[base + other * n_b + b] < bounds[base + a * n_b + b] else a
-                    slot = base + a * n_b + b
-                    if solved[slot - base]:
-                        best = max(best, bounds[slot])
-                        break
-                    p, q = source.start[alpha0 + a], target.start[beta0 + b]
-                    k, m = source.start[alpha0 + a + 1] - p, target.start[beta0 + b + 1] - q
-                    gap = how.weight * abs(source.rewards[alpha0 + a] - target.rewards[beta0 + b])
-                    moved = 0.0
-                    if k == 1 or m == 1:
-                        for i in range(p, p + k):
-                            for j in range(q, q + m):
-                                moved += source.chances[i] * target.chances[j] * old[source.ends[i], target.ends[j]]
-                    else:
-                        if bounds[slot] == NO_PLAN:
-                            first_plan(
-                                source.chances[p : p + k],
-                                target.chances[q : q + m],
-                                rows[slot],
-                                columns[slot],
-                                flows[slot],
-                            )
-                            bounds[slot] = NO_BOUND
-                        for cell in range(k + m - 1):
-                            there = old[
-                                source.ends[np.uint64(p + rows[slot, cell])],
-                                target.ends[np.uint64(q + columns[slot, cell])],
-                            ]
-                            moved += flows[slot, cell] * there
-                    if how.scale * (gap + how.c * moved) <= best + slack * abs(best):
-                        break
-                    if k > 1 and m > 1:
-                        for i in range(k):
-                            row = old[source.ends[p + i]]
-                            for j in range(m):
-                                cost[i, j] = row[target.ends[np.uint64(q + j)]]
-                        moved = solve(cost, k, m, rows[slot], columns[slot], flows[slot], duals, tree)
-                    bounds[slot], solved[slot - base] = how.scale * (gap + how.c * moved), True
-            new[u, v] = best
-
-
-@kernel()
-def compare_rows(
-    states: np.ndarray, old: np.ndarray, new: np.ndarray, atol: float, rtol: float, changed: np.ndarray
+def commit(
+    tiles: np.ndarray, sweep: int, old: np.ndarray, new: np.ndarray, stamps: np.ndarray, atol: float, rtol: float
 ) -> bool:
-    """Mark the rows that changed at all, and return whether any entry changed by more than the tolerance."""
+    """Copy tiles from ``new`` to ``old``, stamp what changed, and return whether any entry passed the tolerance."""
     unstable = 0
-    for u in states:
-        before, after, different = old[u], new[u], 0
-        for v in range(len(before)):
-            different += after[v] != before[v]
-            unstable += abs(after[v] - before[v]) > atol + rtol * abs(before[v])
-        changed[u] = different > 0
+    for tile in range(len(tiles)):
+        first, last = tiles[tile, 2], tiles[tile, 3]
+        for u in range(tiles[tile, 0], tiles[tile, 1]):
+            before, after, different = old[u, first:last], new[u, first:last], 0
+            for v in range(len(before)):
+                different += after[v] != before[v]
+                unstable += abs(after[v] - before[v]) > atol + rtol * abs(before[v])
+            if different and stamps.shape[1] == 1:
+                stamps[u, 0] = sweep & 255
+            for v in range(len(before) if different and stamps.shape[1] > 1 else 0):
+                stamps[u, first + v] = sweep & 255 if after[v] != before[v] else stamps[u, first + v]
+            for v in range(len(before) if different else 0):
+                before[v] = after[v]
     return unstable > 0

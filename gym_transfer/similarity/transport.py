@@ -41,11 +41,7 @@ def transport_cost(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> float:
     """
     if min(cost.shape) == 1:
         return float(p @ cost @ q)
-    if max(cost.shape) <= simplex.MAX_SUPPORT:
-        return simplex.solve_once(p, q, np.ascontiguousarray(cost))
-    best, cap = np.inf, np.abs(cost).max() or 1.0
-    while cap:  # see simplex.solve
-        plan = optimal_plan(p, q, np.minimum(cost, cap))
-        best = min(best, float(np.sum(plan * cost, where=plan > simplex.NEGLIGIBLE)))
-        cap = simplex.lower_cap(cap, best, -min(cost.min(), 0.0))
-    return best
+    space, plan = simplex.workspace(*cost.shape), simplex.empty_plans(len(p) + len(q) - 1, len(p) + len(q))
+    space.cost[:] = cost
+    simplex.first_plan(p, q, plan)
+    return simplex.solve(p, q, plan, space)

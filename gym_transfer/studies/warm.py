@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import Logger
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import value_iteration
-from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import warm_start
 from gym_transfer.studies import deep, world
 from gym_transfer.wrappers import MDPExport

@@ -9,12 +9,13 @@ from gymnasium.envs.toy_text.frozen_lake import MAPS as LAKES
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import value_iteration
-from gym_transfer.mdp.export.model import grid_mdp
-from gym_transfer.mdp.planning import policy_values
+from gym_transfer.mdp.backups import policy_values
+from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies import deep
 from gym_transfer.studies.state2emb import recipe
-from gym_transfer.tabular import Explorer, transfer_q
+from gym_transfer.tabular import Explorer
+from gym_transfer.tabular.transfer import transfer
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
 
@@ -97,7 +98,7 @@ def ss2_on_a_learned_model(carried: bool, seed: int) -> dict[str, list[float]]:
     shares: dict[str, list[float]] = {"planning": [], "ss2": []}
     for budget in BUDGETS:
         learned = agent.learn(budget - agent.steps).world.to_mdp()
-        q = transfer_q(value_iteration(known, 0.99), ss2_distance(known, learned, progress=False))
+        q = transfer(value_iteration(known, 0.99), ss2_distance(known, learned, progress=False), "state-act").q
         for name, table in (("planning", agent.q), ("ss2", q)):
             shares[name].append(deep.greedy_success(target, table.argmax(axis=1)[: target.layout.n_states]))
     return shares

@@ -1,6 +1,7 @@
 """Tabular Q-learning."""
 
 import math
+import warnings
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
-from gym_transfer.mdp import FiniteMDP
+from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.mdp.tables import as_table, finite_table
 from gym_transfer.tabular import kernels
@@ -26,12 +27,14 @@ def _mdp_of(env: gym.Env | FiniteMDP) -> object:
 class QLearning(EpisodeLog):
     """ε-greedy Q-learning on a Gymnasium environment with Discrete spaces, or, compiled, on a `FiniteMDP`.
 
+    The arguments from ``q`` to ``ties`` are attributes too, and can be changed between calls of `learn`.
+
     Args:
         env: The environment or the MDP.
         q: The first table, which is copied; zeros by default. It may have a row for an appended terminal state.
         alpha: The learning rate.
         gamma: The discount.
-        epsilon: The chance of a random action. The attribute can be changed between calls of `learn`.
+        epsilon: The chance of a random action.
         epsilon_decay: Subtracted from ε at every step.
         epsilon_min: Where that decay stops.
         ties: Among equally good actions take a ``"random"`` one or the ``"first"``.
@@ -63,14 +66,9 @@ class QLearning(EpisodeLog):
         max_steps: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.env, self.epsilon = env, _checks.number("epsilon", epsilon, 0, 1)
-        self._rules = kernels.Rules(
-            _checks.number("alpha", alpha, 0, 1),
-            _checks.number("gamma", gamma, 0, 1),
-            _checks.number("epsilon_decay", epsilon_decay, 0, 1),
-            _checks.number("epsilon_min", epsilon_min, 0, 1),
-            _checks.choice("ties", ties, ("random", "first")) == "random",
-        )
+        self.env, self.alpha, self.gamma, self.ties = env, alpha, gamma, ties
+        self.epsilon, self.epsilon_decay, self.epsilon_min = epsilon, epsilon_decay, epsilon_min
+        self._read_settings()
         self._max_steps = FOREVER if max_steps is None else _checks.integer("max_steps", max_steps, 1)
         self._seed: int | None = _checks.integer("seed", seed)
         self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
@@ -80,11 +78,27 @@ class QLearning(EpisodeLog):
         else:
             self._read_spaces(env)
         self._shape, self._bars = self._mask.shape, np.where(self._mask, 0.0, -np.inf)
-        self.q = np.zeros(self._shape) if q is None else finite_table(as_table(q, _mdp_of(env)))
+        self.q = np.zeros(self._shape) if q is None else self._adopt(q, stacklevel=3)
         self._check_table()
         super().__init__()
         self._scratch: tuple[np.ndarray, ...] = (np.zeros(0),) * 3
         self._state = -1
+
+    def _read_settings(self) -> None:
+        names = ("alpha", "gamma", "epsilon_decay", "epsilon_min", "epsilon")
+        alpha, gamma, decay, least, self.epsilon = (_checks.number(name, getattr(self, name), 0, 1) for name in names)
+        random_ties = _checks.choice("ties", self.ties, ("random", "first")) == "random"
+        self._rules = kernels.Rules(alpha, gamma, decay, least, random_ties)
+
+    def _adopt(self, q: ArrayLike, stacklevel: int) -> np.ndarray:
+        table = finite_table(as_table(q, _mdp_of(self.env)))
+        if isinstance(q, QTable) and q.gamma is not None and not math.isclose(q.gamma, self.gamma, rel_tol=1e-6):
+            warnings.warn(
+                f"q holds values for gamma={q.gamma:g}, which a learner with gamma={self.gamma:g} must first undo; "
+                "give both the same discount",
+                stacklevel=stacklevel,
+            )
+        return table
 
     def _read_spaces(self, env: Any) -> None:
         if not isinstance(env, gym.Env):
@@ -100,6 +114,8 @@ class QLearning(EpisodeLog):
 
     def _check_table(self) -> None:
         rows, columns = self._shape
+        if isinstance(self.q, QTable):  # the attribute has been set
+            self.q = self._adopt(self.q, stacklevel=4)
         if np.shape(self.q) not in ((rows, columns), (rows + 1, columns)):
             raise ValueError(
                 f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q"
@@ -132,7 +148,7 @@ class QLearning(EpisodeLog):
         """
         last_step, last_episode = self._limits(steps, episodes)
         goal = 0.0 if until_length is None else _checks.number("until_length", until_length, 1)
-        self.epsilon = _checks.number("epsilon", self.epsilon, 0, 1)
+        self._read_settings()
         self._check_table()
         run = self._run_compiled if isinstance(self.env, FiniteMDP) else self._run_environment
         block, stopped = _BLOCK if episodes is None else 256, False

@@ -1,56 +1,119 @@
-"""The SS2 paper's four ways to start a Q-table from others (its Algorithms 2 and 3)."""
+"""Starting a target's Q-table from those of sources, and saying where the result will not serve."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
-from gym_transfer.mdp.tables import as_table, finite_table
-from gym_transfer.similarity.distance import MDPDistance, ties
-from gym_transfer.similarity.transport import uniform_plan
+from gym_transfer.mdp.qtable import QTable
+from gym_transfer.mdp.tables import as_table, finite_table, table_of
+from gym_transfer.similarity.distance import MDPDistance
+from gym_transfer.tabular import landing
+from gym_transfer.tabular.matching import METHODS, Method, beyond_reach, match
 
-Method = Literal["state-act", "state", "avg-act", "avg"]
-METHODS = get_args(Method)
+__all__ = ["METHODS", "Method", "Transferred", "transfer", "transfer_q"]
+
+
+class Transferred(NamedTuple):
+    """A target's table, and the reasons why it may not serve there."""
+
+    q: QTable
+    doubts: list[str]
 
 
 def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
     if not isinstance(distance, MDPDistance):
         raise TypeError(f"distance must come from ss2_distance, song_distance or uniform_distance, got {distance!r}")
-    source, table = distance.source, as_table(q, distance.source)
+    source, target = distance.source, distance.target
+    origin = q.origin.fingerprint if isinstance(q, QTable) and q.origin else source.fingerprint
+    if origin != source.fingerprint and origin == target.fingerprint:
+        raise ValueError(
+            "q is a table of the distance's target, not of its source; the distance goes from the table's own MDP "
+            "to the new one, as in ss2_distance(source, target)"
+        )
+    table = as_table(q, source)
     if method.endswith("-act") and distance.metric != "ss2":
         raise ValueError(
             f"method={method!r} needs action distances, which {distance.metric} lacks; "
             f"use ss2_distance, or method={method[:-4]!r}"
         )
-    if not method.endswith("-act") and source.n_actions != distance.target.n_actions:
+    if not method.endswith("-act") and source.n_actions != target.n_actions:
         raise ValueError(
-            f"method={method!r} needs equally many actions, got {source.n_actions} and {distance.target.n_actions}; "
+            f"method={method!r} needs equally many actions, got {source.n_actions} and {target.n_actions}; "
             f"use '{method}-act'"
         )
     if table.shape != source.action_mask.shape:
         raise ValueError(
             f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
         )
+    if origin != source.fingerprint and source.exact and distance.metric != "song":  # Song's gets edited ends
+        warnings.warn("q was made for another MDP than the distance's source; if you mean it, pass q[:]", stacklevel=4)
     return finite_table(table)
 
 
-def _matched_actions(distance: MDPDistance, u: int, v: int) -> np.ndarray:
-    """For each target action the nearest source action, keeping the same index on ties."""
-    nearest = ties(distance.action_excess(u, v))
-    shared = np.flatnonzero(nearest.diagonal())
-    chosen = nearest.argmax(axis=0)
-    chosen[shared] = shared
-    return chosen
+def _check_distances(distances: Sequence[MDPDistance]) -> None:
+    first = distances[0]
+    for one in distances[1:]:
+        if (one.metric, one.floor, one.target.fingerprint) != (first.metric, first.floor, first.target.fingerprint):
+            raise ValueError("all distances must have the same target, metric and constants")
+
+
+def transfer(
+    q: Any, distance: Any, method: Method, extend: bool = False, rescale: bool = False, gamma: float | None = None
+) -> Transferred:
+    """`transfer_q`, with its warnings handed back: for studies that keep to the paper's methods on purpose."""
+    _checks.choice("method", method, METHODS)
+    qs, distances = (q, list(distance)) if isinstance(distance, Sequence) else ([q], [distance])
+    if not distances or len(qs) != len(distances):
+        raise ValueError(
+            f"q and distance must list equally many sources, at least one; got {len(qs)} and {len(distances)}"
+        )
+    tables = list(map(_source_table, qs, distances, [method] * len(qs)))
+    _check_distances(distances)
+    sources, target, doubts = [one.source for one in distances], distances[0].target, []
+    given = None if gamma is None else _checks.number("gamma", gamma, 0, 1, "(]")
+    known = [given or getattr(one, "gamma", None) for one in qs]
+    gammas = [one or landing.implied_discount(sources[number], tables[number]) for number, one in enumerate(known)]
+
+    for number, source in enumerate(sources):
+        if rescale:
+            tables[number] = landing.rescaled(tables[number], source, target, gammas[number])
+        elif landing.scales_differ(source, target):
+            doubts.append(
+                "the source's rewards lie in [{:g}, {:g}] and the target's in [{:g}, {:g}], so a learner must first "
+                "undo the copied values; rescale=True maps them".format(
+                    *landing.reward_range(source), *landing.reward_range(target)
+                )
+            )
+    result, beyond = match(tables, distances, method), beyond_reach(distances)
+    if extend:
+        result = landing.extended(result, target, beyond, gammas[0])
+    elif target.initial[beyond].any() and distances[0].metric != "uniform":
+        doubts.append(
+            f"{len(beyond):,} of the target's {target.n_states:,} states, a start among them, lie beyond the source's "
+            "reach: no source state like them is as far from a reward, so the table's policy may never get to one. "
+            f"distance.beyond_reach() lists them, {np.array2string(beyond, threshold=8)}, and extend=True plans them"
+        )
+    values = finite_table(np.where(target.action_mask, result, -np.inf))
+    return Transferred(table_of(target, values, known[0] if len(set(known)) == 1 else None), doubts)
 
 
 def transfer_q(
-    q: ArrayLike | Sequence[ArrayLike], distance: MDPDistance | Sequence[MDPDistance], method: Method = "state-act"
-) -> np.ndarray:
+    q: ArrayLike | Sequence[ArrayLike],
+    distance: MDPDistance | Sequence[MDPDistance],
+    method: Method = "state-act",
+    *,
+    extend: bool = False,
+    rescale: bool = False,
+    gamma: float | None = None,
+) -> QTable:
     """Return a first Q-table for the target, shape (target states, target actions).
 
-    Target states without actions get zeros, and an unavailable action gets the lowest value of its row.
+    Target states without actions get zeros, and an unavailable action gets the lowest value of its row. It warns where
+    the table needs ``extend`` or ``rescale``, neither of which is in the paper.
 
     Args:
         q: The source's Q-table, or a list with one for each of several sources.
@@ -59,36 +122,12 @@ def transfer_q(
         method: ``"state"`` copies the row of the nearest source state, the lowest on ties. ``"avg"`` averages source
             rows, weighted by the optimal transport plan between uniform distributions over the states. ``"state-act"``
             and ``"avg-act"`` also map each target action to the nearest source action, and need SS2.
+        extend: Fill the rows of `MDPDistance.beyond_reach`, and no others, by backups on the target's model. That is
+            planning, from the transferred values outwards.
+        rescale: Map the values from each source's range of rewards to the target's.
+        gamma: The discount of ``q``. By default a `QTable` tells its own, and an array's is estimated from its values.
     """
-    _checks.choice("method", method, METHODS)
-    qs: Any
-    qs, distances = (q, list(distance)) if isinstance(distance, Sequence) else ([q], [distance])
-    if not distances or len(qs) != len(distances):
-        raise ValueError(
-            f"q and distance must list equally many sources, at least one; got {len(qs)} and {len(distances)}"
-        )
-    tables = [_source_table(table, one, method) for table, one in zip(qs, distances, strict=True)]
-    first, target = distances[0], distances[0].target
-    for one in distances[1:]:
-        same_target = one.target.transitions.shape == target.transitions.shape and all(
-            map(np.array_equal, one.target.outcomes, target.outcomes)
-        )
-        if (one.metric, one.floor) != (first.metric, first.floor) or not same_target:
-            raise ValueError("all distances must have the same target, metric and constants")
-
-    result = np.zeros(target.action_mask.shape)
-    if first.metric == "uniform":  # every plan is optimal, so take the one that favours no state
-        result[:] = np.vstack(tables).mean(axis=0) if method == "avg" else tables[0][0]
-    else:
-        excess = first.excess if len(distances) == 1 else np.vstack([one.excess for one in distances])
-        if method.startswith("avg"):
-            plan = uniform_plan(excess)
-            rows, columns = np.nonzero(plan > 1e-9 / plan.size)
-            weights = plan[rows, columns] / plan.sum(axis=0)[columns]
-        else:
-            rows, columns, weights = ties(excess).argmax(axis=0), np.arange(target.n_states), np.ones(target.n_states)
-        owners = [(table, one, u) for table, one in zip(tables, distances, strict=True) for u in range(len(table))]
-        for row, v, weight in zip(rows.tolist(), columns.tolist(), weights.tolist(), strict=True):
-            table, one, u = owners[row]
-            result[v] += weight * (table[u, _matched_actions(one, u, v)] if method.endswith("-act") else table[u])
-    return finite_table(np.where(target.action_mask, result, -np.inf))
+    table, doubts = transfer(q, distance, method, extend, rescale, gamma)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return table

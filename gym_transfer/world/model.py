@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
-from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
+from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
 from gym_transfer.mdp.tables import examples_from_arrays, examples_to_arrays
 from gym_transfer.states import KeyFunction, describe
@@ -147,6 +147,8 @@ class WorldModel:
 
     def solve(self, steps: Steps, gamma: float) -> QTable:
         """`plan` on other outcomes between the same nodes, such as ``counts.estimate()`` with some hope added."""
+        from gym_transfer.mdp.planning import value_iteration
+
         gamma = _checks.number("gamma", gamma, 0, 1, "()")
         stranded = ~steps.terminated & ~np.isin(steps.next_states, steps.pairs // self.counts.n_actions)
         steps.rewards[stranded] += gamma * min(self.counts.usual_reward(), 0) / (1 - gamma)

@@ -39,7 +39,8 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, mdp=mdp, state_key=state_key, seed=seed)
         space, keys = env.observation_space, self.mdp.keys
         if keys is None:
-            if not isinstance(space, spaces.Discrete) or self.mdp.n_states - space.n not in (0, 1):
+            extra = (0,) if self.mdp.extra_end is False else (0, 1)
+            if not isinstance(space, spaces.Discrete) or self.mdp.n_states - space.n not in extra:
                 raise ValueError(f"mdp={mdp!r} was not exported from an environment that observes {space}")
             keys = tuple(range(space.start, space.start + space.n))
         self._numbers = StateIndex(keys)

@@ -6,25 +6,14 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.env import MDPEnv
 from gym_transfer.mdp.export import toy_text
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.tally import Tally, check_state_limit
 from gym_transfer.mdp.export.verify import Verifier
-from gym_transfer.mdp.finite import FiniteMDP
 
 _REAL_STEPS = 20_000
 _RESETS = 2_000
-
-
-def grid_mdp(env: GridEnv) -> FiniteMDP:
-    """The MDP of a bare `GridEnv`, which needs no checking."""
-    n = env.layout.n_states
-    rows = [(4 * s + a, end, p, r) for s in range(n) for a in range(4) for p, end, r, _ in env.outcomes(s, a)]
-    terminal = env.layout.holes | (np.arange(n) == env.task.goal)
-    outcomes = Outcomes(*map(np.array, zip(*rows, strict=True)))
-    return FiniteMDP(n, 4, outcomes, terminal=terminal, initial=env.initial_state_distrib, method="model")
 
 
 def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import FiniteMDP, value_iteration
-from gym_transfer.mdp.export.model import grid_mdp
+from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import song_distance, ss2_distance, uniform_distance
 from gym_transfer.similarity.metrics import with_looping_ends
-from gym_transfer.tabular import QLearning, transfer_q
+from gym_transfer.tabular import QLearning
 from gym_transfer.tabular.ranking import transfer_score
-from gym_transfer.tabular.transfer import METHODS
+from gym_transfer.tabular.transfer import METHODS, transfer
 
 Maze = list[str]
 
@@ -88,7 +88,7 @@ def run_source(source_maze: Maze, target_maze: Maze, goal_reward: float, trials:
         "song": song_distance(ours, theirs, n_jobs=1, progress=False),
         "uniform": uniform_distance(source, target),
     }
-    tables = [transfer_q(q, distances[metric], method) for metric, method in PAIRS]
+    tables = [transfer(q, distances[metric], method).q for metric, method in PAIRS]
     curves = np.array(
         [episodes_completed(target, table, trials, seed) for table in (*tables, None, value_iteration(target))]
     )
@@ -109,7 +109,7 @@ def run_several(
     sources = [maze_mdp(maze) for maze in source_mazes]
     qs = [train_source(*source, seed * len(sources) + number) for number, source in enumerate(sources)]
     distances = [ss2_distance(source, target, n_jobs=1, progress=False) for source, _ in sources]
-    tables = [[transfer_q(qs[:count], distances[:count], method) for method in METHODS] for count in counts]
+    tables = [[transfer(qs[:count], distances[:count], method).q for method in METHODS] for count in counts]
     return {"performance": [[performance(target, path, table, trials, seed) for table in row] for row in tables]}
 
 
@@ -132,5 +132,8 @@ def run_horizon(length: int, slip: float, trials: int, seed: int) -> dict[str, A
     distances = [
         ss2_distance(source, target, n_jobs=1, stopping=rule, progress=False) for rule in ("relative", "paper")
     ]
-    tables = [*(transfer_q(value_iteration(source), distance) for distance in distances), value_iteration(target)]
+    tables = [
+        *(transfer(value_iteration(source), distance, "state-act").q for distance in distances),
+        value_iteration(target),
+    ]
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}

@@ -1,0 +1,106 @@
+"""The sparse solver: exact SS2 for deterministic tasks in which only the last step can pay anything unusual.
+
+Call a state's fewest steps to an ending its *level*. Of two states on different levels, the nearer can end its episode
+before anything else tells them apart, and nothing later weighs as much. So their distance is a number that belongs to
+the nearer state alone, and only pairs on one level need storing and sweeping. The docs' methods have the proof.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gym_transfer import _checks
+from gym_transfer._jit import kernel
+from gym_transfer.mdp.routes import NEVER, endings, steps_to
+from gym_transfer.similarity import bounds, fixed_point
+from gym_transfer.similarity.actions import Actions, Columns, Recursion, Task, as_columns, read_actions
+from gym_transfer.similarity.fixed_point import Limits, Outcome
+from gym_transfer.similarity.storage import Levels, Side
+from gym_transfer.similarity.sweeps import Bands, deterministic_row, is_due
+
+
+def step_reward(source: Task, target: Task) -> float | str:
+    """What every step pays that does not end an episode, or else why this solver does not apply."""
+    for name, task in (("source", source), ("target", target)):
+        if not task.mdp.deterministic:
+            return f"the {name} is stochastic"
+    paid = np.concatenate([rewards[mdp.action_mask][~endings(mdp)] for mdp, rewards in (source, target)])
+    if len(paid) and paid.min() != paid.max():
+        return f"steps that end no episode pay from {paid.min():g} to {paid.max():g} once normalised, not all the same"
+    return float(paid[0]) if len(paid) else 0.0
+
+
+@kernel()
+def _from_afar(actions: Actions, levels: np.ndarray, how: Recursion, one_end: float, usual: float) -> np.ndarray:
+    """Each state's distance from any state on a higher level."""
+    far = np.where(levels == 0, one_end, 0.0)
+    for state in range(len(levels)):
+        for action in range(actions.first[state], actions.first[state + 1]):
+            end = actions.ends[action]
+            if levels[end] < levels[state]:
+                x = how.weight * abs(actions.rewards[action] - usual) + how.c * far[end]
+                far[state] = max(far[state], how.scale * x)
+    return far
+
+
+@kernel()
+def _start(e: Bands, top: int, bottom: int, ours: np.ndarray, theirs: np.ndarray, both_ends: float) -> None:
+    for u in range(top, bottom):
+        for v in range(e.low[u], e.high[u]):
+            e.values[e.offsets[u] + v] = both_ends * min(ours[u], theirs[v]) + 0.0
+
+
+@kernel()
+def _sweep(
+    rows: np.ndarray, sweep: int, e: Bands, stamps: np.ndarray, source: Actions, target: Columns, how: Recursion
+) -> bool:
+    """Sweep the rows' bands in place, and return whether anything changed."""
+    space, changed = np.empty((4 + len(target.ends), (e.high[rows] - e.low[rows]).max())), False
+    for u in rows:
+        if is_due(u, source, stamps, sweep):
+            new = space[-1, : e.high[u] - e.low[u]]
+            deterministic_row(new, u, e.low[u], e, source, target, how, space)
+            band, different = e.values[e.offsets[u] + e.low[u] :], 0
+            for v in range(len(new)):
+                different += new[v] != band[v]
+                band[v] = new[v]
+            if different:
+                stamps[u], changed = sweep & 255, True
+    return changed
+
+
+def _side(task: Task, how: Recursion, ends: bounds.Ends, usual: float) -> tuple[Side, Actions, np.ndarray]:
+    levels = steps_to(task.mdp, endings(task.mdp))
+    order = np.argsort(levels, kind="stable")
+    actions, doom = read_actions(task, order), bounds.doom(task, levels, how)[order]
+    return Side(order, levels[order], _from_afar(actions, levels[order], how, ends.one, usual)), actions, doom
+
+
+def solve(
+    source: Task, target: Task, how: Recursion, ends: bounds.Ends, limits: Limits, usual: float
+) -> tuple[Levels, Outcome]:
+    """The distances, given the tasks' `step_reward`. They settle exactly, so no tolerance applies."""
+    (rows, ours, our_doom), (columns, theirs, their_doom) = (_side(task, how, ends, usual) for task in (source, target))
+    low, high = (np.searchsorted(columns.levels, rows.levels, side) for side in ("left", "right"))
+    top, bottom = np.searchsorted(rows.levels, [1, NEVER]).tolist()
+    sizes = high - low
+    # All rows without actions share one band, and so do all rows that never end.
+    sizes[1:top] = sizes[bottom + 1 :] = 0
+    stops = np.cumsum(sizes)
+    advice = "few endings, far apart, leave the fewest pairs"
+    _checks.fits_in_memory(f"storing {stops[-1]:,} pairs of states", 10.0 * stops[-1], advice)
+    e = Bands(np.zeros(stops[-1]), stops - high, low, high, rows.far, columns.far)
+    e.values[: sizes[0] if top else 0] = ends.both
+    _start(e, top, bottom, our_doom, their_doom, ends.both)
+    table, stamps = as_columns(theirs), np.zeros(len(low), dtype=np.uint8)
+    stored = top + np.flatnonzero(sizes[top:bottom])
+    count = min(int(stops[-1] * source.mdp.n_actions * len(table.ends) / fixed_point.BLOCK_WORK) + 1, len(stored))
+    outwards = np.array_split(stored, count) if count else []
+    inwards = [block[::-1].copy() for block in reversed(outwards)]
+
+    def sweep(number: int) -> Iterator[bool]:  # what tells two states apart may lie on either side of them
+        return (_sweep(block, number, e, stamps, ours, table, how) for block in (outwards if number % 2 else inwards))
+
+    outcome = fixed_point.iterate(sweep, limits)
+    fixed_point.warn_of_underflow(how, e.values, e.of_rows, e.of_columns)
+    return Levels(e, rows, columns), outcome

@@ -1,0 +1,141 @@
+"""The two ways in which distances are held: a matrix, or the pairs on each level."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_transfer import _checks
+from gym_transfer._jit import inlined, kernel
+from gym_transfer.similarity.sweeps import Bands
+
+_ROUNDING = 1e-12
+
+
+def within_rounding(least: np.ndarray) -> np.ndarray:
+    """The most that still ties with ``least``."""
+    return least + _ROUNDING * np.abs(least)
+
+
+def ties(distances: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Which entries are the least along the axis, give or take rounding."""
+    return distances <= within_rounding(distances.min(axis=axis, keepdims=True))
+
+
+class Matrix(NamedTuple):
+    """Distances held whole."""
+
+    values: np.ndarray
+
+    def least(self, axis: int) -> np.ndarray:
+        """The least of each column for axis 0, or of each row."""
+        return self.values.min(axis=axis)
+
+    def nearest(self) -> np.ndarray:
+        """For each column the first row that ties with its least."""
+        return ties(self.values).argmax(axis=0)
+
+
+class Side(NamedTuple):
+    """An MDP's states sorted by level: their own numbers, their levels, and their distances from higher levels."""
+
+    order: np.ndarray
+    levels: np.ndarray
+    far: np.ndarray
+
+
+@inlined
+def _entry(e: Bands, u: int, v: int) -> float:
+    return e.of_columns[v] if v < e.low[u] else e.values[e.offsets[u] + v] if v < e.high[u] else e.of_rows[u]
+
+
+@kernel(_nrt=False)
+def _look_up(e: Bands, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = _entry(e, rows[i], columns[i])
+
+
+@kernel(_nrt=False)
+def _fill(e: Bands, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for u in range(len(rows)):
+        for v in range(len(columns)):
+            out[u, v] = _entry(e, rows[u], columns[v])
+
+
+@inlined
+def _shares_band(e: Bands, u: int) -> bool:
+    return u > 0 and e.offsets[u] == e.offsets[u - 1] and e.low[u] == e.low[u - 1] and e.high[u] == e.high[u - 1]
+
+
+@kernel()
+def _least_in_bands(e: Bands) -> tuple[np.ndarray, np.ndarray]:
+    by_column, by_row = np.full(len(e.of_columns), np.inf), np.full(len(e.of_rows), np.inf)
+    for u in range(len(by_row)):
+        if _shares_band(e, u):
+            by_row[u] = by_row[u - 1]
+            continue
+        for v in range(e.low[u], e.high[u]):
+            value = e.values[e.offsets[u] + v]
+            by_column[v], by_row[u] = min(by_column[v], value), min(by_row[u], value)
+    return by_column, by_row
+
+
+@kernel()
+def _first_within(e: Bands, order: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """For each column, the lowest number in ``order`` among the rows at ``most`` or less."""
+    n, first = len(order), np.full(len(most), len(order))
+    for u in range(n):  # on the column's own level
+        for v in range(e.low[u], e.low[u] if _shares_band(e, u) else e.high[u]):
+            first[v] = min(first[v], order[u]) if e.values[e.offsets[u] + v] <= most[v] else first[v]
+    u, least, lowest = 0, np.inf, n
+    for v in range(len(most)):  # on lower levels
+        while u < n and e.high[u] <= v:
+            if e.of_rows[u] <= least * (1 + _ROUNDING):
+                lowest = min(lowest, order[u]) if least <= e.of_rows[u] * (1 + _ROUNDING) else order[u]
+            least, u = min(least, e.of_rows[u]), u + 1
+        first[v] = min(first[v], lowest) if least <= most[v] else first[v]
+    u, lowest = n - 1, n
+    for v in range(len(most) - 1, -1, -1):  # on higher levels
+        while u >= 0 and e.low[u] > v:
+            lowest, u = min(lowest, order[u]), u - 1
+        first[v] = min(first[v], lowest) if e.of_columns[v] <= most[v] else first[v]
+    return first
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Distances of which only the pairs on one level are held. It takes and gives the MDPs' own state numbers."""
+
+    bands: Bands
+    rows: Side
+    columns: Side
+
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.argsort(self.rows.order), np.argsort(self.columns.order)
+
+    def __getitem__(self, place: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        rows, columns = np.broadcast_arrays(self._places[0][place[0]], self._places[1][place[1]])
+        _look_up(self.bands, rows.flatten(), columns.flatten(), found := np.empty(rows.size))
+        return found.reshape(rows.shape)
+
+    def to_matrix(self) -> np.ndarray:
+        """All the distances, if they fit in memory."""
+        n, m = map(len, self._places)
+        advice = "nearest(), actions(), hausdorff() and the 'state' methods of transfer_q need no matrix"
+        _checks.fits_in_memory(f"the matrix of {n:,} by {m:,} distances", 8.0 * n * m, advice)
+        _fill(self.bands, *self._places, matrix := np.empty((n, m)))
+        return matrix
+
+    def least(self, axis: int) -> np.ndarray:
+        """See `Matrix.least`."""
+        others, own = (self.rows, self.columns) if axis == 0 else (self.columns, self.rows)
+        below = np.minimum.accumulate(np.append(np.inf, others.far))[np.searchsorted(others.levels, own.levels)]
+        above = np.where(own.levels < others.levels[-1], own.far, np.inf)
+        return np.minimum.reduce([below, _least_in_bands(self.bands)[axis], above])[self._places[1 - axis]]
+
+    def nearest(self) -> np.ndarray:
+        """See `Matrix.nearest`."""
+        most = within_rounding(self.least(0))[self.columns.order]
+        return _first_within(self.bands, self.rows.order, most)[self._places[1]]

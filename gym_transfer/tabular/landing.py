@@ -1,0 +1,61 @@
+"""Making a matched table fit its target: the scale of its rewards, and the states beyond the source's reach."""
+
+import numpy as np
+
+from gym_transfer.mdp.arrays import Outcomes
+from gym_transfer.mdp.backups import expected, policy_values
+from gym_transfer.mdp.finite import FiniteMDP
+from gym_transfer.mdp.planning import value_iteration
+from gym_transfer.mdp.tables import state_values
+
+USUAL_GAMMA = 0.95
+_MOST_GAMMA = 0.9999
+_SAME_SCALE = 0.25
+
+
+def implied_discount(mdp: FiniteMDP, q: np.ndarray) -> float:
+    """The discount that a table's best actions obey as a rule, or `USUAL_GAMMA` if they show none."""
+    states = np.flatnonzero(mdp.live)
+    best = states, np.where(mdp.action_mask, q, -np.inf).argmax(axis=1)[states]
+    later, future = (q - mdp.rewards)[best], expected(mdp, state_values(mdp, q))[best]
+    telling = (np.sign(later) * np.sign(future) > 0) & (q[best] != 0)
+    return min(float(np.median(later[telling] / future[telling])), _MOST_GAMMA) if telling.any() else USUAL_GAMMA
+
+
+def reward_range(mdp: FiniteMDP) -> tuple[float, float]:
+    """The lowest and the highest reward, with 0 included."""
+    return min(0.0, float(mdp.outcome_rewards.min())), max(0.0, float(mdp.outcome_rewards.max()))
+
+
+def scales_differ(source: FiniteMDP, target: FiniteMDP) -> bool:
+    """Whether an end of the reward range moves by more than a quarter of the narrower range."""
+    ranges = np.array([reward_range(source), reward_range(target)])
+    return bool(0 < _SAME_SCALE * np.ptp(ranges, axis=1).min() < np.ptp(ranges, axis=0).max())
+
+
+def rescaled(q: np.ndarray, source: FiniteMDP, target: FiniteMDP, gamma: float) -> np.ndarray:
+    """What the source's table would hold if its reward range were mapped onto the target's.
+
+    A shift is paid on every step, so it counts once for each discounted step that the table's policy takes.
+    """
+    (low, high), (new_low, new_high) = reward_range(source), reward_range(target)
+    if low == high or new_low == new_high:
+        raise ValueError(f"rescale=True needs a reward, but the {'source' if low == high else 'target'} pays none")
+    factor = (new_high - new_low) / (high - low)
+    if (shift := new_low - factor * low) == 0:
+        return factor * q
+    greedy = np.eye(source.n_actions)[np.where(source.action_mask, q, -np.inf).argmax(axis=1)] * source.live[:, None]
+    steps = policy_values(source, greedy, min(gamma, 1 - 1e-9), np.ones(q.shape))
+    return factor * q + shift * source.live[:, None] * (1 + gamma * expected(source, steps))
+
+
+def extended(q: np.ndarray, mdp: FiniteMDP, states: np.ndarray, gamma: float) -> np.ndarray:
+    """The table with the rows of ``states`` planned: as if entering any other state paid its value, and ended."""
+    if not len(states):
+        return q
+    settled = np.ones(mdp.n_states, dtype=bool)
+    settled[states] = False
+    pairs, ends, chances, rewards = mdp.outcomes
+    outcomes = Outcomes(pairs, ends, chances, rewards + gamma * (state_values(mdp, q) * settled)[ends])
+    rest = FiniteMDP(mdp.n_states, mdp.n_actions, outcomes, terminal=settled, action_mask=mdp.action_mask)
+    return np.where(settled[:, None], q, value_iteration(rest, gamma))
