@@ -21,7 +21,9 @@ test: $(INSTALLED) docs
 	$(BIN)/pytest -q -n 2
 
 bench: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet mdpsolver
 	$(BIN)/python benchmarks/tabular.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py

@@ -1,11 +1,11 @@
-"""SS2 and Q-learning against plain baselines, as ratios from one run. Pass --short to skip the large cases."""
+"""SS2 and Q-learning against plain baselines, as ratios from one run. Pass --short for a first look."""
 
-import multiprocessing
+import itertools
 import os
-import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +14,7 @@ from baselines import best_time, pot_rows, show, yardstick
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.export.grid import grid_mdp
+from gym_transfer.similarity.metrics import with_looping_ends
 from gym_transfer.studies.ss2.protocol import load_mazes, maze_mdp
 from gym_transfer.wrappers import MDPExport
 
@@ -27,8 +28,12 @@ for slip in (0, 0.1):
 """
 
 
-def ss2(source, target, n_jobs=1):
-    return gt.ss2_distance(source, target, n_jobs=n_jobs, progress=False)
+def ss2(source, target, n_jobs=1, **options):
+    return gt.ss2_distance(source, target, n_jobs=n_jobs, progress=False, **options)
+
+
+def all_distances(source, target):
+    return ss2(source, target).states
 
 
 def mazes(n_states, slip=0.0):
@@ -38,12 +43,16 @@ def mazes(n_states, slip=0.0):
     ]
 
 
-def papers_pair():
-    target, (source,) = load_mazes("large", 1)
-    pair, slippery = ([maze_mdp(maze, slip=slip)[0] for maze in (source, target)] for slip in (0, 0.1))
-    np.testing.assert_allclose(ss2(*pair).states, yardstick(*pair), atol=1e-7)
-    plain, ours = best_time(lambda: yardstick(*pair), 10), best_time(lambda: ss2(*pair), 30)
-    show("13x13 pair, deterministic", f"{plain / ours:.0f}x faster than the yardstick ({ours * 1e3:.1f} ms)")
+def papers_pairs(count):
+    target, sources = load_mazes("large", count)
+    times = []
+    for source in sources:
+        pair = [maze_mdp(maze)[0] for maze in (source, target)]
+        np.testing.assert_allclose(ss2(*pair).states, yardstick(*pair, sweeps=40), atol=1e-7)
+        times.append([best_time(lambda run=run, pair=pair: run(*pair), 3) for run in (yardstick, all_distances)])
+    (plain, ours), ratio = np.median(times, axis=0), np.median(np.divide(*np.transpose(times)))
+    show(f"Median of {count} 13x13 pairs", f"{ratio:.0f}x faster than the yardstick ({ours * 1e3:.1f} ms)")
+    slippery = [maze_mdp(maze, slip=0.1)[0] for maze in (sources[0], target)]
     sweeps, ours = ss2(*slippery).sweeps, best_time(lambda: ss2(*slippery), 10)
     e, rows = ss2(*slippery).excess, range(0, slippery[0].n_states - 1, 20)
     loop = best_time(lambda: pot_rows(*slippery, e, rows), 1) / len(rows) * slippery[0].n_states * sweeps
@@ -56,30 +65,49 @@ def papers_pair():
     show("`QLearning` on a `FiniteMDP`", f"{loop / ours:.0f}x the loop on `gym.make` ({ours * 1e9:.0f} ns a step)")
 
 
-def scaling():
-    for slip, sizes in ((0, (100, 1000, 5000)), (0.1, (100, 500))):
-        costs = []
-        for size in sizes:
-            pair, found = mazes(size, slip), []
-            seconds = best_time(lambda pair=pair, found=found: found.append(ss2(*pair).sweeps), 5 if size < 300 else 1)
-            costs.append(seconds / found[0] / pair[0].n_states / pair[1].n_states)
-        growth = ", ".join(f"{cost / costs[0]:.2f}x at {size:,}" for size, cost in zip(sizes, costs, strict=True))
-        show(f"Time for a state pair and sweep, slip {slip}", growth)
-    for size, slip in ((2000, 0), (400, 0.1)):
-        pair = mazes(size, slip)
-        np.testing.assert_array_equal(ss2(*pair).excess, ss2(*pair, n_jobs=2).excess)
-        one, two = (best_time(lambda n=n, pair=pair: ss2(*pair, n_jobs=n), 2) for n in (1, 2))
-        show(f"Two threads, {size:,} states a side, slip {slip}", f"{one / two:.2f}x one thread, identical results")
+def threads():
+    for size, slip in ((3000, 0), (600, 0.1)):
+        dense = partial(ss2, *mazes(size, slip), solver="dense")
+        np.testing.assert_array_equal(dense(1).excess, dense(2).excess)
+        one, two = (best_time(partial(dense, n), 2) for n in (1, 2))
+        show(f"Two threads, dense, {size:,} states a side, slip {slip}", f"{one / two:.2f}x one, identical results")
 
 
-def largest():
-    pair = mazes(10_100)
-    ss2(*mazes(20))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    seconds = best_time(lambda: ss2(*pair, n_jobs=-1).states, 1)
-    peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024)
-    n, m = pair[0].n_states, pair[1].n_states
-    show(f"{n:,} by {m:,} states", f"{seconds:.0f} s; peak memory of {peak / (8 * n * m):.2f} state-by-state matrices")
+def wide_mdp(outcomes, seed, n_states=40):
+    rng = np.random.default_rng(seed)
+    weights = np.pad(rng.random((n_states, 2, 33))[..., :outcomes], [(0, 0), (0, 0), (0, n_states - outcomes)])
+    weights = np.random.default_rng([seed, 1]).permuted(weights, axis=2)
+    return gt.FiniteMDP.from_arrays(weights / weights.sum(axis=2, keepdims=True), rng.random((n_states, 2)))
+
+
+def wide_actions():
+    narrow, wide = (best_time(partial(ss2, wide_mdp(outcomes, 0), wide_mdp(outcomes, 1)), 3) for outcomes in (32, 33))
+    show("Actions with 33 outcomes", f"{wide / narrow:.2f}x the time of 32")
+
+
+def mdpsolver_values(mdp, gamma):
+    """The values and the seconds of mdpsolver's solve alone, by the fastest of its methods."""
+    import mdpsolver
+
+    rows = with_looping_ends(mdp).transitions.tolil()
+    chances, columns = (part.reshape(mdp.n_states, mdp.n_actions).tolist() for part in (rows.data, rows.rows))
+    times = []
+    for algorithm, update in itertools.product(("mpi", "vi"), ("standard", "gs")):
+        model = mdpsolver.model()
+        model.mdp(discount=gamma, rewards=mdp.rewards.tolist(), tranMatProbs=chances, tranMatColumns=columns)
+        times.append(best_time(partial(model.solve, algorithm, 1e-10, update, parallel=False), 1))
+    return model.getValueVector(), min(times)
+
+
+def planning(gamma=0.99):
+    for size, slip in itertools.product((10_000, 100_000), (0, 0.1)):
+        mdp = mazes(size, slip)[0]
+        values, theirs = mdpsolver_values(mdp, gamma)
+        np.testing.assert_allclose(gt.value_iteration(mdp, gamma).max(axis=1), values, atol=1e-8)
+        ours = best_time(partial(gt.value_iteration, mdp, gamma), 2)
+        show(
+            f"`value_iteration`, {mdp.n_states:,} states, slip {slip}", f"{theirs / ours:.1f}x mdpsolver ({ours:.2f} s)"
+        )
 
 
 def third_party():
@@ -93,13 +121,13 @@ def third_party():
 
 
 if __name__ == "__main__":
-    papers_pair()
+    papers_pairs(5 if "--short" in sys.argv else 100)
     if "--short" not in sys.argv:
         with tempfile.TemporaryDirectory() as empty:
             command, env = [sys.executable, "-c", FIRST_CALLS], os.environ | {"NUMBA_CACHE_DIR": empty}
             first = subprocess.check_output(command, env=env, text=True).splitlines()
         show("Compiling, once for an install", f"{first[0]} deterministic, {first[1]} more stochastic")
-        with multiprocessing.get_context("spawn").Pool(1) as pool:  # a new process has its own peak
-            pool.apply(largest)
-        scaling()
+        threads()
+        wide_actions()
+        planning()
         third_party()

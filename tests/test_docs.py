@@ -16,7 +16,8 @@ CLAIMS = {  # each example prints lines of "name: number"
     "tabular_transfer": lambda found: found["scratch"] < 10 and found["transfer"] > 0.9 * found["planning"],
     "third_party_transfer": lambda found: all(
         found[f"{pair}, scratch"] < found[f"{pair}, transfer"] < found[f"{pair}, planning"]
-        for pair in ("FrozenLake", "MiniGrid Empty")
+        and found[f"{pair}, extended"] >= 0.8 * found[f"{pair}, planning"]
+        for pair in ("FrozenLake", "FrozenLake without slip", "MiniGrid Empty")
     ),
     "sb3_transfer": lambda found: found["transfer"] > 0.7 and found["transfer"] > found["scratch"],
     "pytorch_dqn": lambda found: found["first"] < 0.5 and found["last"] > 0.8,

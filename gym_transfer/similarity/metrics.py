@@ -147,7 +147,8 @@ def song_distance(
             f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
         )
     ours, theirs = map(Task, looping, _snapped(*(mdp.rewards for mdp in looping)))
-    excess, outcome = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, stopping == "paper", "use smaller MDPs")
+    # Plain sweeps: many of these distances tie in the limit, and another order would pick other states among them.
+    excess, outcome = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, True, "use smaller MDPs")
     return MDPDistance("song", source, target, excess, 0.0, *outcome)
 
 
