@@ -106,7 +106,7 @@ def planning(gamma=0.99):
         np.testing.assert_allclose(gt.value_iteration(mdp, gamma).max(axis=1), values, atol=1e-8)
         ours = best_time(partial(gt.value_iteration, mdp, gamma), 2)
         show(
-            f"`value_iteration`, {mdp.n_states:,} states, slip {slip}", f"{theirs / ours:.1f}x mdpsolver ({ours:.2f} s)"
+            f"`value_iteration`, {mdp.n_states:,} states, slip {slip}", f"{theirs / ours:.1f}x mdpsolver ({ours:.2g} s)"
         )
 
 
@@ -117,7 +117,7 @@ def third_party():
         "Rainy Taxi against Taxi": [MDPExport(gym.make(taxi, is_rainy=rainy)).export() for rainy in (True, False)],
         "MiniGrid FourRooms, seed 0 against 1": [rooms.export(seed=seed, progress=False) for seed in (0, 1)],
     }.items():
-        show(name, f"{best_time(lambda pair=pair: ss2(*pair, n_jobs=-1), 2):.2f} s")
+        show(name, f"{best_time(lambda pair=pair: ss2(*pair, n_jobs=-1), 2):.2g} s")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ target_env = gym.make("GymTransfer/RandomObstacles-v0", layout_seed=1, rotate=Tr
 source, target = MDPExport(source_env).export(), MDPExport(target_env).export()
 
 learned = gt.QLearning(source, epsilon=1.0).learn(1_000_000).q  # compiled, since it is given an MDP
-transferred = gt.transfer_q(learned, gt.ss2_distance(source, target), method="state-act")
+distance = gt.ss2_distance(source, target)
+print(f"beyond the source's reach, and so planned: {len(distance.beyond_reach())} of {target.n_states} states")
+transferred = gt.transfer_q(learned, distance, method="state-act", extend=True)
 
 for name, q in [("scratch", None), ("transfer", transferred), ("planning", gt.value_iteration(target))]:
     print(f"{name}: {gt.QLearning(target_env, q=q).learn(2500).total_reward:.0f} goals in 2,500 steps")
