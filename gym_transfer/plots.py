@@ -41,15 +41,16 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
 
 
 def plot_map(ax: Axes, env: gym.Env, colors: ArrayLike | None = None) -> Axes:
-    """The map with its start, goal and holes. ``colors`` gives each state an RGB colour."""
+    """The map with its starts, goals and holes. ``colors`` gives each state an RGB colour."""
     base = _grid(env)
     layout = base.layout
     floor = np.ones((layout.n_states, 3)) if colors is None else np.asarray(colors)[:, :3]
     ax.imshow(layout.to_grid(floor, fill=_WALL), interpolation="nearest")
-    marks: list[tuple[Any, str]] = [(base.task.goal, "G"), *((hole, "H") for hole in np.flatnonzero(layout.holes))]
-    for state, letter in marks + ([] if base.start == "random" else [(base.task.starts[0], "S")]):
-        box = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.5}
-        ax.text(*layout.cell(state)[::-1], letter, ha="center", va="center", fontsize=7, weight="bold", bbox=box)
+    marks: list[tuple[Any, str]] = [(base.task.goals, "G"), (np.flatnonzero(layout.holes), "H")]
+    box = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.5}
+    for states, letter in marks + ([] if base.start == "random" else [(base.task.starts, "S")]):
+        for row, column in layout.cells[states]:
+            ax.text(column, row, letter, ha="center", va="center", fontsize=7, weight="bold", bbox=box)
     ax.set(xticks=[], yticks=[])
     return ax
 
@@ -104,7 +105,7 @@ def plot_matching(
         _grid(target).layout.n_states,
     ):
         raise ValueError(f"distance has shape {shape}, which does not fit these two maps")
-    steps = base.layout.distances(base.task.goal)
+    steps = base.layout.distances(base.task.goals)
     reachable = np.isfinite(steps)
     colors: Any = colormaps["turbo"](np.where(reachable, steps, 0) / steps[reachable].max() * 0.85 + 0.1)
     colors[~reachable] = 0.85

@@ -8,14 +8,14 @@ from minigrid.core.world_object import Ball, Goal, Lava, Wall
 from gym_transfer.envs.layout import Layout
 
 
-def to_minigrid(layout: Layout, goal: int, border: int = 0) -> Grid:
+def to_minigrid(layout: Layout, goals: np.ndarray, border: int = 0) -> Grid:
     """The map as a MiniGrid grid, with lava for holes, inside ``border`` extra rings of wall."""
     walls = np.pad(layout.walls, border, constant_values=True)
     grid = Grid(max(3, walls.shape[1]), max(3, walls.shape[0]))  # MiniGrid allows nothing smaller
     things = [
         (Wall, np.argwhere(walls)),
         (Lava, layout.cells[layout.holes] + border),
-        (Goal, layout.cells[[goal]] + border),
+        (Goal, layout.cells[goals] + border),
     ]
     for thing, cells in things:
         for row, column in cells.tolist():
@@ -23,11 +23,11 @@ def to_minigrid(layout: Layout, goal: int, border: int = 0) -> Grid:
     return grid
 
 
-def draw_frame(layout: Layout, goal: int, agent: int) -> np.ndarray:
+def draw_frame(layout: Layout, goals: np.ndarray, agent: int) -> np.ndarray:
     """An RGB picture. The agent has no heading, so it is a red ball."""
     rows, columns = layout.walls.shape
     tile = int(np.clip(1024 // max(rows, columns), 4, 32))
-    grid = to_minigrid(layout, goal)
+    grid = to_minigrid(layout, goals)
     grid.set(*layout.cell(agent)[::-1], Ball("red"))
     return grid.render(tile, agent_pos=(-1, -1), agent_dir=None)[: rows * tile, : columns * tile]
 

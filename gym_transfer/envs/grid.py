@@ -1,7 +1,6 @@
 """The grid environment."""
 
 from array import array
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
@@ -9,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.envs.layout import Cell
+from gym_transfer.envs.layout import Cells
+from gym_transfer.envs.legends import Legend
+from gym_transfer.envs.mapfile import MapSource
 from gym_transfer.envs.task import Task, apply_options, draw_task
 from gym_transfer.envs.worlds import make_layout
-from gym_transfer.storage import PathLike
 
 _SMALLEST_IMAGE = 36  # what Stable-Baselines3's stock CNN needs
 _WALL, _HOLE, _GOAL, _AGENT = (100, 100, 100), (255, 128, 0), (0, 255, 0), (255, 0, 0)
@@ -35,13 +35,14 @@ class GridEnv(gym.Env):
     Args:
         world: Which generator draws the map; the registered id sets it.
         size: Side of the map, an outer wall included.
-        layout: For ``Grid``: rows of ``# . S G H``, or the path of a map file.
+        layout: For ``Grid``: rows of ``# . S G H``, a matrix in which 1 is a wall, or the path of a map file.
+        legend: For ``Grid``: the map's alphabet if it is another, by name or as a dict such as ``{"X": "#"}``.
         density: For ``RandomObstacles``: the share of cells that are walls.
         rotate: For ``RandomObstacles``: let ``layout_seed`` pick the starting corner.
         layout_seed: Seed of the walls.
         task_seed: Seed of start and goal. Task 0 uses the map's own, where it has them.
-        start: A ``(row, column)``, or ``"random"`` for a new start in each episode.
-        goal: A ``(row, column)``.
+        start: A ``(row, column)``, several to draw from in each episode, or ``"random"`` for all.
+        goal: A ``(row, column)``, or several, each of which ends the episode.
         observation: ``"index"``, ``"coords"``, ``"onehot"`` or ``"image"``.
         reward: ``"timed"`` pays ``goal_reward * (1 - 0.9 * steps / max_steps)`` at the goal, and ``"constant"`` pays
             ``goal_reward``. The default is ``"constant"`` for ``RandomObstacles`` and ``"timed"`` elsewhere.
@@ -64,13 +65,14 @@ class GridEnv(gym.Env):
         world: str = "Grid",
         *,
         size: int | None = None,
-        layout: PathLike | Sequence[str] | None = None,
+        layout: MapSource | None = None,
+        legend: Legend | None = None,
         density: float | None = None,
         rotate: bool = False,
         layout_seed: int = 0,
         task_seed: int = 0,
-        start: Cell | Literal["random"] | None = None,
-        goal: Cell | None = None,
+        start: Cells | Literal["random"] | None = None,
+        goal: Cells | None = None,
         observation: Literal["index", "coords", "onehot", "image"] = "index",
         reward: Literal["timed", "constant"] | None = None,
         goal_reward: float = 1.0,
@@ -86,7 +88,9 @@ class GridEnv(gym.Env):
         self.render_mode = _checks.choice("render_mode", render_mode, (*self.metadata["render_modes"], None))
         self._given_max_steps = None if max_steps is None else _checks.integer("max_steps", max_steps, 1)
         rotate = _checks.choice("rotate", rotate, (False, True, np.False_, np.True_))
-        self.layout = make_layout(world, layout_seed, size=size, layout=layout, density=density, rotate=rotate or None)
+        self.layout = make_layout(
+            world, layout_seed, size=size, layout=layout, legend=legend, density=density, rotate=rotate or None
+        )
         self._set_task(draw_task(self.layout, task_seed, start, goal))
         self._moves = array("i", self.layout.moves.ravel().tolist())  # indexing these is faster than NumPy
         self._holes = self.layout.holes.tobytes()
@@ -112,19 +116,19 @@ class GridEnv(gym.Env):
         self.max_steps: float = self._given_max_steps or max(100, 2 * task.span)
 
     @property
-    def start(self) -> Cell | str:
-        """The start as ``(row, column)``, or ``"random"``."""
+    def start(self) -> Any:
+        """The start as ``(row, column)``, a tuple of several, or ``"random"``."""
         return self.task.start
 
     @property
-    def goal(self) -> Cell:
-        """The goal as ``(row, column)``."""
-        return self.layout.cell(self.task.goal)
+    def goal(self) -> Any:
+        """The goal as ``(row, column)``, or a tuple of several."""
+        return self.layout.named(self.task.goals)
 
     @property
     def shortest_path(self) -> float:
-        """Steps from the start to the goal, averaged over the starts if they are random."""
-        return float(self.layout.distances(self.task.goal)[self.task.starts].mean())
+        """Steps from the start to the nearest goal, averaged over the starts."""
+        return float(self.layout.distances(self.task.goals)[self.task.starts].mean())
 
     @property
     def initial_state_distrib(self) -> np.ndarray:
@@ -133,11 +137,11 @@ class GridEnv(gym.Env):
 
     def outcomes(self, state: int, action: int) -> list[Outcome]:
         """The model: each outcome of an action, with the constant reward."""
-        goal = self.task.goal
-        if state == goal or self._holes[state]:
+        goals = self.task.goal_set
+        if state in goals or self._holes[state]:
             return [Outcome(1.0, state, 0.0, True)]
         return [
-            Outcome(chance, end, self.goal_reward * (end == goal), end == goal or bool(self._holes[end]))
+            Outcome(chance, end, self.goal_reward * (end in goals), end in goals or bool(self._holes[end]))
             for taken, end in enumerate(self._moves[4 * state : 4 * state + 4])
             if (chance := 1 - self.slip if taken == action else self.slip / 3) > 0
         ]
@@ -153,7 +157,7 @@ class GridEnv(gym.Env):
             onehot[state] = 1
             return onehot
         image = self._background.copy()
-        image[self.goal], image[self.layout.cell(state)] = _GOAL, _AGENT
+        image[tuple(self.layout.cells[self.task.goals].T)], image[self.layout.cell(state)] = _GOAL, _AGENT
         pixels = -(-_SMALLEST_IMAGE // min(image.shape[:2]))
         return image.repeat(pixels, axis=0).repeat(pixels, axis=1)
 
@@ -176,7 +180,7 @@ class GridEnv(gym.Env):
             action = (action + 1 + min(int(3 * draw / self.slip), 2)) % 4
         self.s = state = self._moves[4 * self.s + action]
         self.step_count += 1
-        arrived = state == self.task.goal
+        arrived = state in self.task.goal_set
         terminated = arrived or self._holes[state] == 1
         if self.render_mode == "human":
             self.render()
@@ -188,10 +192,10 @@ class GridEnv(gym.Env):
             gym.logger.warn("render() does nothing without a render_mode; pass one to gym.make")
             return None
         if self.render_mode == "ansi":
-            return "\n".join(self.layout.rows([(self.task.goal, "G"), (self.s, "A")])) + "\n"
+            return "\n".join(self.layout.rows([(self.task.goals, "G"), (self.s, "A")])) + "\n"
         from gym_transfer.envs.drawing import Window, draw_frame
 
-        frame = draw_frame(self.layout, self.task.goal, self.s)
+        frame = draw_frame(self.layout, self.task.goals, self.s)
         if self.render_mode == "rgb_array":
             return frame
         self._window = self._window or Window(frame, self.metadata["render_fps"])

@@ -1,12 +1,13 @@
 """A map: its walls, its holes, the numbering of its cells and the paths between them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 Cell = tuple[int, int]
+Cells = Cell | Sequence[Cell] | np.ndarray
 
 MOVES = ((0, -1), (0, 1), (-1, 0), (1, 0))
 """Row and column steps of the actions left, right, up and down."""
@@ -22,14 +23,20 @@ class Layout:
         cells: Row and column of each state, shape (states, 2).
         holes: For each state, whether entering it ends the episode without reward.
         moves: The state that each action leads to, shape (states, 4).
-        start: The cell marked as the start, if any.
-        goal: The cell marked as the goal, if any.
+        start: The cell marked as the start, a tuple of several, or None.
+        goal: The same for the goal.
+        either: The cells marked as a start or the goal, shape (cells, 2).
     """
 
     def __init__(
-        self, walls: np.ndarray, start: Cell | None = None, goal: Cell | None = None, holes: np.ndarray | None = None
+        self,
+        walls: np.ndarray,
+        start: Cells | None = None,
+        goal: Cells | None = None,
+        holes: np.ndarray | None = None,
+        either: np.ndarray | None = None,
     ) -> None:
-        self.walls, self.start, self.goal = walls, start, goal
+        self.walls, self.either = walls, np.zeros((0, 2), dtype=int) if either is None else either
         self.cells = np.argwhere(~walls)
         self.n_states = len(self.cells)
         self.holes = np.zeros(self.n_states, dtype=bool) if holes is None else holes[~walls]
@@ -37,6 +44,7 @@ class Layout:
         padded = np.pad(self._index, 1, constant_values=-1)
         ahead = np.stack([padded[self.cells[:, 0] + 1 + dr, self.cells[:, 1] + 1 + dc] for dr, dc in MOVES], axis=1)
         self.moves = np.where(ahead < 0, np.arange(self.n_states)[:, None], ahead)
+        self.start, self.goal = (None if cells is None else self.named(self.states(cells)) for cells in (start, goal))
 
     def state(self, cell: Any, name: str = "cell") -> int:
         """Return the state at ``(row, column)``; ``name`` is the argument to blame in an error."""
@@ -53,6 +61,23 @@ class Layout:
             nearest = int(np.abs(self.cells - pair).sum(axis=1).argmin())
             raise ValueError(f"{name}={(row, column)} is on a wall; the nearest floor cell is {self.cell(nearest)}")
         return int(self._index[row, column])
+
+    def states(self, cells: Any, name: str = "cell") -> np.ndarray:
+        """Return the distinct states at one ``(row, column)`` or at several, in order."""
+        several = isinstance(cells, list | tuple) and len(cells) and np.ndim(cells[0])
+        if not several and getattr(cells, "ndim", 0) != 2:
+            return np.array([self.state(cells, name)])
+        pairs: Any = np.asarray(cells) if all(np.shape(cell) == (2,) for cell in cells) else np.empty(0)
+        if pairs.dtype.kind in "iu" and ((pairs >= 0) & (pairs < self.walls.shape)).all():
+            states = self._index[pairs[:, 0], pairs[:, 1]]
+            if (states >= 0).all():
+                return np.unique(states)
+        return np.unique([self.state(cell, name) for cell in cells])  # names the cell to blame
+
+    def named(self, states: np.ndarray) -> Any:
+        """Return the cell of one state, a tuple of the cells of several, or None."""
+        cells = tuple(map(tuple, self.cells[states].tolist()))
+        return cells[0] if len(cells) == 1 else cells or None
 
     def cell(self, state: int) -> Cell:
         """Return the ``(row, column)`` of a state."""
@@ -77,11 +102,11 @@ class Layout:
         edges = (origins[safe].astype(np.int32), ends[safe].astype(np.int32))
         return csr_array((np.ones(safe.sum()), edges), shape=(self.n_states, self.n_states))
 
-    def distances(self, state: int) -> np.ndarray:
-        """Steps from ``state`` to every state, around the holes; infinite where there is no way."""
+    def distances(self, state: int | np.ndarray) -> np.ndarray:
+        """Steps from ``state``, or the nearest of several, to every state, around the holes; infinite if no way."""
         from scipy.sparse.csgraph import dijkstra
 
-        return dijkstra(self._paths, indices=state, unweighted=True)
+        return dijkstra(self._paths, indices=state, unweighted=True, min_only=True)
 
     def largest_region(self) -> np.ndarray:
         """The states of the largest part of the map that hangs together."""
@@ -98,8 +123,8 @@ class Layout:
             begin, end = end, int(steps.argmax())
         return begin, end, int(steps[end])
 
-    def rows(self, marks: Iterable[tuple[int, str]] = ()) -> list[str]:
-        """The map as text, with each ``(state, letter)`` of ``marks`` written on it."""
+    def rows(self, marks: Iterable[tuple[Any, str]] = ()) -> list[str]:
+        """The map as text, with each ``(states, letter)`` of ``marks`` written on it."""
         letters = np.where(self.holes, "H", ".")
         for state, letter in marks:
             letters[state] = letter

@@ -1,104 +1,141 @@
-"""Reading maps as people write and save them."""
+"""Reading maps as people have them."""
 
-import csv
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gym_transfer.envs.layout import MAX_SIDE, Cell, Layout
+from gym_transfer.envs.layout import Layout
+from gym_transfer.envs.legends import USAGE, Alphabet, Legend, legends_for, read_legend
+from gym_transfer.envs.maptext import Row, check_size, from_fields, read_text
 from gym_transfer.storage import PathLike
 
 MAX_MAP_BYTES = 2**24
-_LEGEND = "# wall, . or F floor, S start, G goal, H hole"
+MapSource = PathLike | Sequence[Any] | ArrayLike
+
+_D4RL_STRING = re.compile(r"[#.OSGH]+\\[#.OSGH\\]+", re.IGNORECASE)
+_BLANKS = "if blanks are floor, pass legend={' ': '.'}"
 
 
-def read_layout(source: PathLike | Sequence[str]) -> Layout:
-    """Read a map from its rows, from one string of several lines, or from a file.
+def read_layout(source: MapSource, legend: Legend | None = None) -> Layout:
+    """Read a map from its rows, from a matrix in which 1 is a wall, from one string of several lines, or from a file.
 
-    Cells may be separated by commas, semicolons, tabs or spaces, as a spreadsheet saves them.
+    Args:
+        source: The map. In text, cells may be separated by commas, semicolons, tabs or spaces, under a title.
+        legend: Another alphabet: its name, or a dict onto our characters.
 
     >>> read_layout(["s, ., #", "F, H, G"]).rows()
     ['..#', '.H.']
+    >>> read_layout(["X X", "  X"], {"X": "#", " ": "."}).rows()
+    ['#.#', '..#']
     """
-    if isinstance(source, str) and "\n" in source:
-        return _parse(source.splitlines(), "layout")
-    if isinstance(source, str | os.PathLike):
-        return _parse(_read_text(Path(source)).splitlines(), os.fspath(source))
-    if not isinstance(source, Sequence | np.ndarray):
-        raise TypeError(f"layout must be a list of rows or the path of a map file, got {source!r}")
-    return _parse([row if isinstance(row, str) else ",".join(np.asarray(row).astype(str)) for row in source], "layout")
+    added, name = read_legend(legend), "layout"
+    content: Any = source
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
+        name = os.fspath(source)
+        content = _read_file(Path(name).expanduser())
+    content = _as_text(content)
+    rows, alphabet = read_text(content, name, added) if isinstance(content, str) else _read_cells(content, name, added)
+    if not rows:
+        raise ValueError(f"{name} holds no map; write rows of {USAGE}")
+    check_size(name, len(rows), len(rows[0].cells))
+    meanings = {cell: alphabet.meaning(cell) for cell in set().union(*(row.cells for row in rows))}
+    unknown = {cell for cell, meaning in meanings.items() if meaning is None}
+    for row in rows:
+        if not unknown.isdisjoint(row.cells):
+            raise ValueError(_unknown_cell(row, rows, name, alphabet))
+        _check_alignment(row, rows[0], f"{name}, line {row.number}")
+    letters = np.array([[meanings[cell] for cell in row.cells] for row in rows])
+    if np.isin(letters, ("#", "H")).sum() > letters.size - 2:
+        raise ValueError(
+            f"{name} needs at least two floor cells, for a start and a goal; it is read as {alphabet.usage}"
+        )
+    start, goal, either = (np.argwhere(letters == mark) for mark in "SGC")
+    return Layout(letters == "#", start, goal, letters == "H", either)
 
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise FileNotFoundError(f"layout={str(path)!r} is not a file; pass the path of a map, or a list of rows")
+def _is_text(source: str) -> bool:
+    return "\n" in source or bool(_D4RL_STRING.fullmatch(source))
+
+
+def _read_file(path: Path) -> bytes | np.ndarray:
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"layout={str(path)[:200]!r} is not a file; pass the path of a map, or a list of rows")
     if (size := path.stat().st_size) > MAX_MAP_BYTES:
         raise ValueError(f"{path} has {size:,} bytes, and a map file may have {MAX_MAP_BYTES:,}")
     data = path.read_bytes()
-    # Maps are ASCII, so JSON's test tells UTF-8, -16 and -32 apart. A stray byte is reported with its position later.
-    return data.decode(json.detect_encoding(data), errors="replace")
+    if data.startswith(b"PK\3\4"):
+        raise ValueError(f"{path} is an archive or a workbook; save the map as text, CSV or .npy")
+    if not data.startswith(np.lib.format.MAGIC_PREFIX):
+        return data
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception as error:  # a damaged header fails in many ways
+        raise ValueError(f"{path} is no whole .npy file of numbers or text: {error}") from error
 
 
-def _split(line: str) -> list[tuple[int, str]]:
-    """The cells of a line, each with the column in which a text editor or a spreadsheet shows it."""
-    line = line.replace("\0", "\ufffd")  # Python 3.10's csv module raises at NUL
-    separator = next((mark for mark in ",;\t" if mark in line), ",")
-    fields = [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    filled = [(column, field) for column, field in enumerate(fields, 1) if field]
-    if len(filled) != 1 or (len(fields) > 1 and len(filled[0][1]) == 1):
-        return filled
-    text = filled[0][1]
-    cells = list(enumerate(text, line.find(text) + 1))
-    spaced = all(len(word) == 1 for word in text.split())
-    return [cell for cell in cells if not cell[1].isspace()] if spaced else cells
+def _as_text(content: Any) -> Any:
+    """Bytes, and lists of lines, as one string. Anything else stays as it is."""
+    if isinstance(content, bytes):
+        # JSON's test tells UTF-8, -16 and -32 apart. A stray byte is reported with its position later.
+        return content.decode(json.detect_encoding(content), errors="replace")
+    listed = isinstance(content, list | tuple) or getattr(content, "ndim", 0) == 1
+    if listed and all(isinstance(row, str | bytes) for row in content):
+        return "\n".join(_as_text(row).rstrip("\r\n") for row in content)
+    return content
 
 
-def _parse(lines: Sequence[str], name: str) -> Layout:
-    rows: list[list[str]] = []
-    marks: dict[str, Cell] = {}
-    first: list[tuple[int, str]] = []
-    for number, line in enumerate(lines, 1):
-        if not rows and line.strip().lower().startswith("sep="):  # Excel's hint
-            continue
-        if len(line) > 8 * MAX_SIDE or len(cells := _split(line.rstrip())) > MAX_SIDE:
-            raise ValueError(f"{name}, line {number}: a map may have at most {MAX_SIDE} columns")
-        if not cells:
-            continue
-        if len(rows) == MAX_SIDE:
-            raise ValueError(f"{name}, line {number}: a map may have at most {MAX_SIDE} rows")
-        first = first or cells
-        for place, (column, text) in enumerate(cells):
-            letter, where = text.upper(), f"{name}, line {number}, column {column}"
-            if not text.isascii() or letter not in ("#", ".", "F", "S", "G", "H"):
-                raise ValueError(f"{where}: {text[:20]!r} is no map cell; use {_LEGEND}")
-            if letter in marks:
-                raise ValueError(f"{where}: a second {letter}; a map has at most one start and one goal")
-            if letter in "SG":
-                marks[letter] = (len(rows), place)
-        _check_alignment(line, cells, first, f"{name}, line {number}")
-        rows.append([text.upper() for _, text in cells])
-    if not rows:
-        raise ValueError(f"{name} holds no map; write rows of {_LEGEND}")
-    letters = np.array(rows)
-    if np.isin(letters, ("#", "H")).sum() > letters.size - 2:
-        raise ValueError(f"{name} needs at least two floor cells, for a start and a goal")
-    return Layout(letters == "#", marks.get("S"), marks.get("G"), letters == "H")
+def _read_cells(matrix: Any, name: str, legend: dict[str, str]) -> tuple[list[Row], Alphabet]:
+    if hasattr(matrix, "__array__") and (matrix := np.asarray(matrix)).ndim != 2 and matrix.dtype != object:
+        raise ValueError(f"{name} must have the shape (rows, columns), got {matrix.shape}")
+    if not isinstance(matrix, Sequence | np.ndarray):
+        raise TypeError(f"layout must be a list of rows, a matrix or the path of a map file, got {matrix!r}")
+    check_size(name, len(matrix), 0)
+    rows = []
+    for number, row in enumerate(matrix, 1):
+        if not isinstance(row, Sequence | np.ndarray):
+            raise ValueError(f"{name}, line {number}: {row!r} is no row; pass a list of rows, each a list of cells")
+        check_size(f"{name}, line {number}", 0, len(row))
+        cells = row.tolist() if isinstance(row, np.ndarray) else _as_text(row) if isinstance(row, bytes) else row
+        fields = [_as_text(cell) if isinstance(cell, bytes) else str(cell) for cell in cells]
+        rows.append(from_fields(number, ",".join(fields), fields, legend))
+    return rows, Alphabet([row.cells for row in rows], legend)
 
 
-def _check_alignment(line: str, cells: list[tuple[int, str]], first: list[tuple[int, str]], where: str) -> None:
+def _unknown_cell(row: Row, rows: list[Row], name: str, alphabet: Alphabet) -> str:
+    """The message for a row's first unknown cell, with the legend that would read it."""
+    unknown = alphabet.unknown(row.cells)
+    column, cell = next(
+        (column, cell[:20]) for column, cell in zip(row.columns, row.cells, strict=True) if cell in unknown
+    )
+    cells = set().union(*(other.cells for other in rows))
+    if len({len(other.cells) for other in rows}) > 1 and any(" " in other.text.strip() for other in rows):
+        cells.add(" ")
+    named = legends_for(cells) if cell != " " else []
+    ways = [*(f"legend={one!r}" for one in named), f"a legend such as {{{cell!r}: {'.' if cell == ' ' else '#'!r}}}"]
+    advice = f"use {alphabet.usage}, or pass {' or '.join(ways)}"
+    return f"{name}, line {row.number}, column {column}: {cell!r} is no map cell; {advice}"
+
+
+def _check_alignment(row: Row, first: Row, where: str) -> None:
     """Refuse a row in which a blank might stand for a cell."""
-    columns = [column for column, _ in cells]
-    wanted = [column for column, _ in first]
-    if cells is first and any(mark in line.strip() for mark in ",;\t"):
-        wanted = list(range(columns[0], columns[0] + len(columns)))
-    for column, expected in zip(columns, wanted, strict=False):
+    if not row.cells:
+        raise ValueError(f"{where}: a blank row inside the map; remove it, or keep one map to a file; {_BLANKS}")
+    wanted = first.columns
+    if row is first and len(wanted) > 1:
+        step = 1 if row.delimited else int(np.diff(wanted).min())
+        wanted = range(wanted[0], wanted[0] + step * len(wanted), step)
+    for column, expected in zip(row.columns, wanted, strict=False):
         if column != expected:
-            raise ValueError(f"{where}, column {min(expected, column)}: a cell is empty here or above; use {_LEGEND}")
-    if len(cells) != len(first):
+            raise ValueError(f"{where}, column {min(expected, column)}: a cell is empty here or above; {_BLANKS}")
+    if len(row.cells) != len(first.cells):
+        column = max(row.columns, wanted, key=len)[min(len(row.cells), len(first.cells))]
         raise ValueError(
-            f"{where}, column {max(columns, wanted, key=len)[min(len(cells), len(first))]}: this row has {len(cells)} "
-            f"cells and the first has {len(first)}; make all rows equally long"
+            f"{where}, column {column}: this row has {len(row.cells)} cells and the first has {len(first.cells)}; "
+            "make all rows equally long"
         )

@@ -1,6 +1,7 @@
-"""A task on a map: where episodes start, and where the goal is."""
+"""A task on a map: where episodes start, and where the goals are."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,26 @@ class Task:
     """A solvable task.
 
     Attributes:
-        start: A ``(row, column)``, or ``"random"``.
+        start: A ``(row, column)``, several, or ``"random"``.
         starts: The states in which an episode may begin, all equally likely.
-        goal: The goal's state.
-        span: The length of a long shortest path in the goal's region.
+        goals: The goals' states, each of which ends the episode.
+        span: The length of a long shortest path in the goals' region.
     """
 
     start: Any
     starts: np.ndarray
-    goal: int
+    goals: np.ndarray
     span: int
+
+    @property
+    def goal(self) -> int:
+        """The state of the first goal."""
+        return int(self.goals[0])
+
+    @cached_property
+    def goal_set(self) -> frozenset[int]:
+        """The goals, for a quick test."""
+        return frozenset(self.goals.tolist())
 
     def draw_start(self, rng: np.random.Generator) -> int:
         """The first state of an episode."""
@@ -36,26 +47,41 @@ def _is_random(start: Any) -> bool:
     return isinstance(start, str)
 
 
-def _floor_state(layout: Layout, cell: Any, name: str) -> int:
-    state = layout.state(cell, name)
-    if layout.holes[state]:
+def _floor_states(layout: Layout, cells: Any, name: str) -> np.ndarray:
+    if not len(states := layout.states(cells, name)):
+        raise ValueError(f"{name} must hold at least one (row, column) pair")
+    for state in states[layout.holes[states]]:
         raise ValueError(f"{name}={layout.cell(state)} is a hole; choose a floor cell")
-    return state
+    return states
 
 
 def make_task(layout: Layout, start: Any, goal: Any) -> Task:
-    """Check a start and a goal."""
-    goal_state = _floor_state(layout, goal, "goal")
-    steps = layout.distances(goal_state)
-    starts = np.flatnonzero(np.isfinite(steps) & (steps > 0))
+    """Check starts and goals. Of several starts, those that are goals are left out."""
+    goals = _floor_states(layout, goal, "goal")
+    steps = layout.distances(goals)
+    starts, blocked = np.flatnonzero(np.isfinite(steps) & (steps > 0)), start
     if not _is_random(start):
-        state = _floor_state(layout, start, "start")
-        start, starts = layout.cell(state), starts[starts == state]
-        if state == goal_state:
-            raise ValueError(f"start and goal are both {start}; move one of them")
-    if not len(starts):
-        raise ValueError(f"goal={layout.cell(goal_state)} is unreachable from start={start!r}; move one, or open a way")
-    return Task(start, starts, goal_state, layout.far_pair(goal_state)[2])
+        states = _floor_states(layout, start, "start")
+        start, starts = layout.named(states), np.setdiff1d(states, goals)
+        if not len(starts):
+            raise ValueError(f"start and goal are both {layout.cell(states[0])}; move one of them")
+        blocked = layout.cell(starts[steps[starts].argmax()])
+    if not len(starts) or np.isinf(steps[starts]).any():
+        which = f"goal={layout.cell(goals[0])}" if len(goals) == 1 else "every goal"
+        raise ValueError(f"{which} is unreachable from start={blocked!r}; move one, or open a way")
+    span = layout.far_pair(goals[0])[2]
+    return Task(start, starts, goals, span if len(goals) == 1 else max(span, int(steps[np.isfinite(steps)].max())))
+
+
+def _marked(layout: Layout, start: Any, goal: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+    """Fill in from the map's marks. Cells marked as either are starts, but for one if the goal is not marked."""
+    goal, either = layout.goal if goal is None else goal, layout.states(layout.either)
+    given = layout.start if start is None else start
+    starts = either[:0] if given is None else layout.states(given, "start")
+    if goal is None and len(free := np.setdiff1d(either, starts)):
+        goal = layout.cell(chosen := rng.choice(free))
+        either = either[either != chosen]
+    return layout.named(np.union1d(starts, either)) if start is None else start, goal
 
 
 def draw_task(layout: Layout, task_seed: int, start: Any = None, goal: Any = None) -> Task:
@@ -67,13 +93,15 @@ def draw_task(layout: Layout, task_seed: int, start: Any = None, goal: Any = Non
     random = _is_random(start)
     origin = None if random else start
     if task_seed == 0:
-        origin = layout.start if origin is None else origin
-        goal = layout.goal if goal is None else goal
+        origin, goal = _marked(layout, origin, goal, rng)
 
-    def far_from(cell: Any, name: str) -> Any:
-        steps = np.nan_to_num(layout.distances(_floor_state(layout, cell, name)), posinf=-1)
+    def far_from(cells: Any, name: str) -> Any:
+        states = _floor_states(layout, cells, name)
+        steps = np.nan_to_num(layout.distances(states), posinf=-1)
         if steps.max() == 0:
-            raise ValueError(f"every other cell is unreachable from {name}={cell}; move it, or open a way")
+            raise ValueError(
+                f"every other cell is unreachable from {name}={layout.cell(states[0])}; move it, or open a way"
+            )
         return layout.cell(rng.choice(np.flatnonzero(steps >= steps.max() / 2)))
 
     if origin is None:
@@ -87,4 +115,4 @@ def apply_options(layout: Layout, task: Task, options: dict[str, Any] | None) ->
         return task
     for name in options.keys() - {"start", "goal"}:
         raise ValueError(f"unknown reset option {name!r}={options[name]!r}; the options are 'start' and 'goal'")
-    return make_task(layout, options.get("start", task.start), options.get("goal", layout.cell(task.goal)))
+    return make_task(layout, options.get("start", task.start), options.get("goal", layout.cells[task.goals]))

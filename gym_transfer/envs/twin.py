@@ -11,7 +11,19 @@ from gym_transfer.envs.drawing import to_minigrid
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.envs.task import apply_options
 
-_SHARED = ("size", "layout", "density", "rotate", "layout_seed", "task_seed", "start", "goal", "reward", "goal_reward")
+_SHARED = (
+    "size",
+    "layout",
+    "legend",
+    "density",
+    "rotate",
+    "layout_seed",
+    "task_seed",
+    "start",
+    "goal",
+    "reward",
+    "goal_reward",
+)
 
 
 def _mission() -> str:
@@ -62,7 +74,7 @@ class MiniGridTwin(MiniGridEnv):
         return super().reset(seed=seed)
 
     def _gen_grid(self, width: int, height: int) -> None:
-        self.grid = to_minigrid(self.layout, self.task.goal, self.border)
+        self.grid = to_minigrid(self.layout, self.task.goals, self.border)
         row, column = self.layout.cell(self.task.draw_start(self.np_random))
         self.agent_pos = (column + self.border, row + self.border)
         self.agent_dir = int(self.np_random.integers(4)) if self.task.start == "random" else 0

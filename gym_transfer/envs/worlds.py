@@ -92,7 +92,7 @@ _GENERATORS: dict[str, tuple[Any, int, tuple[str, ...]]] = {  # generator, small
     "FourRooms": (four_rooms, 5, ("size",)),
     "MultiRoom": (multi_room, 7, ("size",)),
     "RandomObstacles": (random_obstacles, 2, ("size", "density", "rotate")),
-    "Grid": (None, 0, ("layout",)),
+    "Grid": (None, 0, ("layout", "legend")),
 }
 
 
@@ -104,9 +104,9 @@ def make_layout(world: str, layout_seed: int, **arguments: Any) -> Layout:
         raise ValueError(f"{world} does not take {name}={given[name]!r}; its map is set by {', '.join(accepted)}")
     rng = np.random.default_rng(_checks.integer("layout_seed", layout_seed))
     if generate is None:
-        if not given:
+        if "layout" not in given:
             raise ValueError("Grid needs layout=, a list of rows such as ['S.#', '..G'] or the path of a map file")
-        return read_layout(given["layout"])
+        return read_layout(given["layout"], given.get("legend"))
     if "size" in given:
         given["size"] = _checks.integer("size", given["size"], smallest, MAX_SIDE)
     return generate(rng, **given)

@@ -50,19 +50,20 @@ def greedy_success(env: GridEnv, actions: np.ndarray, starts: np.ndarray | None 
 
     With slip, where any policy gets there in the end, it is the mean chance of doing so within the time limit.
     """
-    states, goal = np.arange(env.layout.n_states), env.task.goal
-    over = env.layout.holes | (states == goal)
+    states = np.arange(env.layout.n_states)
+    is_goal = np.isin(states, env.task.goals)
+    over = env.layout.holes | is_goal
     starts = states[~over] if starts is None else starts
     moves = np.where(over[:, None], states[:, None], env.layout.moves)
     if env.slip:
-        chances, reached = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3), 1.0 * (states == goal)
+        chances, reached = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3), 1.0 * is_goal
         for _ in range(int(env.max_steps)):
             reached = (chances * reached[moves]).sum(axis=1)
         return float(reached[starts].mean())
     ends = moves[states, actions]
     for _ in range(len(states).bit_length()):
         ends = ends[ends]
-    return float(np.mean(ends[starts] == goal))
+    return float(np.mean(is_goal[ends[starts]]))
 
 
 class _EpsilonPolicy(ActorCriticPolicy):

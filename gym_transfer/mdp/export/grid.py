@@ -17,15 +17,16 @@ def is_bare_grid(box: Sandbox) -> bool:
 
 def grid_mdp(env: GridEnv) -> FiniteMDP:
     """The MDP of a bare `GridEnv`, which needs no checking."""
-    n, goal = env.layout.n_states, env.task.goal
+    n = env.layout.n_states
+    is_goal = np.isin(np.arange(n), env.task.goals)
     chances = np.where(np.eye(4), 1 - env.slip, env.slip / 3)
     chosen, taken = np.nonzero(chances)
     pairs, ends = (4 * np.arange(n)[:, None] + chosen).ravel(), env.layout.moves[:, taken].ravel()
     return FiniteMDP(
         n,
         4,
-        Outcomes(pairs, ends, np.tile(chances[chosen, taken], n), env.goal_reward * (ends == goal)),
-        terminal=env.layout.holes | (np.arange(n) == goal),
+        Outcomes(pairs, ends, np.tile(chances[chosen, taken], n), env.goal_reward * is_goal[ends]),
+        terminal=env.layout.holes | is_goal,
         initial=env.initial_state_distrib,
         method="model",
         keys=None if env.observation == "index" else [as_key(env.observe(state)) for state in range(n)],

@@ -37,7 +37,7 @@ def data_file(name: str) -> str:
 
 def rows_of(env: GridEnv) -> list[str]:
     """An environment's task as a map."""
-    return env.layout.rows([(int(env.task.starts[0]), "S"), (env.task.goal, "G")])
+    return env.layout.rows([(env.task.starts, "S"), (env.task.goals, "G")])
 
 
 def load_mazes(name: str, count: int, fresh_seed: int | None = None) -> tuple[Maze, list[Maze]]:

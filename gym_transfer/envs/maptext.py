@@ -1,0 +1,171 @@
+"""Finding a map's cells in text, among separators, titles and a spreadsheet's labels."""
+
+import csv
+import re
+import warnings
+from collections.abc import Container, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from gym_transfer.envs.layout import MAX_SIDE
+from gym_transfer.envs.legends import NAMED, Alphabet, legends_for, plain
+
+_SEPARATORS = ",;\t"
+_MOST_LINES, _LONGEST_LINE = 4 * MAX_SIDE, 32 * MAX_SIDE
+_MOVINGAI = re.compile(r"\s*type\s+\w+\s+height\s+(\d{1,9})\s+width\s+(\d{1,9})\s+map[ \t]*\n", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d{1,9})\s*[,;x\s]\s*(\d{1,9})[\s,;]*")
+
+
+class Row(NamedTuple):
+    """A line's cells, each with the column in which a text editor or a spreadsheet shows it."""
+
+    number: int
+    text: str
+    columns: Sequence[int]
+    cells: Sequence[str]
+    delimited: bool = False
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Refuse a map past the limit."""
+    for size, what in ((columns, "columns"), (rows, "rows")):
+        if size > MAX_SIDE:
+            raise ValueError(f"{name}: a map may have at most {MAX_SIDE} {what}")
+
+
+def _letters(number: int, line: str, text: str) -> Row:
+    """The cells of text that has no separator but, perhaps, spaces."""
+    first, words = line.find(text) + 1, text.split()
+    if all(len(word) == 1 for word in words):
+        return Row(number, line, [place for place, mark in enumerate(text, first) if not mark.isspace()], words)
+    if all(len(word) == 1 or plain(word) != word for word in set(words)):  # as NumPy prints numbers
+        return Row(number, line, range(1, len(words) + 1), words)
+    return Row(number, line, range(first, first + len(text)), text)
+
+
+def from_fields(number: int, line: str, fields: Sequence[str], taken: Container[str]) -> Row:
+    """A row from its fields. An empty one is a cell only if the space is among the characters ``taken`` by a legend."""
+    if " " in taken:
+        cells = fields[0] if len(fields) == 1 else [field.strip() or " " for field in fields]
+        return Row(number, line, range(1, len(cells) + 1), cells, len(fields) > 1)
+    columns = [column for column, field in enumerate(fields, 1) if field.strip()]
+    cells = [fields[column - 1].strip() for column in columns]
+    if len(cells) == 1 and (len(fields) == 1 or len(plain(cells[0])) > 1):
+        return _letters(number, line, cells[0])
+    return Row(number, line, columns, cells, len(fields) > 1)
+
+
+def _split(number: int, line: str, taken: Container[str]) -> Row:
+    line = line.replace("\0", "\ufffd")  # Python 3.10's csv module raises at NUL
+    separators = [mark for mark in _SEPARATORS if mark not in taken]
+    separator = next((mark for mark in separators if mark in line), None)
+    if separator is None and (" " in taken or '"' in taken or '"' not in line):
+        return from_fields(number, line, [line], taken)
+    reader = csv.reader(
+        [line if " " in taken else line.rstrip(" ")], delimiter=separator or "\n", skipinitialspace=True
+    )
+    return from_fields(number, line, next(reader), taken)
+
+
+def _as_lines(text: str, taken: Container[str]) -> str:
+    """The text with one row on each line, if it is D4RL's one string or a printed list of lists."""
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\\" not in taken and "\n" not in text.strip():
+        text = text.replace("\\\\", "\n").replace("\\", "\n")
+    if "[" not in taken and re.match(r"\s*\[\s*\[", text):
+        rows = text.split("]", _MOST_LINES)
+        text = "\n".join(" ".join(row.replace("[", "").replace("'", '"').split()).strip(", ") for row in rows)
+    return text
+
+
+def _rows(text: str, name: str, taken: Container[str]) -> list[Row]:
+    """The rows from the first line that is not blank to the last."""
+    blank = "\n" if " " in taken else "\n " + "".join(mark for mark in _SEPARATORS if mark not in taken)
+    begin = text.rfind("\n", 0, len(text) - len(text.lstrip(blank))) + 1
+    end = (text + "\n").find("\n", len(text.rstrip(blank)))
+    rows, filled, lines = [], 0, text[begin:end].splitlines()
+    if len(lines) > _MOST_LINES:
+        check_size(name, len(lines), 0)
+    for number, line in enumerate(lines, text.count("\n", 0, begin) + 1):
+        if len(line) > _LONGEST_LINE:
+            check_size(f"{name}, line {number}", 0, len(line))
+        rows.append(row := _split(number, line, taken))
+        filled += bool(row.cells)
+        check_size(f"{name}, line {number}", filled - 32, len(row.cells) - 1)  # with room for a title and labels
+    return rows
+
+
+def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
+    """Whether a line is words, and not a row with a slip in it or in another alphabet."""
+    unknown = alphabet.unknown(row.cells) - {" "}
+    if not unknown or legends_for(row.cells):
+        return False
+    if sum(mark.isalnum() for mark in set("".join(unknown))) >= 3 or row.text.lower().startswith("sep="):
+        return True
+    other_width = len(row.cells) != len(last.cells) and len(row.text.rstrip()) != len(last.text.rstrip())
+    return other_width and 2 * sum(cell in unknown for cell in row.cells) >= sum(cell != " " for cell in row.cells)
+
+
+def _counts(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(first + place) for place in range(len(cells))] for first in (0, 1))
+
+
+def _without_index(rows: list[Row], alphabet: Alphabet, cornered: bool) -> list[Row]:
+    """Drop a first column that numbers the rows, as pandas writes one."""
+    labels = [row.cells[0] for row in rows if row.cells]
+    delimited = all(row.delimited and len(row.cells) > 1 for row in rows if row.cells)
+    if not (delimited and _counts(labels) and (cornered or alphabet.unknown(labels))):
+        return rows
+    rows = [row._replace(columns=row.columns[1:], cells=row.cells[1:]) for row in rows]
+    whole = all(len(row.cells) == 1 and len(plain(row.cells[0])) > 1 for row in rows)
+    return [Row(row.number, row.text, range(1, len(row.cells[0]) + 1), row.cells[0]) for row in rows] if whole else rows
+
+
+def _without_heading(rows: list[Row], name: str, alphabet: Alphabet) -> tuple[list[Row], tuple[int, int] | None]:
+    """The rows below any title, size and column numbers, and the size if one is stated."""
+    size, cornered, last, top = None, False, rows[-1], 0
+    for top, row in enumerate(rows):  # noqa: B007
+        filled, wide = [cell for cell in row.cells if cell != " "], len(row.cells) == len(last.cells)
+        if row is last or (wide and not filled):
+            break
+        if _counts(filled) and filled and last.delimited and len(last.cells) - len(filled) in (0, 1):
+            cornered = row.columns[0] > last.columns[0] or row.cells[0] == " "
+            if cornered or alphabet.unknown(filled):
+                continue
+            if filled == ["0", "1"]:
+                warnings.warn(f"{name}, line {row.number}: '0,1' is read as a row; is it pandas' header?", stacklevel=2)
+        if (stated := _SIZE.fullmatch(row.text)) and alphabet.unknown(stated.groups()):
+            size = int(stated[1]), int(stated[2])
+        elif filled and not _is_title(row, last, alphabet):
+            break
+    return _without_index(rows[top:], alphabet, cornered), size
+
+
+def _without_blank_lines(rows: list[Row], name: str) -> list[Row]:
+    """Let the blank lines of double-spaced text go, with a warning. Any other blank row stays, to be refused."""
+    filled = [row for row in rows if row.text.strip()]
+    gaps = {below.number - above.number for above, below in pairwise(filled)}
+    if len(filled) < 3 or len(gaps) > 1 or gaps == {1} or any(row.cells for row in rows if not row.text.strip()):
+        return rows
+    warnings.warn(f"{name} has blank lines between all its rows; they are not read as rows", stacklevel=2)
+    return filled
+
+
+def read_text(text: str, name: str, legend: dict[str, str]) -> tuple[list[Row], Alphabet]:
+    """The map's own rows, and their alphabet."""
+    text, legends, size = _as_lines(text, legend), [legend], None
+    if header := _MOVINGAI.match(text):
+        check_size(name, *(size := (int(header[1]), int(header[2]))))
+        text, legends = "\n" * header[0].count("\n") + text[header.end() :], [NAMED["movingai"], legend]
+    rows = _rows(text, name, legend)
+    width = next((len(row.cells) for row in reversed(rows) if row.text.strip() and row.cells), None)
+    while rows and len(rows[-1].cells) != width and not "".join(rows[-1].cells).strip():
+        rows.pop()
+    alphabet = Alphabet([row.cells for row in rows if row.cells], *legends)
+    if rows and not header:
+        rows, size = _without_heading(rows, name, alphabet)
+    rows = _without_blank_lines(rows, name)
+    found = (len(rows), len(rows[0].cells) if rows else 0)
+    if size and size != found and all(row.cells for row in rows):
+        raise ValueError("{} states {} rows of {} cells, but has {} of {}".format(name, *size, *found))
+    return rows, alphabet
