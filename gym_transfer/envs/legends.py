@@ -19,14 +19,14 @@ NAMED = {
 }
 USAGE = "# wall, . or F floor, S start, G goal, H hole"
 
-_WHOLE = re.compile(r"(-?\d+)\.0*(e\+00)?", re.IGNORECASE)
+_WHOLE = re.compile(r"(-?\d+)(\.0*)?(e\+00)?", re.IGNORECASE)
 
 
 def plain(cell: object) -> str:
     """A cell without what a program adds in printing it.
 
-    >>> [plain(cell) for cell in (True, "1.000e+00", 2.0, "", "g")]
-    ['1', '1', '2', ' ', 'g']
+    >>> [plain(cell) for cell in (True, "1.000e+00", "0E+00", 2.0, "", "g")]
+    ['1', '1', '0', '2', ' ', 'g']
     """
     text = str(cell).strip() or " "
     whole = _WHOLE.fullmatch(text)

@@ -70,6 +70,8 @@ def _split(number: int, line: str, taken: Container[str]) -> Row:
 def _as_lines(text: str, taken: Container[str]) -> str:
     """The text with one row on each line, if it is D4RL's one string or a printed list of lists."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "`" not in taken:  # as pasted out of Markdown
+        text = re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
     if "\\" not in taken and "\n" not in text.strip():
         text = text.replace("\\\\", "\n").replace("\\", "\n")
     if "[" not in taken and re.match(r"\s*\[\s*\[", text):
@@ -100,7 +102,14 @@ def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
     unknown = alphabet.unknown(row.cells) - {" "}
     if not unknown or legends_for(row.cells):
         return False
-    if sum(mark.isalnum() for mark in set("".join(unknown))) >= 3 or row.text.lower().startswith("sep="):
+    if row.text.lower().startswith("sep="):
+        return True
+    spaced = not row.delimited and len(last.text.split()) == len(last.cells)
+    cells = row.text.split() if spaced else row.cells
+    filled = [cell for cell in cells if cell != " "]
+    if len(cells) == len(last.cells) and 2 * sum(alphabet.meaning(cell) is None for cell in filled) <= len(filled):
+        return False
+    if sum(mark.isalnum() for mark in set("".join(unknown))) >= 3:
         return True
     other_width = len(row.cells) != len(last.cells) and len(row.text.rstrip()) != len(last.text.rstrip())
     return other_width and 2 * sum(cell in unknown for cell in row.cells) >= sum(cell != " " for cell in row.cells)
