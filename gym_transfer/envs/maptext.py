@@ -97,6 +97,14 @@ def _rows(text: str, name: str, taken: Container[str]) -> list[Row]:
     return rows
 
 
+def _passes_for_row(row: Row, last: Row, alphabet: Alphabet) -> bool:
+    """Whether a line is as wide as the map, and at least half of its cells mean something."""
+    spaced = not row.delimited and len(last.text.split()) == len(last.cells)
+    cells = row.text.split() if spaced else row.cells
+    filled = [cell for cell in cells if cell != " "]
+    return len(cells) == len(last.cells) and 2 * sum(alphabet.meaning(cell) is None for cell in filled) <= len(filled)
+
+
 def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
     """Whether a line is words, and not a row with a slip in it or in another alphabet."""
     unknown = alphabet.unknown(row.cells) - {" "}
@@ -104,10 +112,7 @@ def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
         return False
     if row.text.lower().startswith("sep="):
         return True
-    spaced = not row.delimited and len(last.text.split()) == len(last.cells)
-    cells = row.text.split() if spaced else row.cells
-    filled = [cell for cell in cells if cell != " "]
-    if len(cells) == len(last.cells) and 2 * sum(alphabet.meaning(cell) is None for cell in filled) <= len(filled):
+    if _passes_for_row(row, last, alphabet):
         return False
     if sum(mark.isalnum() for mark in set("".join(unknown))) >= 3:
         return True
