@@ -27,6 +27,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py
+	$(BIN)/python benchmarks/open_worlds.py
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict --quiet

@@ -26,6 +26,7 @@ from .tabular import rank_sources as rank_sources
 from .tabular import save_q as save_q
 from .tabular import transfer_q as transfer_q
 from .tabular.ranking import RankedSource as RankedSource
+from .world.cells import CellGraph as CellGraph
 from .world.experience import Listener as Listener
 from .world.experience import Transition as Transition
 from .world.graph import TransitionGraph as TransitionGraph

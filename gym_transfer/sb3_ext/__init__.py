@@ -1,11 +1,12 @@
 """Adapters for Stable-Baselines3."""
 
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
-from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback
+from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback, get_graph
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
 from gym_transfer.sb3_ext.warm import WarmStart, warm_start
+from gym_transfer.sb3_ext.waypoints import VecWaypoints
 
 __all__ = [
     "BonusCallback",
@@ -15,8 +16,10 @@ __all__ = [
     "VecNeighborCountBonus",
     "VecProgressShaping",
     "VecRecorder",
+    "VecWaypoints",
     "WarmStart",
     "WorldModelCallback",
     "get_embedding",
+    "get_graph",
     "warm_start",
 ]

@@ -3,11 +3,9 @@
 from typing import Any
 
 from gymnasium import spaces
-from gymnasium.wrappers import RecordEpisodeStatistics
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecMonitor
 
 from gym_transfer import _checks
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
@@ -16,11 +14,14 @@ from gym_transfer.sb3_ext.extractor import channels_last, get_embedding
 from gym_transfer.sb3_ext.recorder import CallbackFeed
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
+from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.world.model import WorldModel, check_world
 from gym_transfer.wrappers.controls import RewardControls
+from gym_transfer.wrappers.feed import BENEATH
 
 _PREFIX = "gym_transfer"
+_LOGGED = {"intrinsic_reward": "bonus", "shaping_reward": "shaping", "waypoint_reward": "waypoints"}
 _SAVED = "gym_transfer_graphs"  # an attribute of the model, and so part of the stored format
 
 
@@ -31,12 +32,19 @@ class _SavedGraphs(dict[str, TransitionGraph]):
         return dict, (dict(self),)
 
 
+def get_graph(model: BaseAlgorithm) -> CellGraph:
+    """The graph of the waypoints that a model was trained with, to pass on as ``graph=``. It survives ``load``."""
+    if (graph := getattr(model, _SAVED, {}).get("waypoint_reward")) is None:
+        raise ValueError("the model holds no waypoint graph; train it under VecWaypoints with callback=BonusCallback()")
+    return graph
+
+
 class BonusCallback(BaseCallback):
     """Looks after our reward wrappers during ``learn``.
 
     It logs coverage, edges and the bonus under ``gym_transfer/``, keeps logged returns extrinsic, and freezes the
-    wrappers of every ``EvalCallback``'s environment. It also hangs the counts on the model, so that ``model.save``
-    and ``CheckpointCallback`` store them, and restores them when a loaded model goes on learning.
+    wrappers of every ``EvalCallback``'s environment. It also hangs the graphs and counts on the model, so that
+    ``model.save`` and ``CheckpointCallback`` store them, and restores them when a loaded model goes on learning.
 
     Args:
         restore_counts: Whether a loaded model's counts go into a wrapper that has seen no step yet. Turn this off to
@@ -52,10 +60,7 @@ class BonusCallback(BaseCallback):
         model: Any = self.model
         check_training(model, self.training_env)
         freeze_evaluation(self.locals.get("callback"), self.training_env)
-        stack = local_layers(self.training_env)
-        wrappers = [layer for layer in stack if isinstance(layer, RewardControls)]
-        outside = stack[: stack.index(wrappers[-1])] if wrappers else []
-        self._monitored = any(isinstance(x, Monitor | VecMonitor | RecordEpisodeStatistics) for x in outside)
+        wrappers = [layer for layer in local_layers(self.training_env) if isinstance(layer, RewardControls)]
         self._keep_graphs(_SavedGraphs({wrapper.term.info_name: wrapper.graph for wrapper in wrappers}))
         bonus = next((wrapper for wrapper in wrappers if isinstance(wrapper, VecNeighborCountBonus)), None)
         if bonus is not None and isinstance(getattr(model, "replay_buffer", None), BonusReplayBuffer):
@@ -69,14 +74,14 @@ class BonusCallback(BaseCallback):
                 graph.merge(saved[name])
         if graphs:
             setattr(self.model, _SAVED, graphs)
-        self._graph = graphs.get("intrinsic_reward", graphs.get("shaping_reward"))
+        self._graph = next((graphs[name] for name in _LOGGED if name in graphs), None)
 
     def _on_step(self) -> bool:
         infos = self.locals["infos"]
         for info in infos:
-            if self._monitored and "episode" in info:  # a Monitor outside the wrapper counts the bonus
+            if "episode" in info and "extrinsic_so_far" in info and BENEATH not in info["episode"]:
                 info["episode"]["r"] = info["extrinsic_so_far"]
-        for name, key in (("intrinsic_reward", "bonus"), ("shaping_reward", "shaping")):
+        for name, key in _LOGGED.items():
             if name in infos[0]:
                 self.logger.record_mean(f"{_PREFIX}/{key}", sum(info[name] for info in infos) / len(infos))
         if self._graph is not None:

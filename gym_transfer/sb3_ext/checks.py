@@ -9,7 +9,15 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback, EventCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
-from gym_transfer.wrappers import EmbedObservation, NeighborCountBonus, ProgressShaping, RewardControls, freeze
+from gym_transfer.wrappers import (
+    EmbedObservation,
+    FirstVisitBonus,
+    NeighborCountBonus,
+    ProgressShaping,
+    RewardControls,
+    Waypoints,
+    freeze,
+)
 from gym_transfer.wrappers.stack import layers
 
 
@@ -22,13 +30,14 @@ def local_layers(venv: VecEnv) -> list[Any]:
 def check_training(model: BaseAlgorithm, venv: VecEnv) -> None:
     """Look for what shares no state where it must, and for a buffer that passes our rewards by."""
     local = isinstance(venv.unwrapped, DummyVecEnv)
-    for wrapper in (NeighborCountBonus, ProgressShaping):
+    for wrapper in (NeighborCountBonus, ProgressShaping, Waypoints):
         if any(venv.env_is_wrapped(wrapper)) and (venv.num_envs > 1 or not local):
             name = wrapper.__name__
             raise ValueError(f"each environment has its own {name}, out of reach; use Vec{name}(venv) instead")
     if not local and all(venv.env_is_wrapped(EmbedObservation)) and not venv.get_attr("embedding", 0)[0].frozen:
         warnings.warn("each worker teaches its own copy of the embedding; use State2EmbExtractor", stacklevel=2)
     paying = any(isinstance(layer, RewardControls) and not layer.frozen for layer in local_layers(venv))
+    paying |= any(venv.env_is_wrapped(FirstVisitBonus))
     if paying and isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
         warnings.warn(
             "HerReplayBuffer asks the bare environment for the reward of each relabelled sample, so those hold no "

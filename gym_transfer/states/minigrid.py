@@ -59,5 +59,20 @@ class MiniGridKey:
         return digest(repr(state).encode())
 
 
+class PlaceKey:
+    """Where MiniGrid's agent is, and whether it carries something.
+
+    With the heading or the doors in the key, a bonus would pay for spinning and toggling.
+    """
+
+    hidden = True
+
+    def __init__(self, env: gym.Env) -> None:
+        self.env: Any = env.unwrapped
+
+    def __call__(self, observation: Any) -> tuple[int, int, bool]:
+        return int(self.env.agent_pos[0]), int(self.env.agent_pos[1]), self.env.carrying is not None
+
+
 def _describe(thing: Any) -> Any:
     return None if thing is None else (thing.encode(), _describe(thing.contains))

@@ -3,7 +3,7 @@
 import warnings
 from array import array
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from gym_transfer.states import StateIndex, as_key
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+Self = TypeVar("Self", bound="TransitionGraph")
 
 _NOVELTY_CHECK_AT = 10_000
 
@@ -36,6 +38,9 @@ class TransitionGraph:
     >>> graph.successors("hall"), graph.count("kitchen")
     ({'kitchen'}, 1)
     """
+
+    _KIND = "graph"
+    _COARSER = "pass a coarser state_key, such as gym_transfer.BinningKey"
 
     def __init__(self) -> None:
         self.nodes = StateIndex()
@@ -67,7 +72,7 @@ class TransitionGraph:
             if node and node % _NOVELTY_CHECK_AT == 0 and 0.9 * node < sum(self.visits) < 1.1 * node:
                 warnings.warn(
                     "nearly every observation is a new state, so counts say nothing and memory grows with every "
-                    "step; pass a coarser state_key, such as gym_transfer.BinningKey",
+                    f"step; {self._COARSER}",
                     stacklevel=2,
                 )
         return node
@@ -133,9 +138,9 @@ class TransitionGraph:
         )
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "TransitionGraph":
+    def from_parts(cls: type[Self], header: dict[str, Any], arrays: storage.Arrays) -> Self:
         """Invert `to_parts`."""
-        graph = cls()
+        graph = cls(**header.get("arguments", {}))
         for key in storage.keys_from_json(header["keys"]):
             graph.node(key)
         visits, edges = arrays["visits"], arrays["edges"]
@@ -148,16 +153,16 @@ class TransitionGraph:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the graph and its counts."""
-        storage.save(path, "graph", *self.to_parts())
+        storage.save(path, self._KIND, *self.to_parts())
 
     @classmethod
-    def load(cls, path: storage.PathLike | bytes) -> "TransitionGraph":
+    def load(cls: type[Self], path: storage.PathLike | bytes) -> Self:
         """Read what `save` wrote."""
-        return storage.load(path, "graph", cls.from_parts)
+        return storage.load(path, cls._KIND, cls.from_parts)
 
     def __getstate__(self) -> bytes:
         # Pickles, and so SB3's model files, hold the versioned format rather than our attributes.
-        return storage.pack("graph", *self.to_parts())
+        return storage.pack(self._KIND, *self.to_parts())
 
     def __setstate__(self, state: bytes) -> None:
         self.__dict__.update(self.load(state).__dict__)

@@ -37,6 +37,11 @@ class Routes:
         self._edges_read = self.graph.n_edges
         return self._hops
 
+    def closer(self, node: int) -> list[int]:
+        """The nodes one hop further along a shortest route from ``node``, which must have one."""
+        hops = self.hops()
+        return sorted(after for after in self._neighbors(node, forwards=True) if hops.get(after) == hops[node] - 1)
+
     def hops_out_of(self, region: set[int], node: int) -> int | None:
         """The distance from ``node`` to the nearest node outside ``region``, if one can be reached."""
         seen, ring, hops = {node}, {node}, 0

@@ -5,18 +5,22 @@ from gym_transfer.wrappers.discrete import DiscreteObservation
 from gym_transfer.wrappers.embed import EmbedObservation
 from gym_transfer.wrappers.export import MDPExport
 from gym_transfer.wrappers.recorder import Recorder
-from gym_transfer.wrappers.rewards import NeighborCountBonus, ProgressShaping, RecordStateKey
+from gym_transfer.wrappers.rewards import FirstVisitBonus, NeighborCountBonus, ProgressShaping, RecordStateKey
 from gym_transfer.wrappers.stack import freeze
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
+from gym_transfer.wrappers.view import OneHotView
+from gym_transfer.wrappers.waypoints import Waypoints
 from gym_transfer.wrappers.world import RecordWorld, VectorRecordWorld
 
 __all__ = [
     "BonusControls",
     "DiscreteObservation",
     "EmbedObservation",
+    "FirstVisitBonus",
     "MDPExport",
     "NeighborCountBonus",
+    "OneHotView",
     "ProgressShaping",
     "RecordStateKey",
     "RecordWorld",
@@ -28,5 +32,6 @@ __all__ = [
     "VectorProgressShaping",
     "VectorRecordWorld",
     "VectorRecorder",
+    "Waypoints",
     "freeze",
 ]

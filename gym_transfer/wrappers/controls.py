@@ -4,17 +4,19 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from gym_transfer.rewards.bonus import NeighborCounts
+from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.shaping import Progress
+from gym_transfer.rewards.waypoints import Guide
 from gym_transfer.states import as_key
+from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.stack import Layer
 
 
 class RewardControls(Layer):
-    """What the bonus and shaping offer, beside ``frozen``."""
+    """What the reward wrappers that learn a graph offer, beside ``frozen``."""
 
-    term: NeighborCounts | Progress
+    term: NeighborCounts | Progress | Guide
 
     @property
     def graph(self) -> TransitionGraph:
@@ -22,10 +24,10 @@ class RewardControls(Layer):
         return self.term.graph
 
 
-class BonusControls(RewardControls):
-    """What every form of the bonus offers."""
+class Weighted:
+    """What every bonus offers."""
 
-    term: NeighborCounts
+    term: Bonus
 
     @property
     def beta(self) -> float:
@@ -35,6 +37,23 @@ class BonusControls(RewardControls):
     @beta.setter
     def beta(self, value: float) -> None:
         self.term.beta = value
+
+
+class BonusControls(Weighted, RewardControls):
+    """What every form of the lifelong bonus offers."""
+
+    term: NeighborCounts
+
+
+class WaypointControls(RewardControls):
+    """What both forms of waypoints offer."""
+
+    term: Guide
+
+    @property
+    def graph(self) -> CellGraph:
+        """The cells seen so far, and which followed which."""
+        return self.term.graph
 
 
 class ShapingControls(RewardControls):

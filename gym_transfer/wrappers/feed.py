@@ -9,6 +9,9 @@ from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.world.experience import Listener, Transition
 
 Info = dict[str, Any]
+BENEATH = "extrinsic"
+"""Marks the ``info["episode"]`` of a monitor that lies beneath all our rewards. Any monitor further out replaces it."""
+
 _record: Any = tuple.__new__  # twice as fast as calling the class
 _UNKNOWN = ...  # no state's key, and still itself after pickling
 
@@ -54,6 +57,8 @@ class Feed:
         if term is None:
             return reward, info
         total = self._returns[env] = self._returns[env] + extrinsic
+        if "episode" in info and "extrinsic_reward" not in info:
+            info = {**info, "episode": {**info["episode"], BENEATH: True}}
         info = {**info, term.info_name: worth or 0.0, "extrinsic_reward": extrinsic, "extrinsic_so_far": total}
         if terminated or truncated:
             info["extrinsic_return"] = total

@@ -52,6 +52,8 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         raw: Give the listener copies of the observations in place of their keys.
     """
 
+    _FOR_VECTORS = "use Vector{}, or its form in sb3_ext"
+
     def __init__(
         self,
         env: gym.Env,
@@ -61,8 +63,9 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         raw: bool = False,
     ) -> None:
         if not isinstance(env, gym.Env):
-            name = type(self).__name__
-            raise TypeError(f"env must be one environment, got {env!r}; use Vector{name}, or its form in sb3_ext")
+            raise TypeError(
+                f"env must be one environment, got {env!r}; {self._FOR_VECTORS.format(type(self).__name__)}"
+            )
         gym.Wrapper.__init__(self, env)
         self.feed = Feed(current(listener), env_key(env, state_key, raw), env.observation_space, 1, frozen)
         RecordConstructorArgs.__init__(

@@ -1,16 +1,16 @@
-"""The bonus and shaping for a single environment. Stored specs name this module, so it must not move."""
+"""The bonuses and shaping for a single environment. Stored specs name this module, so it must not move."""
 
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
-from gym_transfer.rewards.bonus import NeighborCounts
+from gym_transfer.rewards.bonus import FirstVisits, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
-from gym_transfer.states import INFO_KEY, KeyFunction, env_key
+from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.wrappers.controls import BonusControls, ShapingControls
+from gym_transfer.wrappers.controls import BonusControls, ShapingControls, Weighted
 from gym_transfer.wrappers.recorder import Recorder, current, live
 
 
@@ -51,6 +51,39 @@ class NeighborCountBonus(BonusControls, Recorder):
             self, beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen
         )
         Recorder.__init__(self, env, self.term, state_key, frozen)
+
+
+class FirstVisitBonus(Weighted, Recorder):
+    """Add ``beta`` to the reward whenever the agent enters a state for the first time in its episode.
+
+    This is the bonus for worlds that are drawn anew at each reset. It keeps nothing between episodes, so wrap each
+    environment in its own, in workers too. ``info`` gets the entries of `NeighborCountBonus`, with 1 or 0 as
+    ``intrinsic_reward``; where both are stacked, that entry is the outer one's.
+
+    Args:
+        env: The environment.
+        beta: The pay for a first visit. The bonus never decays, so an episode's worth of it should stay below the
+            task's reward.
+        state_key: Maps an observation to its state; needed for continuous observations. On MiniGrid the default is
+            the agent's cell and whether it carries something.
+        frozen: Start in evaluation mode.
+
+    >>> env = FirstVisitBonus(gym.make("GymTransfer/Grid-v0", layout=["S..G"]), beta=0.5)
+    >>> _ = env.reset(seed=0)
+    >>> [env.step(action)[1] for action in (1, 3, 1, 1)]
+    [0.5, 0.0, 0.0, 0.5]
+    """
+
+    _FOR_VECTORS = "wrap each of its environments, as wrappers= of make_vec and wrapper_class= of make_vec_env do"
+
+    def __init__(
+        self, env: gym.Env, beta: float = 0.02, state_key: KeyFunction | None = None, *, frozen: bool = False
+    ) -> None:
+        self.term = FirstVisits(beta)
+        RecordConstructorArgs.__init__(self, beta=beta, state_key=state_key, frozen=frozen)
+        Recorder.__init__(self, env, self.term, state_key, frozen)
+        if state_key is None and minigrid.is_minigrid(env):
+            self.feed.read = minigrid.PlaceKey(env)
 
 
 class ProgressShaping(ShapingControls, Recorder):

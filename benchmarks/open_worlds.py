@@ -1,0 +1,75 @@
+"""Generated levels and continuous mazes, over five seeds that played no part in their design.
+
+Name the parts to run, or none for both. They take about four core-hours, and resume from results/open_worlds.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from baselines import show
+
+from gym_transfer.experiments import run_jobs
+from gym_transfer.experiments.metrics import median, steps_to_threshold
+from gym_transfer.experiments.report import figure
+from gym_transfer.plots import plot_curves
+from gym_transfer.studies import levels, mazes
+
+SEEDS = range(100, 105)
+OUT = "results/open_worlds"
+
+
+def over_seeds(folder, cases):
+    """For each case, a function of the seed, each of its results as an array of shape (seeds, checks)."""
+    jobs = {f"{name}/{seed}": partial(case, seed) for name, case in cases.items() for seed in SEEDS}
+    results = run_jobs(jobs, f"{OUT}/{folder}", progress=sys.stderr.isatty())
+    runs = {name: [results[f"{name}/{seed}"] for seed in SEEDS] for name in cases}
+    return {name: {key: np.array([run[key] for run in each]) for key in each[0]} for name, each in runs.items()}
+
+
+def spread(values, spec):
+    """The median and the range over seeds."""
+    middle, low, high = (
+        "never" if np.isinf(x) else format(x, spec) for x in (median(values), *np.sort(values)[[0, -1]])
+    )
+    return f"{middle} ({low} to {high})"
+
+
+def generated():
+    tried = {task: levels.METHODS[: 5 if place < 2 else 2] for place, task in enumerate(levels.BETAS)}
+    with figure(Path(OUT, "levels.png"), 2, 2) as axes:
+        for ax, (task, methods) in zip(axes, tried.items(), strict=True):
+            found = over_seeds(task, {method: partial(levels.train, task, method) for method in methods})
+            measure = "return" if task.startswith("DoorKey") else "success"
+            curves = {method: runs[measure] for method, runs in found.items()}
+            steps = levels.CHECK_EVERY * np.arange(curves["first visit"].shape[1])
+            for method, scores in curves.items():
+                needed = spread(steps_to_threshold(steps, scores, 0.9), ",.0f")
+                show(
+                    f"{task}, {method}: steps to {measure} 0.9; at the end", f"{needed}; {spread(scores[:, -1], '.2f')}"
+                )
+            plot_curves(ax, steps, curves).set(title=task, xlabel="steps", ylabel=measure, ylim=(-0.03, 1.03))
+
+
+def continuous():
+    guided = [method for method in mazes.METHODS if "waypoints" in method]
+    cases = {method: partial(mazes.train, method) for method in guided}
+    for method in [method for method in mazes.METHODS if method not in guided]:
+        for gamma in (0.9, 0.99) if method.startswith("PPO") else (0.99,):  # tested once, since failures are slow
+            cases[f"{method}, γ {gamma}"] = partial(
+                mazes.train, method, checks=1, every=6 * mazes.CHECK_EVERY, gamma=gamma
+            )
+    for name, runs in over_seeds("mazes", cases).items():
+        show(f"Large maze, {name}: success at the end", spread(runs["success"][:, -1], ".0%"))
+        if name in guided:
+            needed = steps_to_threshold(mazes.CHECK_EVERY * np.arange(1, 7), runs["success"], 0.9)
+            show("    steps to 90%", spread(needed, ",.0f"))
+            for steps, shares in zip(mazes.MAPPING, runs["carried"].T, strict=True):
+                show(f"    in the medium maze after {steps:,} steps of mapping", spread(shares, ".0%"))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (continuous, generated)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,124 @@
+"""Waypoints: where the agent should head next, and the pay for getting closer."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gym_transfer import _checks
+from gym_transfer.rewards.term import RewardTerm
+from gym_transfer.world.cells import CellGraph, Point, cell_sides
+from gym_transfer.world.experience import Transition
+from gym_transfer.world.routes import Routes
+
+_PATIENCE = 50  # steps without getting a hop closer, after which a trip is given up
+_TOWARDS_GOAL = 0.2  # the share of trips that try for a goal without a known route
+_OVERSHOOT = 2.0  # how many cells beyond a known one an exploring trip may end
+_REVIEW_AT = 5_000
+
+
+@dataclass
+class _Trip:
+    """The way to ``point``, which lies in or near the node that ``routes`` lead to."""
+
+    routes: Routes
+    point: Point
+    best: float = math.inf
+    stalled: int = 0
+
+    def is_over(self, node: int) -> bool:
+        """Note a step that ended in ``node``, and tell whether to give up."""
+        hops = self.routes.hops().get(node)
+        if hops is None:
+            return True
+        self.best, self.stalled = min(self.best, hops), 0 if hops < self.best else self.stalled + 1
+        return self.stalled >= _PATIENCE
+
+
+class Guide(RewardTerm):
+    """Learns a `CellGraph`, picks each environment's waypoint, and pays for progress towards the one last shown.
+
+    A transition's states are pairs of a position and a goal. `Waypoints` has the arguments.
+    """
+
+    info_name = "waypoint_reward"
+
+    def __init__(self, axes: int, cell: ArrayLike, scale: float, lookahead: int, graph: Any, seed: int) -> None:
+        super().__init__()
+        sides = cell_sides(cell, axes)
+        if graph is not None and not isinstance(graph, CellGraph):
+            raise TypeError(f"graph must be a CellGraph, such as another waypoint wrapper's graph; got {graph!r}")
+        if graph is not None and graph.cell != sides:
+            raise ValueError(f"graph was learned with cell={graph.cell}, but here cell={sides}")
+        self.graph: CellGraph = CellGraph(sides) if graph is None else graph
+        self.scale, self.lookahead = _checks.number("scale", scale, 0), _checks.integer("lookahead", lookahead, 1)
+        self._seed, self._steps = _checks.integer("seed", seed), 0
+        self.reseed(0)
+
+    def reseed(self, seed: int) -> None:
+        """Restart the generator, from its own seed and the environment's."""
+        self._rng = np.random.default_rng([self._seed, seed])
+
+    def begin(self, env: int, state: Any) -> None:
+        self.graph.visit(None, state[0])
+
+    def listen(self, transition: Transition) -> float:
+        (before, _), (after, _), graph = transition.state, transition.next_state, self.graph
+        graph.visit(graph.nodes.get(graph.key(before)), after)
+        self._steps += 1
+        if self._steps == _REVIEW_AT:
+            self._warn_if_cells_misfit()
+        waypoint = self.episodes[transition.env]["waypoint"]
+        return self.scale * (math.dist(before, waypoint) - math.dist(after, waypoint))
+
+    def aim(self, env: int, position: Point, goal: Point, frozen: bool) -> Point:
+        """Choose the waypoint of environment number ``env``. Call this once after each reset and step."""
+        graph, episode = self.graph, self.episodes[env]
+        if not graph.n_states:
+            warnings.warn(
+                "these waypoints are frozen and have no graph, so they point straight at the goal; pass the training "
+                "wrapper's as graph=, or get_graph(model) for a loaded model",
+                stacklevel=2,
+            )
+            episode["waypoint"] = goal
+            return goal
+        node, end = graph.locate(position), graph.nodes.get(graph.key(goal))
+        if end is not None and episode.get("end") != end:
+            episode.update(end=end, routes=Routes(graph, False, [end]))
+        if end is not None and node in episode["routes"].hops():
+            trip = _Trip(episode["routes"], goal)
+        elif episode.get("goal") != graph.key(goal) or (trip := episode["trip"]).is_over(node):
+            trip = self._plan_trip(node, goal, frozen)
+            episode.update(trip=trip, goal=graph.key(goal))
+        ahead = list(islice(graph.follow(trip.routes, node, position), self.lookahead + 1))
+        episode["waypoint"] = graph.means[ahead[-2]] if len(ahead) > self.lookahead else trip.point
+        return episode["waypoint"]
+
+    def _plan_trip(self, node: int, goal: Point, frozen: bool) -> _Trip:
+        """With no route to the goal, head for somewhere near a rarely visited cell, or as close to the goal as known.
+
+        The latter also serves a goal whose own cell is never entered, because the episode ends just short of it.
+        """
+        graph = self.graph
+        reachable = sorted(Routes(graph, False, [node]).hops())
+        if frozen or self._rng.random() < _TOWARDS_GOAL:
+            return _Trip(Routes(graph, False, [graph.locate(goal, reachable)]), goal)
+        rarity = np.array([(1 + graph.visits[one]) ** -2 for one in reachable])
+        end = int(self._rng.choice(reachable, p=rarity / rarity.sum()))
+        point = graph.means[end] + self._rng.uniform(-_OVERSHOOT, _OVERSHOOT, len(graph.cell)) * graph.cell
+        return _Trip(Routes(graph, False, [end]), tuple(point.tolist()))
+
+    def _warn_if_cells_misfit(self) -> None:
+        graph = self.graph
+        origins, ends = np.array(graph.keys, dtype=float)[np.array(graph.edges, dtype=int).reshape(-1, 2).T]
+        if not graph.n_edges:
+            problem = "the agent has never left a cell, so there is no route to follow; choose a smaller one"
+        elif np.median(np.abs(origins - ends).max(axis=1)) > 2:
+            problem = "most steps jump over several cells, so routes seldom meet; choose a larger one"
+        else:
+            return
+        warnings.warn(f"in {_REVIEW_AT:,} steps with cell={graph.cell}, {problem}", stacklevel=2)

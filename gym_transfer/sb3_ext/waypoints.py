@@ -1,0 +1,69 @@
+"""Waypoints for Stable-Baselines3's vector environments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from gym_transfer.rewards.waypoints import Guide
+from gym_transfer.sb3_ext.recorder import VecRecorder
+from gym_transfer.states.observations import pick
+from gym_transfer.world.cells import CellGraph
+from gym_transfer.wrappers.controls import WaypointControls
+from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.waypoints import Reader, Sight
+
+
+class VecWaypoints(WaypointControls, VecRecorder):
+    """`Waypoints` for SB3, with one graph for all environments. They must share their walls, but not their goals.
+
+    Use ``"MultiInputPolicy"``. Pass `BonusCallback` to ``learn`` to have the graph logged and saved with the model,
+    where `get_graph` finds it.
+    """
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        cell: ArrayLike = 0.5,
+        *,
+        position: Reader | None = None,
+        goal: Reader | ArrayLike | None = None,
+        view: Reader | None = None,
+        scale: float = 10.0,
+        lookahead: int = 2,
+        graph: CellGraph | None = None,
+        frozen: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self._sight = Sight(venv.observation_space, position, goal, view)
+        self.term = Guide(self._sight.axes, cell, scale, lookahead, graph, seed)
+        VecRecorder.__init__(self, venv, self.term, self._sight, frozen)
+        self.observation_space = self._sight.space
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        if seed is not None:
+            self.term.reseed(seed)
+        return super().seed(seed)
+
+    def _show(self, env: int, observation: Any) -> dict[str, Any]:
+        position, goal = self.feed.states[env]
+        return self._sight.show(observation, position, self.term.aim(env, position, goal, self.frozen))
+
+    def _show_all(self, observations: VecEnvObs) -> Any:
+        shown = [self._show(env, pick(observations, env)) for env in range(self.num_envs)]
+        return {name: np.stack([one[name] for one in shown]) for name in shown[0]}
+
+    def reset(self) -> VecEnvObs:
+        return self._show_all(super().reset())
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = super().step_wait()
+        return self._show_all(observations), rewards, dones, infos
+
+    def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
+        if "terminal_observation" in info:
+            info["terminal_observation"] = self._show(env, info["terminal_observation"])
+        return super().annotate(env, info, paid, total)

@@ -1,0 +1,77 @@
+"""Bonuses on MiniGrid levels that are drawn anew for each episode, under stock PPO."""
+
+import warnings
+from collections import deque
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from gym_transfer.sb3_ext import VecNeighborCountBonus
+from gym_transfer.states import minigrid
+from gym_transfer.wrappers import FirstVisitBonus, OneHotView, RecordStateKey
+
+BETAS = {"MultiRoom-N4-S5": 0.02, "DoorKey-8x8": 0.005, "MultiRoom-N6": 0.02, "KeyCorridorS3R3": 0.005}
+"""The last two tasks were never tried in tuning. Each takes the weight of the first task of its kind."""
+
+PPO_SETTINGS: dict[str, Any] = {
+    "n_steps": 128,
+    "batch_size": 256,
+    "n_epochs": 4,
+    "learning_rate": 7e-4,
+    "ent_coef": 0.005,
+    "gamma": 0.98,
+}
+METHODS = ("first visit", "no bonus", "step cost", "lifelong counts", "lifelong counts, centred")
+CHECK_EVERY, WINDOW = 2_000, 100
+
+
+class _StepCost(gym.Wrapper):
+    def __init__(self, env: gym.Env, cost: float) -> None:
+        super().__init__(env)
+        self.cost = cost
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, float(reward) - self.cost, terminated, truncated, info | {"extrinsic_reward": reward}
+
+
+def _make(task: str, method: str, beta: float) -> gym.Env:
+    env = OneHotView(gym.make(minigrid.qualified(f"MiniGrid-{task}-v0")))
+    if method == "first visit":
+        return FirstVisitBonus(env, beta)
+    return _StepCost(env, beta) if method == "step cost" else RecordStateKey(env) if "counts" in method else env
+
+
+class _Curve(BaseCallback):
+    """Notes the success and the return of the latest training episodes, each of which had a level of its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.latest, self.points = deque([0.0] * WINDOW, WINDOW), [(0.0, 0.0)]
+
+    def _on_step(self) -> bool:
+        for env in np.flatnonzero(self.locals["dones"]):  # only an episode's last step is ever rewarded
+            self.latest.append(float(self.locals["infos"][env].get("extrinsic_reward", self.locals["rewards"][env])))
+        if self.num_timesteps % CHECK_EVERY == 0:
+            self.points.append((np.count_nonzero(self.latest) / WINDOW, float(np.mean(self.latest))))
+        return True
+
+
+def train(task: str, method: str, seed: int, steps: int = 200_000, **settings: Any) -> dict[str, np.ndarray]:
+    """Success and return over the last ``WINDOW`` episodes, every ``CHECK_EVERY`` steps. All methods use one weight."""
+    beta = settings.pop("beta", BETAS[task])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*(is out of date|FirstVisitBonus|nearly every observation)")
+        venv: VecEnv = DummyVecEnv([partial(_make, task, method, beta)] * 8)
+        venv = VecNeighborCountBonus(venv, beta, centered="centred" in method) if "counts" in method else venv
+        model = PPO("MlpPolicy", venv, seed=8 * seed, device="cpu", **PPO_SETTINGS | settings)  # no shared levels
+        model.set_logger(Logger(None, []))
+        model.learn(steps, callback=(curve := _Curve()))
+    success, returns = np.transpose(curve.points[: steps // CHECK_EVERY + 1])
+    return {"success": success, "return": returns}

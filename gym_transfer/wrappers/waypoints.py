@@ -1,0 +1,132 @@
+"""Waypoints for a single environment, and what the agent sees under either form."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
+from numpy.typing import ArrayLike
+
+from gym_transfer.rewards.waypoints import Guide
+from gym_transfer.world.cells import CellGraph, Point, as_point
+from gym_transfer.wrappers.controls import WaypointControls
+from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.recorder import Recorder, current, live
+
+Reader = Callable[[Any], ArrayLike]
+
+
+class Sight:
+    """Reads the position and the goal from an observation of ``space``, and makes what the agent sees of it.
+
+    Attributes:
+        axes: The length of a position.
+        space: The space of what `show` returns.
+    """
+
+    def __init__(self, space: gym.Space, position: Reader | None, goal: Any, view: Reader | None) -> None:
+        self.position, self.goal, self.view = position, goal, view
+        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
+        for argument, value in (("position", position), ("view", view)):
+            if value is not None and not callable(value):
+                raise TypeError(f"{argument} must be a function of the observation, got {value!r}")
+        for argument, value, name in (("position", position, "achieved_goal"), ("goal", goal, "desired_goal")):
+            if value is None and not isinstance(parts.pop(name, None), spaces.Box | spaces.MultiDiscrete):
+                raise ValueError(
+                    f"the observations have no vector {name!r}, being {space}; pass {argument}=, a function that reads "
+                    f"the {argument} from an observation"
+                )
+        if "waypoint" in parts:
+            raise ValueError("the observations have an entry 'waypoint' already; use one waypoint wrapper only")
+        example = deepcopy(space)
+        example.seed(0)
+        sample = example.sample()
+        self.axes = np.size(sample["achieved_goal"] if position is None else position(sample))
+        if not callable(goal):  # a function may need an environment that was reset
+            as_point("the goal", sample["desired_goal"] if goal is None else goal, self.axes)
+        if view is not None:
+            parts = {"observation": spaces.Box(-np.inf, np.inf, np.atleast_1d(view(sample)).shape, np.float32)}
+        self._names = list(parts) if isinstance(space, spaces.Dict) else None
+        self.space = spaces.Dict(parts | {"waypoint": spaces.Box(-np.inf, np.inf, (self.axes,), np.float32)})
+
+    def __call__(self, observation: Any) -> tuple[Point, Point]:
+        position = observation["achieved_goal"] if self.position is None else self.position(observation)
+        goal = self.goal(observation) if callable(self.goal) else self.goal
+        goal = observation["desired_goal"] if self.goal is None else goal
+        return as_point("the position", position, self.axes), as_point("the goal", goal, self.axes)
+
+    def show(self, observation: Any, position: Point, waypoint: Point) -> dict[str, Any]:
+        """What the agent sees."""
+        if self.view is not None:
+            parts = {"observation": np.array(self.view(observation), np.float32, ndmin=1)}
+        else:
+            parts = {"observation": observation} if self._names is None else {n: observation[n] for n in self._names}
+        return parts | {"waypoint": np.subtract(waypoint, position).astype(np.float32)}
+
+
+class Waypoints(WaypointControls, Recorder):
+    """Learn a graph of cells while the agent trains, show it the next waypoint, and pay for progress towards that.
+
+    The observation becomes a dict. Its ``waypoint`` is the offset from the agent to a point a few cells along the
+    shortest known route, or to the goal when that is near; ``achieved_goal`` and ``desired_goal`` are left out. While
+    no route is known, the waypoints lead to rarely visited cells. A policy that has learned to follow them needs no
+    training for a new goal. ``info`` gets ``waypoint_reward`` and the bonus wrapper's extrinsic entries.
+
+    It assumes positions that can be binned, in two or three axes, moves that can be undone, and walls that stay.
+    Frozen, it learns and pays nothing, but still shows the way.
+
+    Args:
+        env: A goal environment, or any other with ``position`` and ``goal``.
+        cell: A cell's side, or one for each axis. Keep it below the thickness of the walls: a cell that reaches
+            through one joins its two sides by false edges.
+        position: Reads the agent's position from an observation. The default is ``achieved_goal``.
+        goal: Reads the goal's position from an observation, or is that position. The default is ``desired_goal``.
+        view: Gives the array that the agent sees beside the waypoint, in place of the rest of the observation. Leave
+            the position out of it, and the policy carries over to other mazes.
+        scale: The pay for each unit of distance gained.
+        lookahead: Hops from the agent's cell to the waypoint.
+        graph: A graph to go on from, or to evaluate with. It is updated in place.
+        frozen: Start in evaluation mode.
+        seed: Seeds the exploring, together with the seed of ``reset``.
+    """
+
+    _FOR_VECTORS = "use VecWaypoints from sb3_ext, or wrap each environment of a SyncVectorEnv with one shared graph="
+
+    def __init__(
+        self,
+        env: gym.Env,
+        cell: ArrayLike = 0.5,
+        *,
+        position: Reader | None = None,
+        goal: Reader | ArrayLike | None = None,
+        view: Reader | None = None,
+        scale: float = 10.0,
+        lookahead: int = 2,
+        graph: CellGraph | None = None,
+        frozen: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self._sight = Sight(getattr(env, "single_observation_space", env.observation_space), position, goal, view)
+        self.term = Guide(self._sight.axes, cell, scale, lookahead, current(graph), seed)
+        settings: dict[str, Any] = {"position": position, "goal": goal, "view": view, "scale": scale, "seed": seed}
+        settings |= {"cell": cell, "lookahead": lookahead, "graph": live(self.graph), "frozen": frozen}
+        RecordConstructorArgs.__init__(self, **settings)
+        Recorder.__init__(self, env, self.term, self._sight, frozen)
+        self.observation_space = self._sight.space
+
+    def _show(self, observation: Any) -> dict[str, Any]:
+        position, goal = self.feed.states[0]
+        return self._sight.show(observation, position, self.term.aim(0, position, goal, self.frozen))
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[dict[str, Any], Info]:
+        if seed is not None:
+            self.term.reseed(seed)
+        observation, info = super().reset(seed=seed, options=options)
+        return self._show(observation), info
+
+    def step(self, action: Any) -> tuple[dict[str, Any], Any, bool, bool, Info]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        return self._show(observation), reward, terminated, truncated, info
