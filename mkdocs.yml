@@ -10,6 +10,7 @@ nav:
       - world.md
       - sb3.md
       - agents.md
+      - open-worlds.md
       - export.md
       - tabular.md
       - experiments.md

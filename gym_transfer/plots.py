@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from numpy.typing import ArrayLike
 
@@ -14,6 +15,7 @@ from gym_transfer import _bootstrap
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.similarity import MDPDistance
+from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 
 _WALL, _UNSEEN = 0.25, 1.0  # shades of grey
@@ -93,6 +95,31 @@ def plot_embedding(ax: Axes, env: gym.Env, embedding: Embedding) -> Axes:
         main = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)[0][:, :3]
         colors[known, : main.shape[1]] = 0.1 + 0.85 * (main - main.min(axis=0)) / (np.ptp(main, axis=0) + 1e-12)
     return plot_map(ax, env, colors)
+
+
+def plot_waypoints(ax: Axes, graph: CellGraph, start: ArrayLike | None = None, goal: ArrayLike | None = None) -> Axes:
+    """A waypoint wrapper's ``graph`` in its first two axes, and the route from ``start`` to ``goal`` if they are given.
+
+    An edge through a wall shows that the cells are too wide.
+    """
+    if not isinstance(graph, CellGraph):
+        raise TypeError(f"graph must be the graph of Waypoints or VecWaypoints, got {graph!r}")
+
+    def plane(points: np.ndarray) -> np.ndarray:
+        return np.pad(points, ((0, 0), (0, 1)))[:, :2]
+
+    points = plane(graph.positions)
+    ax.add_collection(LineCollection(list(points[np.array(graph.edges, dtype=int)]), color="0.75", linewidth=0.7))
+    ax.plot(*points.T, ".", color="0.4", markersize=3)
+    if start is not None or goal is not None:
+        route = plane(graph.route(start, goal))  # type: ignore[arg-type]
+        ax.plot(*route.T, color="C3", label="route")
+        ax.plot(*route[0], "o", color="C0", label="start")
+        ax.plot(*route[-1], "*", color="C2", markersize=12, label="goal")
+        ax.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    ax.set(xlabel="position[0]", ylabel="position[1]" if len(graph.cell) > 1 else "")
+    ax.set_aspect("equal" if len(set(graph.cell[:2])) == 1 < len(graph.cell) else "auto")
+    return ax
 
 
 def plot_matching(

@@ -22,6 +22,8 @@ CLAIMS = {  # each example prints lines of "name: number"
     "sb3_transfer": lambda found: found["transfer"] > 0.7 and found["transfer"] > found["scratch"],
     "pytorch_dqn": lambda found: found["first"] < 0.5 and found["last"] > 0.8,
     "torchrl_dqn": lambda found: found["first"] < 0.3 and found["last"] > 0.6,
+    "generated_levels": lambda found: found["solved"] > 0.8,
+    "point_maze": lambda found: min(found["Large"], found["Medium"]) > 0.8,
     "mountain_car": lambda found: found["centred"] < found["none"] / 2,
 }
 

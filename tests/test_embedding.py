@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 import random
 import sys
@@ -232,3 +233,15 @@ def test_node2vec_names_what_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "gensim", None)
     with pytest.raises(ImportError, match="Node2Vec needs Gensim"):
         trained(grid(), gt.Node2Vec)
+
+
+def test_an_mlp_encodes_a_continuous_observation_from_its_own_value():
+    space, walk = gym.spaces.Box(0.0, 1.0, (1,)), np.linspace(0, 1, 200, dtype=np.float32)[:, None]
+    smooth, binned = (gt.State2Emb(space, 2, network=n, state_key=gt.BinningKey(space, 10)) for n in ("mlp", "table"))
+    for embedding in (smooth, binned):
+        for step in itertools.pairwise(walk):
+            embedding.observe(*step)
+        embedding.update(300)
+    assert len(np.unique(binned.encode(walk), axis=0)) == 10
+    assert (np.diff(smooth.distance(walk[:1].repeat(100, axis=0), walk[:100])) > 0).all()
+    np.testing.assert_array_equal(gt.State2Emb.load(smooth.to_bytes()).encode(walk), smooth.encode(walk))

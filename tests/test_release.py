@@ -121,3 +121,9 @@ def test_version_1_spec_of_a_wrapped_environment():
     env = gym.make(gym.envs.registration.EnvSpec.from_json((V1 / "spec.json").read_text()))
     env.reset()
     assert env.step(1)[1] == 0.5 and env.export("observed").action_mask.sum() == 1
+
+
+def test_a_version_1_mlp_still_encodes_by_bins():
+    embedding = gt.State2Emb.load(V1 / "binned-mlp.npz")
+    features = embedding.encode(np.linspace(0, 1, 40, dtype=np.float32)[:, None])
+    np.testing.assert_allclose(features, embedding._features.repeat(10, axis=0))

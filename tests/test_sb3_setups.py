@@ -8,7 +8,7 @@ import pytest
 import torch
 from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from helpers import CORRIDOR, counts, grid, trained
-from stable_baselines3 import A2C, DQN, HerReplayBuffer
+from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.monitor import Monitor
@@ -157,3 +157,33 @@ def test_evaluation_under_vec_normalize():
     assert learn(VecNeighborCountBonus) == 0
     with pytest.raises(ValueError, match="same vector wrappers"):
         learn(lambda venv: venv)
+
+
+def test_the_extractor_joins_the_whole_observation(tmp_path):
+    env = grid(["S..G"])
+    embedding = trained(env, dim=3)
+    PPO("MlpPolicy", env, policy_kwargs=State2EmbExtractor.policy_kwargs(embedding, join=True)).save(tmp_path / "m")
+    policy = PPO.load(tmp_path / "m").policy
+    features = policy.extract_features(torch.arange(4))
+    np.testing.assert_allclose(features, np.hstack([embedding.encode(range(4)), np.eye(4)]), atol=1e-6)
+    for join, error in [(["goal"], ValueError), ({"goal"}, TypeError)]:
+        with pytest.raises(error, match="join must"):
+            State2EmbExtractor(env.observation_space, embedding, join)
+
+
+@pytest.mark.parametrize("make", [PPO, SAC])
+def test_the_extractor_embeds_one_entry_and_joins_others(make):
+    env = gym.make("gymnasium_robotics:PointMaze_UMaze-v3")
+    space = env.observation_space["achieved_goal"]
+    embedding = gt.State2Emb(space, 3, network="mlp", state_key=gt.BinningKey(space, 30, low=-1.5, high=1.5))
+    kwargs = State2EmbExtractor.policy_kwargs(embedding, embed="achieved_goal", join=["observation", "desired_goal"])
+    settings = {"n_steps": 128} if make is PPO else {"train_freq": 128, "buffer_size": 999}
+    model = make("MultiInputPolicy", env, policy_kwargs=kwargs, seed=0, **settings).learn(256, State2EmbCallback())
+    seen, actor = env.reset(seed=0)[0], getattr(model.policy, "actor", model.policy)
+    features = actor.features_extractor({name: torch.tensor(x[None]).float() for name, x in seen.items()})[0]
+    wanted = np.hstack([embedding.encode([seen["achieved_goal"]])[0], seen["observation"], seen["desired_goal"]])
+    np.testing.assert_allclose(features, wanted, atol=1e-3)
+    assert embedding.loss is not None
+    for options in ({"embed": "position"}, {"embed": "achieved_goal", "join": "velocity"}):
+        with pytest.raises(ValueError, match="must name keys"):
+            State2EmbExtractor(env.observation_space, embedding, **options)

@@ -42,6 +42,8 @@ class Embedding(Stored, ABC):
         loss: The loss in the last update, where there is one.
     """
 
+    _by_value = False  # whether `_generalize` encodes every observation, and not only those outside the graph
+
     def __init__(
         self, observation_space: gym.Space, dim: int = 10, *, seed: int = 0, state_key: KeyFunction | None = None
     ) -> None:
@@ -153,6 +155,8 @@ class Embedding(Stored, ABC):
         keys = [self.key(state) for state in states]
         nodes = np.array([self.graph.nodes.get(key, len(table)) for key in keys], dtype=np.intp)
         known = nodes < len(table)
+        if self._by_value:
+            known &= np.array([isinstance(state, bytes) for state in states], dtype=bool)  # a key has no value
         if known.all():
             return table[nodes]
         result = np.full((len(keys), self.dim), np.nan, dtype=np.float32)

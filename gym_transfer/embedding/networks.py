@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gym_transfer import _checks, storage
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.states import KeyFunction
+from gym_transfer.states.keys import is_countable
 from gym_transfer.states.observations import observation_of
 
 Network = Literal["table", "mlp"]
@@ -61,6 +62,7 @@ class NeuralEmbedding(Embedding):
         if (problem := _device_problem(device)) is not None:
             raise ValueError(f"device={device!r} cannot be used here ({problem}); pass 'cpu' or 'auto'")
         self.device = torch.device(device)
+        self._by_value = network == "mlp" and not is_countable(observation_space)
         self._inputs: list[np.ndarray] = []
         self._input_tensor = self._tensor(np.zeros(0))
         weights: list[np.ndarray] = [np.zeros((0, self.dim))]
@@ -159,10 +161,12 @@ class NeuralEmbedding(Embedding):
         for number, weight in enumerate(self._weights):
             for name, values in {"weight": weight, **moments.get(number, {})}.items():
                 arrays[f"{name}{number}"] = values.detach().cpu().numpy()
+        header["by_value"] = self._by_value
         return storage.Parts(header, arrays | ({"inputs": np.stack(self._inputs)} if self._inputs else {}))
 
     def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
         super()._adopt(header, arrays)
+        self._by_value = header.get("by_value", False)  # a policy saved by 0.1.0 was trained on its bins' features
         self._inputs, numbers = list(arrays.get("inputs", ())), range(len(self._weights))
         moments = {n: {name: arrays[f"{name}{n}"] for name in _MOMENTS} for n in numbers if f"step{n}" in arrays}
         self._set_weights([arrays[f"weight{n}"] for n in numbers], moments)

@@ -56,7 +56,8 @@ class State2Emb(NeuralEmbedding):
         objective: ``"graded"`` takes ``W = 1 − 2 D / Dmax`` from hop distances D. ``"paper"`` is Eq. 11: W is 1 for
             neighbours and −1 elsewhere.
         seed: Seed of all its randomness.
-        network: ``"table"`` learns one vector for each state; ``"mlp"`` is a 64x64 network on the observation.
+        network: ``"table"`` learns one vector for each state; ``"mlp"`` is a 64x64 network on the observation,
+            which encodes a continuous one from its own value and not from its bin's.
         hinge: ``"near"`` is Eq. 13 as printed; ``"apart"`` is what the paper's prose asks for. The default is
             ``"near"`` for the paper's objective and ``"apart"`` for the graded one.
         margin: The hinge's w. The default is 1 for the paper's objective and 0.05 for the graded one.

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -17,7 +18,7 @@ from gym_transfer.world.routes import Routes
 
 _PATIENCE = 50  # steps without getting a hop closer, after which a trip is given up
 _TOWARDS_GOAL = 0.2  # the share of trips that try for a goal without a known route
-_OVERSHOOT = 2.0  # how many cells beyond a known one an exploring trip may end
+_FADE = 1 / 8  # what each try leaves of the odds on a gap, which is then probably a wall
 _REVIEW_AT = 5_000
 
 
@@ -30,10 +31,10 @@ class _Trip:
     best: float = math.inf
     stalled: int = 0
 
-    def is_over(self, node: int) -> bool:
-        """Note a step that ended in ``node``, and tell whether to give up."""
+    def is_over(self, node: int, position: Point, cell: Point) -> bool:
+        """Note a step that ended in ``node``, and tell whether the agent has arrived or should give up."""
         hops = self.routes.hops().get(node)
-        if hops is None:
+        if hops is None or math.dist(position, self.point) < min(cell) / 2:
             return True
         self.best, self.stalled = min(self.best, hops), 0 if hops < self.best else self.stalled + 1
         return self.stalled >= _PATIENCE
@@ -57,6 +58,7 @@ class Guide(RewardTerm):
         self.graph: CellGraph = CellGraph(sides) if graph is None else graph
         self.scale, self.lookahead = _checks.number("scale", scale, 0), _checks.integer("lookahead", lookahead, 1)
         self._seed, self._steps = _checks.integer("seed", seed), 0
+        self._trips: Counter[tuple[int, tuple[int, ...]]] = Counter()
         self.reseed(0)
 
     def reseed(self, seed: int) -> None:
@@ -91,7 +93,7 @@ class Guide(RewardTerm):
             episode.update(end=end, routes=Routes(graph, False, [end]))
         if end is not None and node in episode["routes"].hops():
             trip = _Trip(episode["routes"], goal)
-        elif episode.get("goal") != graph.key(goal) or (trip := episode["trip"]).is_over(node):
+        elif episode.get("goal") != graph.key(goal) or (trip := episode["trip"]).is_over(node, position, graph.cell):
             trip = self._plan_trip(node, goal, frozen)
             episode.update(trip=trip, goal=graph.key(goal))
         ahead = list(islice(graph.follow(trip.routes, node, position), self.lookahead + 1))
@@ -99,17 +101,21 @@ class Guide(RewardTerm):
         return episode["waypoint"]
 
     def _plan_trip(self, node: int, goal: Point, frozen: bool) -> _Trip:
-        """With no route to the goal, head for somewhere near a rarely visited cell, or as close to the goal as known.
+        """With no route to the goal, try a gap: a side of a reachable cell that no edge crosses yet.
 
-        The latter also serves a goal whose own cell is never entered, because the episode ends just short of it.
+        Or else get as close to the goal as is known, which also serves a goal whose own cell is never entered because
+        the episode ends just short of it.
         """
         graph = self.graph
-        reachable = sorted(Routes(graph, False, [node]).hops())
+        reachable = sorted(hops := Routes(graph, False, [node]).hops())
         if frozen or self._rng.random() < _TOWARDS_GOAL:
             return _Trip(Routes(graph, False, [graph.locate(goal, reachable)]), goal)
-        rarity = np.array([(1 + graph.visits[one]) ** -2 for one in reachable])
-        end = int(self._rng.choice(reachable, p=rarity / rarity.sum()))
-        point = graph.means[end] + self._rng.uniform(-_OVERSHOOT, _OVERSHOOT, len(graph.cell)) * graph.cell
+        gaps = [(one, key) for one in reachable for key in graph.unjoined(one)]
+        tries, away = np.transpose([(self._trips[gap], hops[gap[0]]) for gap in gaps])
+        odds = _FADE ** (tries - tries.min()) / (3 + away)
+        end, key = gap = gaps[self._rng.choice(len(gaps), p=odds / odds.sum())]
+        self._trips[gap] += 1
+        point = (2 * np.array(key) - graph.keys[end] + self._rng.random(len(key))) * graph.cell  # two cells on
         return _Trip(Routes(graph, False, [end]), tuple(point.tolist()))
 
     def _warn_if_cells_misfit(self) -> None:

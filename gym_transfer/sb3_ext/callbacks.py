@@ -10,7 +10,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from gym_transfer import _checks
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
-from gym_transfer.sb3_ext.extractor import channels_last, get_embedding
+from gym_transfer.sb3_ext.extractor import channels_last, get_extractor
 from gym_transfer.sb3_ext.recorder import CallbackFeed
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
@@ -109,7 +109,8 @@ class State2EmbCallback(BonusCallback):
         self.update_every = None if update_every is None else _checks.integer("update_every", update_every, 1)
 
     def _on_training_start(self) -> None:
-        self.embedding = get_embedding(self.model)
+        extractor = get_extractor(self.model)
+        self.embedding = extractor.embedding
         self._every = self.update_every or (8 if isinstance(self.model, OffPolicyAlgorithm) else 32)
         super()._on_training_start()
         if self._graph is None:
@@ -120,7 +121,9 @@ class State2EmbCallback(BonusCallback):
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
                 "environment in DiscreteObservation, or give the embedding a state_key"
             )
-        self._feed = CallbackFeed(self, self.embedding, self.embedding.observation_space, self.embedding.state_key)
+        self._feed = CallbackFeed(
+            self, self.embedding, self.embedding.observation_space, self.embedding.state_key, extractor.embed
+        )
 
     def _on_rollout_start(self) -> None:
         self.embedding.train_online(self._every)

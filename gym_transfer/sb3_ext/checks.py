@@ -18,6 +18,7 @@ from gym_transfer.wrappers import (
     Waypoints,
     freeze,
 )
+from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.stack import layers
 
 
@@ -36,9 +37,12 @@ def check_training(model: BaseAlgorithm, venv: VecEnv) -> None:
             raise ValueError(f"each environment has its own {name}, out of reach; use Vec{name}(venv) instead")
     if not local and all(venv.env_is_wrapped(EmbedObservation)) and not venv.get_attr("embedding", 0)[0].frozen:
         warnings.warn("each worker teaches its own copy of the embedding; use State2EmbExtractor", stacklevel=2)
+    her = isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer)
+    if her and any(isinstance(layer, WaypointControls) for layer in local_layers(venv)):
+        raise ValueError("waypoints take the goal out of the observation, so HerReplayBuffer has none to relabel")
     paying = any(isinstance(layer, RewardControls) and not layer.frozen for layer in local_layers(venv))
     paying |= any(venv.env_is_wrapped(FirstVisitBonus))
-    if paying and isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
+    if paying and her:
         warnings.warn(
             "HerReplayBuffer asks the bare environment for the reward of each relabelled sample, so those hold no "
             "bonus or shaping; use another buffer, or put the extra reward into the environment's compute_reward",

@@ -43,14 +43,25 @@ class VecFeed(Feed):
 
 
 class CallbackFeed(VecFeed):
-    """A `VecFeed` for a callback, made when training starts. Its listener is given observations of ``space``."""
+    """A `VecFeed` for a callback, made when training starts. Its listener is given observations of ``space``.
 
-    def __init__(self, callback: BaseCallback, listener: Listener, space: gym.Space, key: KeyFunction | None) -> None:
+    With ``entry`` they are that entry of a ``Dict``.
+    """
+
+    def __init__(
+        self,
+        callback: BaseCallback,
+        listener: Listener,
+        space: gym.Space,
+        key: KeyFunction | None,
+        entry: str | None = None,
+    ) -> None:
         venv, self._normalizer = callback.training_env, callback.model.get_vec_normalize_env()
         if self._normalizer is not None and self._normalizer.norm_obs:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
         keys = WorkerKey(space, key, venv.has_attr(minigrid.MARK))
-        super().__init__(venv, listener, keys if keys.hidden else lambda observation, _: own_layout(observation, space))
+        read = keys if keys.hidden else lambda seen, _: own_layout(seen if entry is None else seen[entry], space)
+        super().__init__(venv, listener, read)
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
         # Only a reset vouches for it; otherwise the first step is left out.
         if callback.locals["reset_num_timesteps"] and (first := callback.model._last_obs) is not None:

@@ -90,6 +90,13 @@ class CellGraph(TransitionGraph):
             return node
         return min(range(self.n_states) if among is None else among, key=lambda n: math.dist(self.means[n], position))
 
+    def unjoined(self, node: int) -> list[tuple[int, ...]]:
+        """The keys of the cells beside a node's, along each axis, to which no edge joins it."""
+        key: Any = self.keys[node]
+        joined = {self.keys[other] for other in self.outgoing[node] | self.incoming[node]}
+        beside = [(*key[:axis], key[axis] + way, *key[axis + 1 :]) for axis in range(len(key)) for way in (-1, 1)]
+        return [other for other in beside if other not in joined]
+
     def follow(self, routes: Routes, node: int, position: Point) -> Iterator[int]:
         """The nodes after ``node`` on a shortest route, for an agent at ``position``. Of equal hops, the shortest."""
         while closer := routes.closer(node):

@@ -70,7 +70,7 @@ class FirstVisitBonus(Weighted, Recorder):
 
     >>> env = FirstVisitBonus(gym.make("GymTransfer/Grid-v0", layout=["S..G"]), beta=0.5)
     >>> _ = env.reset(seed=0)
-    >>> [env.step(action)[1] for action in (1, 3, 1, 1)]
+    >>> [env.step(action)[1] for action in (1, 0, 1, 1)]
     [0.5, 0.0, 0.0, 0.5]
     """
 

@@ -72,8 +72,8 @@ class Waypoints(WaypointControls, Recorder):
 
     The observation becomes a dict. Its ``waypoint`` is the offset from the agent to a point a few cells along the
     shortest known route, or to the goal when that is near; ``achieved_goal`` and ``desired_goal`` are left out. While
-    no route is known, the waypoints lead to rarely visited cells. A policy that has learned to follow them needs no
-    training for a new goal. ``info`` gets ``waypoint_reward`` and the bonus wrapper's extrinsic entries.
+    no route is known, the waypoints lead to the edge of what is known. A policy that has learned to follow them
+    needs no training for a new goal. ``info`` gets ``waypoint_reward`` and the bonus wrapper's extrinsic entries.
 
     It assumes positions that can be binned, in two or three axes, moves that can be undone, and walls that stay.
     Frozen, it learns and pays nothing, but still shows the way.
