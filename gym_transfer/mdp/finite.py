@@ -28,7 +28,7 @@ class FiniteMDP:
         action_mask: Which actions are available, shape (states, actions). Terminal states have none.
         terminal: Whether an episode ends on entering each state.
         initial: The probability of starting in each state.
-        exact: False if transitions and rewards are estimates.
+        exact: False if anything in it is an estimate; ``notes`` says what.
         method: How it was made: ``"arrays"``, ``"model"``, ``"search"`` or ``"observed"``.
         notes: What an export wants its user to know, such as why a method was passed over.
         keys: The key of each exported state, where state i is not simply observation i. An appended terminal state

@@ -38,8 +38,12 @@ class VecFeed(Feed):
             info = infos[env]
             seen = info["terminal_observation"] if done else pick(observations, env)  # which is the next episode's
             state, truncated = self.read(seen, info.get(INFO_KEY)), done and bool(info.get("TimeLimit.truncated"))
+            if done:
+                start = self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY))
+                self.check_ending(env, seen, state, start, not truncated)
             yield self.step(env, actions[env], state, seen, reward, done and not truncated, truncated, info)
-            self.read_reset(observations, [env] * done)
+            if done:
+                self.begin(env, start)
 
 
 class CallbackFeed(VecFeed):

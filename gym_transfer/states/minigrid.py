@@ -41,6 +41,7 @@ def is_view(space: gym.Space) -> bool:
 class MiniGridKey:
     """MiniGrid's full state: position, heading, the carried object, the mission and every object on the grid.
 
+    For BabyAI it also holds what the instruction remembers.
     In our own twins only the agent can change, so the key leaves the grid out and survives a change of goal.
     """
 
@@ -56,6 +57,7 @@ class MiniGridKey:
         if self.with_grid:
             state += [env.mission, _describe(env.carrying)]
             state += [(place, _describe(thing)) for place, thing in enumerate(env.grid.grid) if thing is not None]
+            state += _memory(env, env.instrs) if hasattr(env, "instrs") else []
         return digest(repr(state).encode())
 
 
@@ -76,3 +78,26 @@ class PlaceKey:
 
 def _describe(thing: Any) -> Any:
     return None if thing is None else (thing.encode(), _describe(thing.contains))
+
+
+def _memory(env: Any, instruction: Any, path: str = "") -> list[Any]:
+    """What a BabyAI instruction knows that the grid does not show. It is empty at first, and mostly stays so."""
+    notes: list[Any] = [(path, "matched")] if getattr(instruction, "lastStepMatch", False) else []
+    for part in "ab" if hasattr(instruction, "instr_a") else "":
+        done = getattr(instruction, f"{part}_done") == "success"
+        notes += [(path + part, "done")] if done else _memory(env, getattr(instruction, f"instr_{part}"), path + part)
+    for name in ("desc", "desc_move", "desc_fixed"):
+        if (wanted := getattr(instruction, name, None)) is None:
+            continue
+        things = [(divmod(place, env.width)[::-1], x) for place, x in enumerate(env.grid.grid) if x is not None]
+        places = sorted(place for place, thing in things if thing in wanted.obj_set)
+        looks = {(thing.type, thing.color) for thing in wanted.obj_set}
+        others = [x for x in [env.carrying, *(x for _, x in things)] if x is not None and x not in wanted.obj_set]
+        if any((x.type, x.color) in looks for x in others):  # "the ball on your left" stays that very ball
+            moved = places != sorted(
+                tuple(map(int, x.cur_pos if x.init_pos is None else x.init_pos)) for x in wanted.obj_set
+            )
+            notes += [(path, name, places, env.carrying in wanted.obj_set)] * moved
+        if type(instruction).__name__ == "GoToInstr" and sorted(wanted.obj_poss) != places:  # stale until a drop
+            notes.append((path, sorted(wanted.obj_poss)))
+    return notes

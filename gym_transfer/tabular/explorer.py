@@ -8,7 +8,7 @@ import numpy as np
 from gym_transfer import _checks
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.env import available_actions
-from gym_transfer.mdp.export.sandbox import without_clock
+from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import KeyFunction, env_key, minigrid
 from gym_transfer.tabular.episodes import EpisodeLog
 from gym_transfer.tabular.frontier import NOISY_TRIES, Frontier
@@ -158,10 +158,11 @@ class Explorer(EpisodeLog):
 
     def _step(self) -> None:
         action, world = self._choose(), self.world
-        observation, reward, terminated, truncated, info = self.env.step(action + int(world.action_space.start))
+        taken = action + int(world.action_space.start)
+        observation, reward, terminated, truncated, info = self.env.step(taken)
         state, reward = self._read(observation), _checks.reward(info.get("extrinsic_reward", reward))
-        constant = without_clock(self.env, reward) if terminated else reward
-        world.observe(self._state, action + int(world.action_space.start), constant, state, terminated)
+        constant = without_clock(self.env, taken, reward) if terminated else reward
+        world.observe(self._state, taken, constant, state, terminated)
         left, self._node = self._node, world.graph.nodes[world.key(state)]
         self._frontier.moved(left, action, self._node, bool(terminated))
         self._state = None if terminated or truncated else state

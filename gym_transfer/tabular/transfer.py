@@ -49,7 +49,7 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
         raise ValueError(
             f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
         )
-    if origin != source.fingerprint and source.exact and distance.metric != "song":  # Song's gets edited ends
+    if origin != source.fingerprint and source.method != "observed" and distance.metric != "song":  # which edits ends
         warnings.warn("q was made for another MDP than the distance's source; if you mean it, pass q[:]", stacklevel=4)
     return finite_table(table)
 

@@ -49,7 +49,7 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
 
     def _number(self, observation: Any, terminated: bool) -> int:
         number, last = self._numbers.get(key := self._key(observation)), self.mdp.n_states - 1
-        if number is None and self.mdp.exact:
+        if number is None and self.mdp.method != "observed":
             raise ValueError(
                 f"state {key!r} is not in the MDP; export this very environment and task, with this state_key"
             )

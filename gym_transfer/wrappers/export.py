@@ -1,7 +1,9 @@
 """The wrapper that turns an environment into a finite MDP."""
 
+import math
 from collections.abc import Hashable
 from copy import deepcopy
+from functools import partial
 from typing import get_args
 
 import gymnasium as gym
@@ -11,8 +13,9 @@ from gym_transfer import _checks
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.mdp.assemble import own_numbering
 from gym_transfer.mdp.export.choose import Method, export_exactly
-from gym_transfer.mdp.export.sandbox import Sandbox, without_clock
+from gym_transfer.mdp.export.sandbox import Sandbox, ShowsClock
 from gym_transfer.mdp.export.tally import check_state_limit
+from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import KeyFunction, as_key
 from gym_transfer.states.minigrid import redraws_world
 from gym_transfer.world.experience import Transition
@@ -60,7 +63,7 @@ class MDPExport(Recorder):
     def listen(self, transition: Transition) -> None:
         _, state, action, _, end, terminated, _, _, reward = transition
         if self._recorded.n_states <= self._max_states:
-            paid = without_clock(self.env, _checks.reward(reward)) if terminated else reward
+            paid = without_clock(self.env, action, _checks.reward(reward)) if terminated else reward
             self._recorded.observe(state, action, paid, end, terminated)
 
     def export(
@@ -74,7 +77,8 @@ class MDPExport(Recorder):
     ) -> FiniteMDP:
         """Return the MDP, leaving the environment exactly as it was, even in mid-episode.
 
-        Time limits are no part of an MDP, and a goal reward that falls with time is exported in its constant form.
+        A time limit is no part of an MDP unless the observations hold the time. A goal reward that falls with time is
+        exported in its constant form.
 
         Args:
             method: ``"model"`` reads the environment's own table through the wrappers and checks it against real
@@ -94,7 +98,18 @@ class MDPExport(Recorder):
         limit = self._max_states if max_states is None else _checks.integer("max_states", max_states, 1)
         if method == "observed":
             check_state_limit(self._recorded.n_states, min(limit, self._max_states))
-        notes = export_exactly(self.env, self._state_key, method, _checks.integer("seed", seed), limit, progress)
+        run = partial(self._export, method, _checks.integer("seed", seed), steps, limit, progress)
+        try:
+            return run(math.inf)
+        except ShowsClock as clock:
+            mdp = run(clock.deadline)
+            mdp.notes += (f"the observations hold the time, so step {clock.deadline:g} ends an episode",)
+            return mdp
+
+    def _export(
+        self, method: Method, seed: int, steps: int | None, limit: int, progress: bool, deadline: float
+    ) -> FiniteMDP:
+        notes = export_exactly(self.env, self._state_key, method, seed, limit, progress, deadline)
         if isinstance(notes, FiniteMDP):
             return notes
         recorded = self._recorded.counts.steps > 0 and self._recorded.n_states <= self._max_states
@@ -102,6 +117,6 @@ class MDPExport(Recorder):
         if steps is None:
             steps = 0 if recorded and method == "observed" else _DEFAULT_STEPS
         if _checks.integer("steps", steps, 0 if recorded else 1):
-            with Sandbox(self.env, self._state_key, seed) as box:
+            with Sandbox(self.env, self._state_key, seed, deadline) as box:
                 sample(box, world, steps, limit, progress)
         return world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)

@@ -1,8 +1,11 @@
 """What the three recorders share: each environment's episode, and the listener that is told of it."""
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
 from gym_transfer import _checks
 from gym_transfer.rewards.term import RewardTerm
@@ -13,6 +16,7 @@ BENEATH = "extrinsic"
 """Marks the ``info["episode"]`` of a monitor that lies beneath all our rewards. Any monitor further out replaces it."""
 
 _record: Any = tuple.__new__  # twice as fast as calling the class
+_ECHOES = 5
 _UNKNOWN = ...  # no state's key, and still itself after pickling
 
 
@@ -30,6 +34,7 @@ class Feed:
         self.listener, self.read, self.frozen = listener, read, bool(frozen)
         self.states: list[Any] = [_UNKNOWN] * num_envs
         self._returns = [0.0] * num_envs
+        self._echoes: int | None = 0
         self.term = listener if isinstance(listener, RewardTerm) else None
         if self.term is not None:
             self.term.attach(None if getattr(read, "hidden", False) else space)
@@ -41,6 +46,25 @@ class Feed:
             self.term.episodes[env].clear()
         if not self.frozen:
             self.listener.begin(env, state)
+
+    def check_ending(self, env: int, seen: Any, end: Any, start: Any, terminated: bool) -> None:
+        """Before an episode's last `step`, compare its ``end`` with the ``start`` of the next one.
+
+        A vector environment keeps the last observation, ``seen``, without copying it, and then resets.
+        """
+        if self._echoes is None or self.frozen:
+            return
+        if not isinstance(seen, np.ndarray | dict | list) or not data_equivalence(end, start, exact=True):
+            self._echoes = None  # one counter-example settles it
+        elif not data_equivalence(self.states[env], end, exact=True):
+            self._echoes += _ECHOES if terminated else 1  # a time limit may well find the agent at the start
+            if self._echoes >= _ECHOES:
+                self._echoes = None
+                warnings.warn(
+                    "episodes seem to end in the very state in which the next begins. If the environment reuses one "
+                    "observation array, its reset overwrites the last one, for your agent too; return a copy",
+                    stacklevel=2,
+                )
 
     def step(
         self, env: int, action: Any, state: Any, seen: Any, reward: Any, terminated: bool, truncated: bool, info: Info

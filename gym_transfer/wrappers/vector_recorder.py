@@ -78,6 +78,7 @@ class VectorRecorder(Layer, VectorWrapper):
             if over := self._mode == AutoresetMode.SAME_STEP and self._ended[env]:
                 observation, info = infos["final_obs"][env], _entries(infos.get("final_info", {}), env) | info
                 end = self.final_states[env] = self.feed.read(observation, info.pop(INFO_KEY, None))
+                self.feed.check_ending(env, observation, end, state, bool(terminated[env]))
             if not reset[env]:
                 ends = bool(terminated[env]), bool(truncated[env])
                 reward, info = self.feed.step(env, action, end, observation, rewards[env], *ends, info)

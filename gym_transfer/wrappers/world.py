@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
-from gym_transfer.mdp.export.sandbox import without_clock
+from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import as_key
 from gym_transfer.world.experience import Transition
 from gym_transfer.world.model import WorldModel, check_world
@@ -64,7 +64,7 @@ class RecordWorld(_WorldLayer, Recorder):
 
     def listen(self, transition: Transition) -> None:
         if transition.terminated:
-            transition = transition._replace(reward=without_clock(self.env, transition.reward))
+            transition = transition._replace(reward=without_clock(self.env, transition.action, transition.reward))
         self.world.listen(transition)
 
 

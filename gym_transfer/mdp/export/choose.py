@@ -5,7 +5,7 @@ from typing import Literal
 
 import gymnasium as gym
 
-from gym_transfer.mdp.export.grid import grid_mdp, is_bare_grid
+from gym_transfer.mdp.export.grid import bears_out, grid_mdp, is_bare_grid
 from gym_transfer.mdp.export.model import read_model
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.search import search
@@ -19,20 +19,27 @@ Method = Literal["auto", "model", "search", "observed"]
 
 
 def export_exactly(
-    env: gym.Env, state_key: KeyFunction | None, method: Method, seed: int, max_states: int, progress: bool
+    env: gym.Env,
+    state_key: KeyFunction | None,
+    method: Method,
+    seed: int,
+    max_states: int,
+    progress: bool,
+    deadline: float,
 ) -> FiniteMDP | list[str]:
     """The exact MDP, or the reasons why ``"auto"`` found no way to one. Warns if a table was not to be trusted."""
     if isinstance(env.observation_space, gym.spaces.Discrete) and state_key is None:
         check_state_limit(int(env.observation_space.n), max_states)
     if method in ("auto", "model") and state_key is None and is_bare_grid(box := Sandbox(env, None, seed)):
         check_state_limit(box.base.layout.n_states, max_states)
-        return grid_mdp(box.base)
+        if bears_out(box.base, mdp := grid_mdp(box.base), seed):
+            return mdp
     world = seed if redraws_world(env) else None
     notes, distrusted = [], False
     for way in ("model", "search") if method == "auto" else () if method == "observed" else (method,):
         try:
             refuse_hidden_rules(env.unwrapped)
-            with Sandbox(env, state_key, seed) as box:
+            with Sandbox(env, state_key, seed, deadline) as box:
                 tally = read_model(box, max_states) if way == "model" else search(box, max_states, progress)
         except TooManyStates:
             raise

@@ -1,5 +1,8 @@
 """Export of our own grids, straight from their layout."""
 
+import math
+from copy import copy
+
 import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
@@ -7,6 +10,8 @@ from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.states import as_key
+
+_REAL_STEPS = 20
 
 
 def is_bare_grid(box: Sandbox) -> bool:
@@ -16,7 +21,7 @@ def is_bare_grid(box: Sandbox) -> bool:
 
 
 def grid_mdp(env: GridEnv) -> FiniteMDP:
-    """The MDP of a bare `GridEnv`, which needs no checking."""
+    """The MDP of a bare `GridEnv`."""
     n = env.layout.n_states
     is_goal = np.isin(np.arange(n), env.task.goals)
     chances = np.where(np.eye(4), 1 - env.slip, env.slip / 3)
@@ -32,3 +37,19 @@ def grid_mdp(env: GridEnv) -> FiniteMDP:
         keys=None if env.observation == "index" else [as_key(env.observe(state)) for state in range(n)],
         extra_end=False,
     )
+
+
+def bears_out(env: GridEnv, mdp: FiniteMDP, seed: int) -> bool:
+    """Whether real steps of a copy agree with ``mdp``: each step that pays, up to some number, and as many others."""
+    twin, rng, table = copy(env), np.random.default_rng(seed), mdp.transitions
+    twin.render_mode = None
+    twin.reset(seed=seed)
+    agrees, twin.max_steps = mdp.initial[twin.s] > 0, math.inf
+    paying = np.flatnonzero(mdp.rewards)[:_REAL_STEPS]
+    for pair in [*paying.tolist(), *rng.choice(np.flatnonzero(mdp.action_mask), _REAL_STEPS).tolist()]:
+        twin.s, action = divmod(pair, 4)
+        _, reward, terminated, _, _ = twin.step(action)
+        span = slice(*table.indptr[pair : pair + 2])
+        listed = zip(table.indices[span].tolist(), mdp.outcome_rewards[span].tolist(), strict=True)
+        agrees &= (twin.s, reward) in listed and terminated == mdp.terminal[twin.s]
+    return bool(agrees)

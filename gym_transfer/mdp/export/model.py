@@ -1,5 +1,6 @@
 """Export by ``model``: the environment's own table, passed through the wrappers around it."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,10 +11,9 @@ from gym_transfer.mdp.env import MDPEnv
 from gym_transfer.mdp.export import toy_text
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.tally import Tally, check_state_limit
-from gym_transfer.mdp.export.verify import Verifier
+from gym_transfer.mdp.export.verify import ESTIMATED_STARTS, RESETS, Verifier, is_plausible
 
-_REAL_STEPS = 20_000
-_RESETS = 2_000
+_REAL_STEPS, _WATCHED_STEPS = 20_000, 200
 
 
 def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:
@@ -73,25 +73,63 @@ def _replay(box: Sandbox, tally: Tally, states: range, outcomes: Callable[[int, 
     return keys
 
 
+def _wrappers_draw(box: Sandbox, tally: Tally) -> bool:
+    """Whether, in some steps of play, a generator moves outside the bare environment's ``step``."""
+    step, marks = box.base.step, []
+
+    def watched(action: Any) -> Any:
+        marks.append(box.draws())
+        result = step(action)
+        marks.append(box.draws())
+        return result
+
+    box.base.step, key = watched, box.reset()
+    for turn in range(_WATCHED_STEPS):
+        choices = [action for action in range(box.n_actions) if (key, action) in tally.table]
+        marks[:] = [box.draws()]
+        key, _, *ends = box.step(choices[turn % len(choices)]) if choices else (key, 0, True, True)
+        if marks[::2] != [*marks[1::2], box.draws()]:
+            return True
+        key = box.reset(turn) if any(ends) else key
+    return False
+
+
+def _read_starts(box: Sandbox, tally: Tally, keys: dict[int, Hashable]) -> None:
+    """Take the environment's own distribution if resets fit it and no wrapper changes them; otherwise count resets."""
+    counts: Counter[Hashable] = Counter()
+    chances, untouched = getattr(box.base, "initial_state_distrib", None), True
+    for episode in range(RESETS):
+        counts[key := box.reset(episode)] += 1
+        if untouched and box.env is not box.base:
+            observation, _ = box.base.reset(seed=box.seed + episode)
+            untouched = key == keys.get(getattr(box.base, "s", observation))
+    stated = {} if chances is None else {key: p for key, p in zip(keys.values(), chances, strict=False) if p}
+    fits = counts.keys() <= stated.keys() and all(is_plausible(counts[key], RESETS, p) for key, p in stated.items())
+    for key, weight in (stated if untouched and fits else counts).items():
+        tally.start(key, weight)
+    if len(counts) > 1 and not (untouched and fits):
+        tally.doubt(ESTIMATED_STARTS)
+
+
 def read_model(box: Sandbox, max_states: int) -> Tally:
     """Read the table through the wrappers, then hold it against real steps."""
     states, outcomes = _find_model(box.base)
     check_state_limit(len(states), max_states)
     tally, fresh = Tally(max_states), box.snapshot()
     box.restore(fresh)
+    box.reset()  # which may be what makes the generators
+    box.restore(fresh := box.snapshot())
+    before = box.draws()
     try:
         keys = _replay(box, tally, states, outcomes)
     except (LookupError, TypeError, AttributeError) as error:
         raise ExportError(f"its table could not be read through the wrappers ({error!r})") from error
+    drew = box.draws() != before  # the bare environment was scripted
     box.restore(fresh)
-    if (chances := getattr(box.base, "initial_state_distrib", None)) is not None:
-        for state in np.flatnonzero(chances):
-            tally.start(keys[state], chances[state])
-    else:
-        for episode in range(_RESETS):
-            tally.start(box.reset(episode))
-        if len(tally.starts) > 1:
-            tally.notes.append(f"the initial distribution is estimated from {_RESETS} resets")
+    if drew or (box.env is not box.base and _wrappers_draw(box, tally)):
+        tally.doubt("a wrapper draws random numbers, so the table may lack a rare outcome")
+    box.restore(fresh)
+    _read_starts(box, tally, dict(zip(states, keys, strict=True)))
 
     verifier = Verifier(box, tally)
     box.reset()
@@ -102,5 +140,5 @@ def read_model(box: Sandbox, max_states: int) -> Tally:
             box.reset(_REAL_STEPS + trial)
             box.base.s = states[tally.states[pairs[pick][0]]]
             verifier.step(*pairs[pick])
-    verifier.roam(_REAL_STEPS, known_starts=chances is not None)
+    verifier.check_episodes(_REAL_STEPS)
     return tally

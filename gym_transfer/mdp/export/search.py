@@ -2,31 +2,49 @@
 
 from collections import deque
 from collections.abc import Hashable
+from typing import Any
 
 from tqdm.auto import tqdm
 
+from gym_transfer.mdp.export.noise import N_EXTREMES
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox, Snapshot
 from gym_transfer.mdp.export.tally import Tally
-from gym_transfer.mdp.export.verify import Verifier
+from gym_transfer.mdp.export.verify import ESTIMATED_STARTS, RESETS, Verifier
 
-_FEW_RESETS, _MANY_RESETS = 50, 2_000
-_RETRIES, _FIRST_RETRIES = 12, 100
+_FEW_RESETS, _RETRIES, _FIRST_RETRIES = 50, 12, 100
 _REAL_STEPS = 3_000
 
 
 def _find_starts(box: Sandbox, tally: Tally) -> dict[Hashable, Snapshot]:
     starts: dict[Hashable, Snapshot] = {}
-    for episode in range(1 if box.one_world else _MANY_RESETS):
-        if episode == _FEW_RESETS and len(starts) == 1:
-            break
+    for episode in range(1 if box.one_world else RESETS):
         tally.start(key := box.reset(episode))
         if key not in starts:
             box.share_constants()
             starts[key] = box.snapshot()
             box.restore(starts[key])
+        if episode == _FEW_RESETS and len(starts) == 1:
+            before = box.draws()
+            if box.reset(reseed=False) == key and box.draws() == before:
+                break
     if len(starts) > 1:
-        tally.notes.append(f"the initial distribution is estimated from {_MANY_RESETS} resets")
+        tally.doubt(ESTIMATED_STARTS)
     return starts
+
+
+def _retry(box: Sandbox, snapshot: Snapshot, action: int, outcome: tuple[Any, ...], times: int) -> bool | None:
+    """Repeat a step that drew random numbers. None if it ends otherwise; else whether that rules other ends out.
+
+    It does where all draws are uniform ones from the environment's own generator, which were tried at both ends.
+    """
+    settled = True
+    for retry in range(times):
+        box.restore(snapshot, retry)
+        before = box.draws()
+        if box.step(action)[:3] != outcome:
+            return None
+        settled &= retry >= N_EXTREMES or box.draws() == before
+    return settled
 
 
 def search(box: Sandbox, max_states: int, progress: bool) -> Tally:
@@ -34,25 +52,24 @@ def search(box: Sandbox, max_states: int, progress: bool) -> Tally:
     tally = Tally(max_states)
     queue = deque(_find_starts(box, tally).items())
     queued, drawing = {key for key, _ in queue}, 0
-    with tqdm(desc="searching", unit=" states", delay=2, disable=not progress, leave=False) as bar:
+    with tqdm(desc="searching", unit=" states", delay=2, disable=not progress or None, leave=False) as bar:
         while queue:
             key, snapshot = queue.popleft()
             for action in range(box.n_actions):
                 box.restore(snapshot)
-                before = box.noise()
+                before = box.draws()
                 next_key, reward, terminated, _ = box.step(action)
                 tally.add(key, action, next_key, reward, terminated)
                 if not terminated and next_key not in queued:
                     queued.add(next_key)
                     queue.append((next_key, box.snapshot()))
-                if box.noise() != before:
+                if box.draws() != before:
                     drawing += 1
-                    for noise in range(_FIRST_RETRIES if drawing <= box.n_actions else _RETRIES):
-                        box.restore(snapshot, noise)
-                        if box.step(action)[:3] != (next_key, reward, terminated):
-                            raise ExportError(f"it is random: action {action} in state {key!r} has several outcomes")
+                    times = _FIRST_RETRIES if drawing <= box.n_actions else _RETRIES
+                    if (settled := _retry(box, snapshot, action, (next_key, reward, terminated), times)) is None:
+                        raise ExportError(f"it is random: action {action} in state {key!r} has several outcomes")
+                    if not settled:
+                        tally.doubt(f"steps draw random numbers, so {_RETRIES} retries may have missed a rare outcome")
             bar.update()
-    if drawing:
-        tally.notes.append(f"steps draw random numbers, but {_RETRIES} or more retries of each gave one outcome")
-    Verifier(box, tally).roam(_REAL_STEPS, known_starts=False)
+    Verifier(box, tally).check_episodes(_REAL_STEPS)
     return tally

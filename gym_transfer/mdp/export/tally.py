@@ -48,6 +48,12 @@ class Tally:
         self.starts: Counter[Hashable] = Counter()
         self.table: dict[tuple[Hashable, int], dict[tuple[Hashable, bool], Cell]] = {}
         self.notes: list[str] = []
+        self.exact = True
+
+    def doubt(self, reason: str) -> None:
+        """Keep the table, but as an estimate."""
+        self.exact = False
+        self.notes += [reason] * (reason not in self.notes)
 
     def meet(self, key: Hashable) -> None:
         """Number a state if it is new."""
@@ -84,9 +90,11 @@ class Tally:
             for (end, terminated), cell in cells.items()
         )
         starts = {index[key]: weight for key, weight in self.starts.items()}
-        return assemble(
+        mdp = assemble(
             steps, index.states, numbering, n_actions, starts, exact=True, method=method, notes=self.notes, seed=seed
         )
+        mdp.exact = self.exact  # whatever the doubt, the weights are probabilities and the states are enumerated
+        return mdp
 
 
 class TooManyStates(ExportError):

@@ -1,15 +1,25 @@
 """Holding a table of transitions against real steps."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 from scipy.special import bdtr, bdtrc
 
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.tally import Tally
 
+RESETS, _TOURS = 2_000, 48
+ESTIMATED_STARTS = f"the initial distribution is estimated from {RESETS:,} resets"
 _FALSE_ALARM = 1e-12  # for each outcome of a correct table
+
+
+def is_plausible(count: int, tries: int, chance: float) -> bool:
+    """Whether an event of that chance can have come ``count`` times."""
+    return min(bdtr(count, tries, min(chance, 1)), bdtrc(count - 1, tries, min(chance, 1))) >= _FALSE_ALARM
 
 
 class Verifier:
@@ -17,6 +27,7 @@ class Verifier:
 
     def __init__(self, box: Sandbox, tally: Tally) -> None:
         self.box, self.tally = box, tally
+        self._rng, self._episodes = np.random.default_rng(box.seed), 0
         self._seen: dict[tuple[Hashable, int], Counter[tuple[Hashable, bool]]] = {}
 
     def step(self, key: Hashable, action: int) -> tuple[Hashable, bool]:
@@ -31,30 +42,76 @@ class Verifier:
         self._seen.setdefault((key, action), Counter())[next_key, terminated] += 1
         return next_key, terminated or truncated
 
-    def roam(self, steps: int, known_starts: bool) -> None:
-        """Check whole episodes of random actions, which exposes state that the observation hides."""
-        rng, episode = np.random.default_rng(self.box.seed), 0
-        actions = [[a for a in range(self.box.n_actions) if (key, a) in self.tally.table] for key in self.tally.states]
+    def check_episodes(self, steps: int) -> None:
+        """Check ``steps`` of random play, then some tours, and then how often each outcome came."""
+        index = self.tally.states
+        self._actions = [[a for a in range(self.box.n_actions) if (key, a) in self.tally.table] for key in index]
         while steps > 0:
-            key, episode, steps = self.box.reset(episode), episode + 1, steps - 1
-            if key not in (self.tally.starts if known_starts else self.tally.states):
-                raise ExportError(f"a real episode began in state {key!r}, which the table rules out")
-            for draw in rng.random(min(self.box.episode_limit, steps)).tolist():
-                choices = actions[self.tally.states[key]]
-                if not choices:
-                    raise ExportError(f"a real episode goes on in state {key!r}, where the table has no actions")
-                key, over = self.step(key, choices[int(draw * len(choices))])
-                steps -= 1
+            key, over, steps = self._begin(), False, steps - 1
+            for _ in range(min(self.box.episode_limit, steps)):
                 if over:
                     break
+                (key, over), steps = self.step(key, self._any_action(key)), steps - 1
+        self._tour()
         self._check_frequencies()
+
+    def _begin(self) -> Hashable:
+        key, self._episodes = self.box.reset(self._episodes), self._episodes + 1
+        if key not in (self.tally.starts if self.tally.exact else self.tally.states):
+            raise ExportError(f"a real episode began in state {key!r}, which the table rules out")
+        return key
+
+    def _any_action(self, key: Hashable) -> int:
+        if not (choices := self._actions[self.tally.states[key]]):
+            raise ExportError(f"a real episode goes on in state {key!r}, where the table has no actions")
+        return choices[int(self._rng.random() * len(choices))]
+
+    def _tour(self) -> None:
+        """Walk by the table to a few random steps, and then to one that pays or ends the episode.
+
+        Random play seldom gets that far, and state that the key hides shows only when the way there varies.
+        """
+        index, table, pairs = self.tally.states, self.tally.table, list(self.tally.table)
+        links = [(index[end], index[key]) for (key, _), cells in table.items() for end, over in cells if not over]
+        backwards = csr_array((np.ones(len(links)), np.array(links, np.int32).reshape(-1, 2).T), (len(index),) * 2)
+        events: dict[tuple[float, bool], list[tuple[Hashable, int]]] = {}
+        for pair, cells in table.items():
+            for (_, over), cell in cells.items():
+                events.setdefault((cell.reward, over), []).append(pair)
+        rarest = sorted(events.values(), key=len)
+        for tour in range(_TOURS):
+            key = self._begin()
+            for among in [pairs] * (tour % 4) + [rarest[tour // 4 % len(rarest)]]:
+                target, action = among[self._rng.integers(len(among))]
+                hops = dijkstra(backwards, indices=index[target], unweighted=True)
+                key, over = self._walk(key, hops)
+                if key == target and not over:
+                    key, over = self.step(key, action)
+                if over:
+                    break
+
+    def _walk(self, key: Hashable, hops: np.ndarray) -> tuple[Hashable, bool]:
+        """Head for the state at 0 ``hops``, as long as there is a way and chance does not keep leading astray."""
+        index, table, over = self.tally.states, self.tally.table, False
+
+        def outlook(action: int) -> tuple[float, float]:
+            ends = (
+                (math.inf if last else hops[index[end]], -x.weight) for (end, last), x in table[key, action].items()
+            )
+            return min(ends)
+
+        for _ in range(5 * int(np.nan_to_num(hops[index[key]], posinf=0))):
+            if over or hops[index[key]] in (0, math.inf):
+                break
+            key, over = self.step(key, min(self._actions[index[key]], key=outlook))
+        return key, over
 
     def _check_frequencies(self) -> None:
         for pair, seen in self._seen.items():
             cells, tries = self.tally.table[pair], seen.total()
             for outcome, cell in cells.items() if len(cells) > 1 else ():
-                count, chance = seen[outcome], min(cell.weight, 1)
-                if min(bdtr(count, tries, chance), bdtrc(count - 1, tries, chance)) < _FALSE_ALARM:
+                count, chance = seen[outcome], cell.weight
+                if not is_plausible(count, tries, chance):
                     raise ExportError(
                         f"action {pair[1]} in state {pair[0]!r} led to {outcome[0]!r} in {count} of {tries} steps, "
                         f"but the table gives that a probability of {chance:.3g}"
