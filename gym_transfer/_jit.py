@@ -1,12 +1,27 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _survive_damage(cache: Any) -> None:
+    """Make a cut-off cache file, as a full disk leaves, count as a missing one. Numba would raise at every call."""
+    load = cache.load_overload
+
+    def load_or_forget(*arguments: Any) -> Any:
+        try:
+            return load(*arguments)
+        except (EOFError, UnpicklingError):
+            cache.flush()
+            return None
+
+    cache.load_overload = load_or_forget
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -18,6 +33,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         try:
             compiled = njit(nogil=True, cache=True, error_model="numpy", **options)(function)
+            _survive_damage(compiled._cache)
         except RuntimeError:  # no cache folder is writable, as in a read-only install
             compiled = njit(nogil=True, error_model="numpy", **options)(function)
         return cast(Function, compiled)

@@ -18,6 +18,7 @@ from gym_transfer.similarity import MDPDistance
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 
+_HIDDEN = "curve"  # marks a line that Matplotlib would leave out of a legend, for the underscore before its name
 _WALL, _UNSEEN = 0.25, 1.0  # shades of grey
 
 
@@ -29,7 +30,7 @@ def _grid(env: gym.Env) -> GridEnv:
 
 def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], seed: int = 0) -> Axes:
     """Mean curves with 95% bootstrap bands. Each of ``curves`` has shape (runs, steps)."""
-    lines = ax.get_legend_handles_labels()[0]
+    lines = [*ax.get_legend_handles_labels()[0], *(line for line in ax.lines if line.get_gid() == _HIDDEN)]
     for number, (name, runs) in enumerate(curves.items()):
         runs = np.atleast_2d(np.asarray(runs, dtype=float))
         if runs.shape[1:] != np.shape(steps):
@@ -37,8 +38,10 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
         weights = np.apply_along_axis(np.bincount, 1, _bootstrap.resamples(len(runs), seed), minlength=len(runs))
         color, style = f"C{number % 10}", ("-", "--", "-.")[number % 3]  # curves often coincide
         lines += ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
+        lines[-1].set_gid(_HIDDEN if name.startswith("_") else None)
         ax.fill_between(steps, *_bootstrap.interval(weights @ runs / len(runs)), color=color, alpha=0.15, linewidth=0)
-    ax.legend(lines, [str(line.get_label()).lstrip("_") for line in lines], fontsize="small")
+    for text, line in zip(ax.legend(lines, ["?"] * len(lines), fontsize="small").get_texts(), lines, strict=True):
+        text.set_text(line.get_label())
     return ax
 
 

@@ -7,12 +7,13 @@ import io
 import json
 import math
 import os
+import tokenize
 import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,9 +37,18 @@ class FileFormatError(ValueError):
     """A file is cut off, damaged, of another kind, or from a newer version."""
 
 
+class NewerFormatError(FileFormatError):
+    """A file is whole, but from a newer version."""
+
+
+def as_path(path: PathLike) -> Path:
+    """A user's path, in which ``~`` is the home folder."""
+    return Path(path).expanduser()
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one."""
-    path = Path(path).resolve()
+    path = as_path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -78,7 +88,7 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
         FileFormatError: If the file is not a whole, valid file of this kind in a version that we know.
     """
     name = "the stored data" if isinstance(source, bytes) else os.fspath(source)
-    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+    with _open(source) as file:
         try:
             header, arrays = _unpack(file, name, kind)
         except FileFormatError:
@@ -91,6 +101,23 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
         raise FileFormatError(f"{name} does not hold a valid {kind}: {error!r}") from error
 
 
+def load_npy(path: PathLike | bytes) -> np.ndarray | None:
+    """The array in a file that ``numpy.save`` wrote; None for any other kind of file."""
+    with _open(path) as file:
+        if (start := file.read(len(np.lib.format.MAGIC_PREFIX))) != np.lib.format.MAGIC_PREFIX:
+            return None
+        try:
+            return _array(start + file.read())
+        except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
+            raise FileFormatError(
+                f"{getattr(file, 'name', 'the data')} is cut off, or holds no plain array ({error})"
+            ) from error
+
+
+def _open(source: PathLike | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else as_path(source).open("rb")
+
+
 def _unpack(file: Any, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
     with zipfile.ZipFile(file) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
@@ -100,7 +127,7 @@ def _unpack(file: Any, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
         if found != f"gym-transfer/{kind}":
             raise FileFormatError(f"{name} holds {found!r}, not 'gym-transfer/{kind}'")
         if header["version"] not in range(1, VERSIONS[kind] + 1):
-            raise FileFormatError(
+            raise NewerFormatError(
                 f"{name} has format version {header['version']!r}, newer than the {VERSIONS[kind]} that this "
                 "gym-transfer reads; upgrade gym-transfer"
             )

@@ -1,10 +1,13 @@
 import csv
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from helpers import python
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
@@ -52,12 +55,99 @@ def test_export_compare_and_transfer(run, tmp_path):
         (["export", "FrozenLake-v1(map_name=print(1))"], "cannot read the arguments"),
         (["export", "CartPole-v1"], "continuous"),
         (["transfer", "FrozenLake-v1", "FrozenLake-v1", "--metric", "song", "--method", "avg-act"], "action distances"),
+        (["export", "FrozenLake-v1(colour=1)"], "colour"),
+        (["export", "FrozenLake-v1(map_name='9x9')"], "9x9"),
+        (["export", "nowhere:Env-v0"], "nowhere"),
+        (["compare", "FrozenLake-v1", "FrozenLake-v1", "--plot", "x.doc"], "image file"),
+        (["transfer", "FrozenLake-v1", "FrozenLake-v1", "--q", "missing.npy"], "No such file"),
         (["reproduce", "ss2", "--mazes", "huge"], "mazes must be one of"),
         (["reproduce", "ss2", "--sources", "101"], "sources must be"),
     ],
 )
 def test_errors_are_plain_lines(run, arguments, message):
     assert (printed := run(*arguments)).startswith("error: ") and message in printed
+
+
+def test_inputs_are_never_overwritten(run, tmp_path):
+    (tmp_path / "mine.txt").write_text("S.G")
+    (tmp_path / "link.png").symlink_to("mine.txt")
+    np.save("q.npy", np.zeros((3, 4)))
+    for command in (
+        "export mine.txt --out mine.txt",
+        "export mine.txt(slip=0.1) --out ./mine.txt",
+        "export GymTransfer/Grid-v0(layout='mine.txt') --out mine.txt",
+        "compare FrozenLake-v1 mine.txt --plot link.png",
+        "transfer mine.txt mine.txt --q q.npy --out q.npy",
+        "transfer mine.txt mine.txt --plot new.png --out new.png",
+    ):
+        assert "would overwrite" in run(*command.split())
+    assert (tmp_path / "mine.txt").read_text() == "S.G"
+
+
+def test_plain_tables_and_the_home_folder(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    home.mkdir()
+    (home / "map.txt").write_text("S.G")
+    np.save(home / "table.npy", table := np.arange(12.0).reshape(3, 4))
+    run(
+        "transfer",
+        "~/map.txt",
+        "~/map.txt(slip=0)",
+        "--q=~/table.npy",
+        "--out=~/q.npz",
+        "--plot=~/a.png",
+        "--method=state",
+    )
+    np.testing.assert_equal(gt.load_q("~/q.npz")[:2], table[:2])
+    assert (home / "a.png").exists() and [path.name for path in tmp_path.iterdir()] == ["home"]
+    (home / "table.npy").write_bytes((home / "table.npy").read_bytes()[:-8])
+    assert "cut off" in run("transfer", "~/map.txt", "~/map.txt", "--q=~/table.npy")
+
+
+OWN_MODULE = """
+import os, gymnasium as gym
+from gym_transfer.envs.grid import GridEnv
+
+class Chatty(GridEnv):
+    def reset(self, **options):
+        print("from Python"), os.write(1, b"from C")
+        return super().reset(**options)
+
+class Broken(GridEnv):
+    def step(self, action):
+        return int("one")
+
+print("on import")
+for kind in (Chatty, Broken):
+    gym.register(f"{kind.__name__}-v0", kind, kwargs={"layout": ["S.G"]})
+"""
+
+
+def test_a_users_own_module_prints_aside_and_keeps_its_traceback(tmp_path):
+    def export(name):
+        command = [Path(sys.executable).with_name("gym-transfer"), "export", f"my_module:{name}-v0", "--json"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    (tmp_path / "my_module.py").write_text(OWN_MODULE)
+    chatty = export("Chatty")
+    assert json.loads(chatty.stdout)["n_states"] == 3 and "from C" in chatty.stderr
+    assert 'my_module.py", line 12' in export("Broken").stderr
+
+
+def test_a_mistake_in_our_own_code_keeps_its_traceback(run, monkeypatch):
+    monkeypatch.setattr(cli.mdps, "_describe", None)
+    with pytest.raises(TypeError, match="not callable"):
+        run("export", "GymTransfer/FourRooms-v0")
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_an_emptied_numba_cache_compiles_again(tmp_path, suffix):
+    (tmp_path / "own.py").write_text(
+        "from gym_transfer._jit import kernel\n@kernel()\ndef f(x): return x + 1\nprint(f(1))"
+    )
+    assert python("own.py", cwd=tmp_path) == "2\n"
+    (damaged := next(tmp_path.rglob(f"*.{suffix}"))).write_bytes(b"")
+    assert python("own.py", cwd=tmp_path) == "2\n" and damaged.stat().st_size
 
 
 def test_one_condition_matches_the_paper(run, tmp_path):

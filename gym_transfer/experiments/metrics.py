@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.integrate import trapezoid
 
 from gym_transfer import _bootstrap, _checks, storage
-from gym_transfer.experiments.runner import run_jobs
+from gym_transfer.experiments.runner import Redo, chosen, run_jobs
 
 Method = Callable[[int], tuple[ArrayLike, ArrayLike]]
 
@@ -135,8 +135,10 @@ def compare(
     n_jobs: int = -1,
     scheduler: str | None = None,
     progress: bool = True,
+    version: str | int | None = None,
+    redo: Redo = False,
 ) -> Comparison:
-    """Run each method on the same seeds with `run_jobs`, which explains the last four arguments.
+    """Run each method on the same seeds with `run_jobs`, which explains the arguments from ``out`` on.
 
     Args:
         methods: Functions from a seed to a learning curve ``(steps, scores)``. All must use the same steps; make the
@@ -145,12 +147,14 @@ def compare(
         threshold: The score that counts as solved.
         n_seeds: Runs of each method.
         seed: The first run's seed; the others count up from it.
+        redo: ``True``, or the names of the methods to run again.
     """
     _checks.choice("baseline", baseline, methods)
     threshold, first = _checks.number("threshold", threshold), _checks.integer("seed", seed)
     seeds = range(first, first + _checks.integer("n_seeds", n_seeds, 1))
     jobs = {f"{name}/{run}": partial(_curve, method, run) for name, method in methods.items() for run in seeds}
-    results = run_jobs(jobs, out, n_jobs=n_jobs, scheduler=scheduler, progress=progress)
+    again = [f"{name}/{run}" for name in chosen(redo, methods) for run in seeds]
+    results = run_jobs(jobs, out, n_jobs=n_jobs, scheduler=scheduler, progress=progress, version=version, redo=again)
     steps = results[f"{baseline}/{first}"]["steps"]
     for name, result in results.items():
         if not np.array_equal(result["steps"], steps):

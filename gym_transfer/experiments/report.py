@@ -19,7 +19,7 @@ def markdown_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     |------|
     | a\\|b |
     """
-    special = re.compile(r"[\\|<>*`]|(?<=\])\(")
+    special = re.compile(r"[\\|<>*`~$]|(?<=\])[(\[]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
     cells = [[special.sub(r"\\\g<0>", " ".join(str(cell).split())) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]

@@ -17,7 +17,7 @@ from gym_transfer.states import KeyFunction, describe
 def table_of(mdp: FiniteMDP, values: ArrayLike, gamma: float | None) -> QTable:
     """The values as a table that knows its MDP."""
     table = QTable(values, gamma, mdp.keys)
-    table.origin = Origin(mdp.fingerprint, mdp.extra_end) if mdp.exact else None
+    table.origin = Origin(mdp.fingerprint, mdp.extra_end) if mdp.method != "observed" else None
     return table
 
 
@@ -111,7 +111,9 @@ def save_q(path: storage.PathLike, q: ArrayLike) -> None:
 
 
 def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> QTable:
-    """Read what `save_q` wrote. Pass the table's ``state_key`` again, unless it was none or a `BinningKey`."""
+    """Read what `save_q` or ``numpy.save`` wrote. Pass a ``state_key`` again, unless it was a `BinningKey`."""
+    if (plain := storage.load_npy(path)) is not None:
+        return QTable(plain)
 
     def build(header: dict[str, Any], arrays: storage.Arrays) -> QTable:
         states = None if header.get("states") is None else storage.keys_from_json(header["states"])

@@ -47,7 +47,7 @@ def reproduce_ss2(
         fresh: Draw new mazes by the paper's rule, instead of using its own.
         extras: Also study path length and several sources at once. The default is to do so if no condition is left out.
         seed: Seed of all agents, and of new mazes.
-        **options: ``n_jobs``, ``scheduler`` and ``progress``, for `run_jobs`.
+        **options: ``n_jobs``, ``scheduler``, ``progress`` and ``redo``, for `run_jobs`.
     """
     names = sorted({_checks.choice("mazes", name, protocol.MAZE_SETS) for name in mazes})
     numbers = {_checks.number("goal_reward", reward, 0, ends="()") for reward in goal_rewards}
@@ -65,7 +65,7 @@ def reproduce_ss2(
         "fresh": fresh,
         "seed": seed,
     }
-    stage = Stage(out, {"study": "ss2", **study}, **options)
+    stage = Stage(out, "ss2", **options)
     sets = {name: protocol.load_mazes(name, sources, seed if fresh else None) for name in names}
 
     def job_seed(*key: Any) -> int:  # depends on the job alone, so a part of the study agrees with the whole

@@ -32,7 +32,7 @@ def reproduce_state2emb(
         n_seeds: Seeds of the paper's studies, 5 by default. The recipe gets twice, and Q-learning four times as many.
         seed: The first seed.
         parts: Which of ``"transfer"``, ``"exploration"`` and ``"recipe"`` to run and report.
-        **options: ``n_jobs``, ``scheduler`` and ``progress``, for `run_jobs`.
+        **options: ``n_jobs``, ``scheduler``, ``progress`` and ``redo``, for `run_jobs`.
     """
     episodes = _checks.integer("episodes", (4 if quick else 200) if episodes is None else episodes, 2)
     n_seeds = _checks.integer("n_seeds", (1 if quick else 5) if n_seeds is None else n_seeds, 1)
@@ -40,7 +40,7 @@ def reproduce_state2emb(
     for part in parts:
         _checks.choice("parts", part, PARTS)
     study = {"quick": quick, "episodes": episodes, "n_seeds": n_seeds, "seed": seed}
-    stage = Stage(out, {"study": "state2emb", **study}, **options)
+    stage = Stage(out, "state2emb", **options)
     runs: dict[str, Any] = {
         "transfer": lambda: transfer.run(stage, seeds, episodes, n_tasks=2 if quick else 4),
         "exploration": lambda: exploration.run(stage, seeds, episodes, cheap=1 if quick else 4),
@@ -51,7 +51,7 @@ def reproduce_state2emb(
 
 def tune_state2emb(out: storage.PathLike, *, quick: bool = False, **options: Any) -> Path:
     """Repeat the search behind the study's settings, on seeds that it does not report. Returns the report's path."""
-    stage = Stage(out, {"study": "state2emb tuning", "quick": quick}, **options)
+    stage = Stage(out, "state2emb tuning", **options)
     found = {
         recipe: recipe.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 3)), 0.015 if quick else 1),
         transfer: transfer.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 2)), 4 if quick else 200),

@@ -1,0 +1,113 @@
+"""The commands on one or two MDPs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Option
+
+from gym_transfer import _checks
+from gym_transfer.cli import tasks
+from gym_transfer.cli.options import AsJson, Metric, Plot, Seed, Task
+from gym_transfer.cli.output import aside, check_picture, show
+
+if TYPE_CHECKING:
+    from gym_transfer.mdp import FiniteMDP
+    from gym_transfer.similarity import MDPDistance
+
+
+def _describe(mdp: "FiniteMDP") -> dict[str, Any]:
+    names = ("n_states", "n_actions", "deterministic", "method", "exact", "coverage", "notes")
+    return {name: getattr(mdp, name) for name in names} | {"terminal_states": int(mdp.terminal.sum())}
+
+
+def _measure(
+    source: str, target: str, metric: str, seed: int, plot: Path | None
+) -> tuple["MDPDistance", dict[str, Any]]:
+    from gym_transfer import similarity
+    from gym_transfer.envs.grid import GridEnv
+
+    measure = getattr(similarity, f"{_checks.choice('--metric', metric, ('ss2', 'song', 'uniform'))}_distance")
+    check_picture(plot)
+    with aside():
+        (ours, source_env), (theirs, target_env) = tasks.load(source, seed), tasks.load(target, seed)
+    distance = measure(ours, theirs)
+    if plot is not None:
+        from gym_transfer import plots
+        from gym_transfer.experiments.report import figure
+
+        envs: Any = source_env, target_env
+        on_maps = all(env is not None and isinstance(env.unwrapped, GridEnv) for env in envs)
+        with figure(plot, 1, 2 if on_maps else 1, 4.5 if on_maps else 7, 4.5) as axes:
+            if on_maps:
+                left, right = plots.plot_matching(axes[0], axes[1], envs[0], envs[1], distance)
+                left.set_title("source, by steps to its goal")
+                right.set_title("target, by nearest source cell")
+            else:
+                plots.plot_distances(axes[0], distance)
+    return distance, {
+        "source": _describe(ours),
+        "target": _describe(theirs),
+        "metric": metric,
+        "converged": distance.converged,
+    }
+
+
+def export(
+    task: Task,
+    out: Annotated[Path | None, Option(help="Save the MDP to this file.")] = None,
+    method: Annotated[str, Option(help="auto, model, search or observed.")] = "auto",
+    steps: Annotated[int | None, Option(help="Steps to sample for an estimate.")] = None,
+    max_states: Annotated[int, Option(help="Refuse more states than this.")] = 100_000,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Turn an environment into a checked finite MDP."""
+    tasks.protect([task], [out])
+    with aside():
+        mdp, _ = tasks.load(task, seed, method, steps=steps, max_states=max_states)
+    if out is not None:
+        mdp.save(out)
+    show(_describe(mdp), as_json)
+
+
+def compare(
+    source: Task, target: Task, metric: Metric = "ss2", plot: Plot = None, seed: Seed = 0, as_json: AsJson = False
+) -> None:
+    """Measure how alike two tasks are."""
+    tasks.protect([source, target], [plot])
+    distance, summary = _measure(source, target, metric, seed, plot)
+    show(summary | {"hausdorff": distance.hausdorff(), "kantorovich": distance.kantorovich()}, as_json)
+
+
+def transfer(
+    source: Task,
+    target: Task,
+    q: Annotated[Path | None, Option(help="The source's Q-table, ours or a .npy. The default is optimal.")] = None,
+    method: Annotated[str | None, Option(help="state-act (the default for ss2), state, avg-act or avg.")] = None,
+    metric: Metric = "ss2",
+    out: Annotated[Path | None, Option(help="Save the target's first Q-table to this file.")] = None,
+    steps: Annotated[int, Option(min=1, help="Steps of Q-learning in each trial.")] = 2500,
+    trials: Annotated[int, Option(min=1, help="Trials to average.")] = 20,
+    gamma: Annotated[float, Option(help="The discount.")] = 0.95,
+    extend: Annotated[bool, Option("--extend", help="Plan the states beyond the source's reach.")] = False,
+    rescale: Annotated[bool, Option("--rescale", help="Map the values to the target's rewards.")] = False,
+    plot: Plot = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Start the target's Q-table from the source's, and try it on the target's MDP beside scratch and planning."""
+    from gym_transfer.mdp import value_iteration
+    from gym_transfer.tabular import QLearning, load_q, save_q, transfer_q
+
+    tasks.protect([source, target], [plot, out], q)
+    distance, summary = _measure(source, target, metric, seed, plot)
+    method = method or ("state-act" if metric == "ss2" else "state")
+    known = value_iteration(distance.source, gamma) if q is None else load_q(q)
+    first = transfer_q(known, distance, cast(Any, method), extend=extend, rescale=rescale, gamma=known.gamma or gamma)
+    if out is not None:
+        save_q(out, first)
+    earned = {}
+    for name, table in (("scratch", None), ("transfer", first), ("planning", value_iteration(distance.target, gamma))):
+        agents = (QLearning(distance.target, table, gamma=gamma, seed=seed * trials + trial) for trial in range(trials))
+        earned[name] = sum(agent.learn(steps).total_reward for agent in agents) / trials
+    show(summary | {"method": method, "steps": steps, "trials": trials, "mean_total_reward": earned}, as_json)

@@ -1,0 +1,160 @@
+"""A run's folder: which results in it may be reused, and storing new ones."""
+
+import hashlib
+import json
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gym_transfer import storage
+from gym_transfer.experiments import inputs
+from gym_transfer.experiments.fingerprint import Fingerprints
+from gym_transfer.experiments.workers import Done, Job, Result
+
+_FORMAT, _FORMAT_VERSION = "gym-transfer/run", 2
+
+
+class StaleResultsWarning(UserWarning):
+    """Stored results were reused, although something that they may depend on has changed. ``jobs`` names them all."""
+
+    def __init__(self, message: str, jobs: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.jobs = list(jobs)
+
+
+def some(names: Collection[str], most: int = 20) -> str:
+    """The first names, for a message."""
+    return ", ".join(list(names)[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def read_config(out: Path) -> dict[str, Any]:
+    """``jobs`` holds what version 1 noted of each job, or None; ``versions`` holds each one's latest ``version``."""
+    try:
+        config = json.loads((out / "config.json").read_bytes())
+        if config["format"] == _FORMAT and config["version"] in (1, _FORMAT_VERSION):
+            return {"jobs": dict(config["jobs"]), "versions": dict(config.get("versions", {}))}
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise storage.FileFormatError(f"{out / 'config.json'} is damaged, foreign or from a newer gym-transfer")
+
+
+def write_config(out: Path, config: Mapping[str, Any]) -> None:
+    """Invert `read_config`."""
+    text = json.dumps({"format": _FORMAT, "version": _FORMAT_VERSION, **config})
+    storage.write_atomically(out / "config.json", text.encode())
+
+
+@contextmanager
+def claim(out: Path) -> Iterator[dict[str, Any]]:
+    """Have a run's folder, or a new one, to ourselves. Yields its configuration."""
+    names = [path.name for path in out.iterdir() if not path.name.startswith(".")] if out.exists() else []
+    if names and "config.json" not in names:
+        raise FileExistsError(f"{out} holds files that are not this run's; choose a new or empty folder")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(out / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise FileExistsError(f"another run is using {out}; wait for it, or choose another folder") from None
+    with held:
+        yield read_config(out) if (out / "config.json").exists() else {"jobs": {}, "versions": {}}
+
+
+def _path(out: Path, name: str, version: str | None) -> Path:
+    digest = hashlib.sha256((name if version is None else repr((name, version))).encode()).hexdigest()[:16]
+    return out / "jobs" / f"{re.sub(r'[^A-Za-z0-9+=.-]', '_', name)[:80]}.{digest}.npz"
+
+
+def read_result(out: Path, name: str, version: str | None) -> storage.Parts | None:
+    """A job's stored header and result, if it has a whole one."""
+    try:
+        return storage.load(_path(out, name, version), "result", lambda head, arrays: storage.Parts(head, dict(arrays)))
+    except FileNotFoundError:
+        return None
+    except storage.NewerFormatError:
+        raise
+    except storage.FileFormatError as error:
+        warnings.warn(f"job {name!r} counts as not run, since {error}", stacklevel=4)
+        return None
+
+
+def _fits_version_1(noted: Any, value: Any) -> bool:
+    """Whether a job's plain arguments are those that version 1 noted. Of others it has digests that we lack."""
+    if isinstance(value, partial):
+        value = [value.func, value.args, value.keywords]
+    if isinstance(value, list | tuple):
+        return isinstance(noted, list) and len(noted) == len(value) and all(map(_fits_version_1, noted, value))
+    if isinstance(value, Mapping):
+        named = {str(key): part for key, part in value.items()}
+        same = isinstance(noted, dict) and noted.keys() == named.keys()
+        return same and all(_fits_version_1(noted[key], part) for key, part in named.items())
+    if isinstance(value, float):
+        return bool(noted == repr(float(value)))
+    return not (value is None or isinstance(value, int | str)) or bool(noted == value)
+
+
+class Folder:
+    """The results of ``jobs`` in a claimed folder. A result's header tells what it was made from."""
+
+    def __init__(self, out: Path, config: dict[str, Any], jobs: Mapping[str, Job], version: str | None) -> None:
+        self.out, self.config, self.jobs, self.version = out, config, jobs, version
+        plain, deep = Fingerprints(deep=False), Fingerprints(deep=True)
+        self._identity = {name: plain(job).digest for name, job in jobs.items()}
+        self._code = {name: deep(job) for name, job in jobs.items()}
+        self._sources, self._stamp = inputs.source_files(), cache(inputs.stamp)
+        for path in self._sources.union(*(code.files for code in self._code.values())):
+            self._stamp(path)  # as it is now, whatever is edited during the run
+
+    def reuse(self, redo: Collection[str]) -> dict[str, Result]:
+        """The finished jobs that are not to be run again. All jobs become part of the folder."""
+        results, stale = {}, []
+        reasons: dict[str, None] = {}
+        for name, job in self.jobs.items():
+            if name in redo or (stored := read_result(self.out, name, self.version)) is None:
+                continue
+            header, results[name] = stored
+            if "identity" in header:
+                same = header["identity"] == self._identity[name]
+            else:
+                same = _fits_version_1(self.config["jobs"].get(name), job)
+            if not same:
+                raise FileExistsError(
+                    f"{self.out} holds the results of another configuration ({name!r} had another function or other "
+                    "arguments); choose another folder or version=, or replace them with redo="
+                )
+            if changes := self._changes(name, header):
+                stale.append(name)
+                reasons |= dict.fromkeys(changes)
+        self.config["jobs"] = dict.fromkeys(self.jobs) | self.config["jobs"]
+        self.config["versions"] |= dict.fromkeys(self.jobs, self.version)
+        write_config(self.out, self.config)
+        if stale:
+            message = (
+                f"reusing {len(stale)} results in {self.out} ({some(stale)}) from before a change to "
+                f"{some(reasons, 5)}. If that can change them, run again with redo=True (--redo) or a new version="
+            )
+            # Without a registry it is shown each time, and not only the first in a notebook.
+            warnings.warn_explicit(StaleResultsWarning(message, stale), StaleResultsWarning, __file__, 0, __name__)
+        return results
+
+    def _changes(self, name: str, header: Mapping[str, Any]) -> list[str]:
+        if "identity" not in header:
+            return ["gym-transfer (from 0.1.0)"]
+        paths = {os.path.abspath(self.out / path): stamp for path, stamp in header["files"].items()}
+        changes = [path for path, stamp in paths.items() if self._stamp(path) != stamp]
+        changes += [f"gym-transfer (from {header['library']})"] * (header["library"] != inputs.library_stamp())
+        return changes or ["their code, or a value that it uses"] * (header["code"] != self._code[name].digest)
+
+    def store(self, name: str, done: Done) -> None:
+        """Write a job's result."""
+        paths = (self._sources | self._code[name].files | done.touched.read) - done.touched.written
+        files = {os.path.relpath(path, self.out): stamp for path in paths if (stamp := self._stamp(path))}
+        header = {"name": name, "identity": self._identity[name], "code": self._code[name].digest}
+        notes = {"library": inputs.library_stamp(), "files": files}
+        storage.save(_path(self.out, name, self.version), "result", header | notes, done.result)

@@ -1,0 +1,115 @@
+"""The files that a job's result may depend on: the user's source, and what the job reads."""
+
+import hashlib
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gym_transfer
+
+_PACKAGE = Path(gym_transfer.__file__).parent
+_LARGEST_READ = 2**26  # bytes; a larger file counts by its size and time
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    """The folders whose files are not the user's."""
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
+    folders += [
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        str(_PACKAGE),
+        "/proc",
+        "/sys",
+        "/etc",
+        "/usr/share",
+    ]
+    return tuple(os.path.join(folder, "") for folder in [*folders, os.path.expanduser("~/.cache")])
+
+
+def _is_users_file(path: str) -> bool:
+    return not path.startswith(_libraries()) and "__pycache__" not in path and os.path.isfile(path)
+
+
+def is_users(module: str | None) -> bool:
+    """Whether the named module is the user's own, and not part of Python, of a library or of ours."""
+    if module not in sys.modules or module == "__main__":
+        return True
+    path = vars(sys.modules[module]).get("__file__")
+    return isinstance(path, str) and _is_users_file(os.path.abspath(path))
+
+
+def source_files() -> set[str]:
+    """The files of the user's modules that are loaded."""
+    paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return {
+        os.path.abspath(x)
+        for x in paths
+        if isinstance(x, str) and not x.startswith(_libraries()) and _is_users_file(os.path.abspath(x))
+    }
+
+
+def stamp(path: str) -> str | None:
+    """A value that changes when the file does; None if there is no such file."""
+    try:
+        status = os.stat(path)
+        if status.st_size > _LARGEST_READ:
+            return f"{status.st_size} {status.st_mtime_ns}"
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
+    except OSError:
+        return None
+
+
+@cache
+def library_stamp() -> str:
+    """Our version, with a digest of our source, which a clone may change under the same number."""
+    stamps = repr([stamp(str(path)) for path in sorted(_PACKAGE.rglob("*.py"))])
+    return f"{gym_transfer.__version__}+{hashlib.sha256(stamps.encode()).hexdigest()[:8]}"
+
+
+@dataclass
+class Touched:
+    """The user's files that a job read or imported, and those that it wrote, which are no inputs."""
+
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+
+
+_watching: list[Touched] = []
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and _watching and not isinstance(arguments[0], int):
+        writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        for touched in _watching:
+            (touched.written if writes else touched.read).add(os.path.abspath(os.fsdecode(arguments[0])))
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_audit)  # which can never be removed, so it is added once
+
+
+@contextmanager
+def watch() -> Iterator[Touched]:
+    """Note the files that Python opens meanwhile."""
+    _listen()
+    _watching.append(touched := Touched())
+    try:
+        yield touched
+    finally:
+        _watching.pop()
+    touched.read = set(filter(_is_users_file, touched.read)) | _sources(len(sys.modules))
+
+
+@cache
+def _sources(n_modules: int) -> set[str]:
+    """`source_files`, found again only when there are more modules."""
+    return source_files()

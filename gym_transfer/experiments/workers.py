@@ -1,0 +1,189 @@
+"""Running jobs, each on its own copy of its arguments: in this process, in local workers, or on Dask."""
+
+import io
+import os
+import pickle
+import random
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import cloudpickle
+import joblib
+import numpy as np
+import psutil
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import ThreadpoolController
+
+from gym_transfer.experiments import inputs
+
+Result = dict[str, np.ndarray]
+Job = Callable[[], Mapping[str, Any]]
+
+
+class Done(NamedTuple):
+    """What a job returned, and the files that it touched."""
+
+    result: Result
+    touched: inputs.Touched
+
+
+Outcomes = Generator[tuple[str, Done | str], None, None]
+"""Each job's name, with what came of it or why nothing did."""
+
+_ONE_AT_A_TIME = threading.RLock()
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Run on one thread and alone in this process, then put back the global random state, which SB3 reseeds.
+
+    The number of threads changes floating-point sums, and so would let results depend on the number of workers.
+    """
+    with _ONE_AT_A_TIME, ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        undo.callback(_free_newcomers, pools := ThreadpoolController(), torch, len(sys.modules))
+        undo.enter_context(pools.limit(limits=1))
+        for name, value in _ONE_THREAD.items():  # for the libraries that are first imported meanwhile
+            undo.callback(_set_variable, name, os.environ.get(name))
+            os.environ[name] = value
+        yield
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def _free_newcomers(before: ThreadpoolController, had_torch: object, n_modules: int) -> None:
+    """Give the libraries that were imported on one thread the threads that they would have taken."""
+    if len(sys.modules) != n_modules:
+        threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or joblib.cpu_count(True))
+        known = {pool.filepath for pool in before.lib_controllers}
+        for pool in ThreadpoolController().lib_controllers:
+            if pool.filepath not in known:
+                pool.set_num_threads(threads)
+        if not had_torch and (torch := sys.modules.get("torch")):
+            torch.set_num_threads(threads)
+
+
+def _execute(job: Job | bytes) -> Done | str:
+    try:
+        call = pickle.loads(job) if isinstance(job, bytes) else job
+        with isolated(), inputs.watch() as touched:
+            returned = call()
+        if not isinstance(returned, Mapping):
+            raise TypeError(f"a job must return a dict of numbers or arrays, got {type(returned).__name__}")
+        result = {key: np.array(np.asarray(value)) for key, value in returned.items()}
+        for key, value in result.items():
+            if not isinstance(key, str) or value.dtype.hasobject:
+                raise TypeError(f"a result needs string keys and numbers, strings or arrays; {key!r} is not that")
+        return Done(result, touched)
+    except (Exception, SystemExit):
+        return traceback.format_exc()
+
+
+def _pack(job: Job) -> bytes | str:
+    try:
+        return cloudpickle.dumps(job)
+    except Exception as error:
+        return f"it cannot be sent to a worker ({error!r}); make that object inside the job"
+
+
+def _copy(job: Job) -> Job:
+    """The job as a worker would get it, but for its classes: unpickling those here would rewrite the originals."""
+    classes: dict[int, type] = {}
+
+    class Packer(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> int | None:
+            return id(classes.setdefault(id(value), value)) if isinstance(value, type) else None
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, number: int) -> type:
+            return classes[number]
+
+    Packer(data := io.BytesIO()).dump(job)
+    return Unpacker(io.BytesIO(data.getvalue())).load()
+
+
+def in_this_process(jobs: Mapping[str, Job]) -> Outcomes:
+    """Run the jobs one after another."""
+    for name, job in jobs.items():
+        try:
+            job = _copy(job)
+        except Exception as error:
+            warnings.warn(
+                f"job {name!r} cannot be copied ({error!r}), so it shares its arguments with the other jobs and would "
+                "fail with more workers; make that object inside the job",
+                stacklevel=3,
+            )
+        yield name, _execute(job)
+
+
+def _end_with(parent: int) -> None:
+    """Make this worker end when its parent does, even by ``kill -9``."""
+
+    def watch(process: psutil.Process) -> None:
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[psutil.Process(parent)], daemon=True).start()
+
+
+def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> Outcomes:
+    """Run the jobs in new processes. Each is a pool of its own, so that its death is one job's failure."""
+    waiting = list(jobs)[::-1]
+    idle: list[Any] = []
+    running: dict[Any, tuple[str, Any]] = {}
+    with ExitStack() as pools:
+        while waiting or running:
+            while waiting and len(running) < n_jobs:
+                if isinstance(data := _pack(jobs[name := waiting.pop()]), str):
+                    yield name, data
+                    continue
+                if not idle:
+                    idle.append(ProcessPoolExecutor(1, initializer=_end_with, initargs=[os.getpid()], env=_ONE_THREAD))
+                    pools.callback(idle[0].shutdown, kill_workers=True)
+                pool = idle.pop()
+                running[pool.submit(_execute, data)] = name, pool
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                name, pool = running.pop(future)
+                if isinstance(error := future.exception(), BrokenExecutor):
+                    yield name, f"its worker process died: {error}"
+                else:
+                    idle.append(pool)
+                    yield name, future.result()
+
+
+def on_cluster(jobs: Mapping[str, Job], scheduler: str) -> Outcomes:
+    """Run the jobs on a Dask scheduler's workers."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise ImportError("a scheduler needs Dask: pip install distributed, or install the dask extra") from error
+    with Client(scheduler, set_as_default=False) as client:
+        names = {}
+        for name, job in jobs.items():
+            if isinstance(data := _pack(job), str):
+                yield name, data
+            else:
+                names[client.submit(_execute, data, pure=False)] = name
+        for future in as_completed(list(names), loop=client.loop):
+            outcome = future.result() if future.status in ("finished", "lost") else f"Dask lost it: {future!r}"
+            yield names.pop(future), outcome
