@@ -9,6 +9,8 @@ from .embedding.baselines import Node2Vec as Node2Vec
 from .embedding.baselines import SuccessorRepresentation as SuccessorRepresentation
 from .embedding.state2emb import State2Emb as State2Emb
 from .embedding.successor_features import DeepSuccessorFeatures as DeepSuccessorFeatures
+from .envs.layout import Layout as Layout
+from .envs.sequence import task_sequence as task_sequence
 from .mdp import FiniteMDP as FiniteMDP
 from .mdp import MDPEnv as MDPEnv
 from .mdp import QTable as QTable
@@ -18,6 +20,7 @@ from .similarity import MDPDistance as MDPDistance
 from .similarity import song_distance as song_distance
 from .similarity import ss2_distance as ss2_distance
 from .similarity import uniform_distance as uniform_distance
+from .similarity.many import task_distances as task_distances
 from .states import BinningKey as BinningKey
 from .tabular import Explorer as Explorer
 from .tabular import QLearning as QLearning
@@ -25,6 +28,9 @@ from .tabular import load_q as load_q
 from .tabular import rank_sources as rank_sources
 from .tabular import save_q as save_q
 from .tabular import transfer_q as transfer_q
+from .tabular.entry import StoredTask as StoredTask
+from .tabular.library import RankedTask as RankedTask
+from .tabular.library import TaskLibrary as TaskLibrary
 from .tabular.ranking import RankedSource as RankedSource
 from .world.cells import CellGraph as CellGraph
 from .world.experience import Listener as Listener

@@ -130,16 +130,18 @@ def plot_matching(
 ) -> tuple[Axes, Axes]:
     """Colour the source's cells by their steps to its goal, and each target cell like its nearest source cell."""
     base = _grid(source)
-    if (shape := (distance.source.n_states, distance.target.n_states)) != (
-        base.layout.n_states,
-        _grid(target).layout.n_states,
-    ):
+    other = _grid(target)
+    if (shape := (distance.source.n_states, distance.target.n_states)) != (base.mdp_size, other.mdp_size):
         raise ValueError(f"distance has shape {shape}, which does not fit these two maps")
     steps = base.layout.distances(base.task.goals)
     reachable = np.isfinite(steps)
     colors: Any = colormaps["turbo"](np.where(reachable, steps, 0) / steps[reachable].max() * 0.85 + 0.1)
     colors[~reachable] = 0.85
-    return plot_map(source_ax, source, colors), plot_map(target_ax, target, colors[distance.nearest()])
+    by_number = np.full((base.mdp_size, 4), 0.85)
+    by_number[base.mdp_states] = colors
+    return plot_map(source_ax, source, colors), plot_map(
+        target_ax, target, by_number[distance.nearest()[other.mdp_states]]
+    )
 
 
 def plot_distances(ax: Axes, distance: MDPDistance) -> Axes:

@@ -21,7 +21,7 @@ PathLike = str | os.PathLike[str]
 Arrays = Mapping[str, np.ndarray]
 Loaded = TypeVar("Loaded")
 
-VERSIONS = {"mdp": 1, "q-table": 1, "graph": 1, "embedding": 1, "result": 1, "world": 1, "cells": 1}
+VERSIONS = {"mdp": 1, "q-table": 1, "graph": 1, "embedding": 1, "result": 1, "world": 1, "cells": 1, "task": 1}
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 

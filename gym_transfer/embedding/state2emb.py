@@ -99,12 +99,12 @@ class State2Emb(NeuralEmbedding):
         self.margin = _checks.number("margin", defaults[1] if margin is None else margin, 0)
         self.batch_size = _checks.integer("batch_size", defaults[2] if batch_size is None else batch_size, 2)
         super().__init__(observation_space, dim, network, learning_rate, device, seed, state_key)
-        self._targets_for, self._adjacency = (0, 0), self.graph.adjacency()
+        self._targets_for, self._adjacency = (0, 0, 0), self.graph.adjacency()
         self._landmarks = self._similarity = np.zeros(0)
 
     def _refresh_targets(self) -> None:
         """Compute W between the landmarks and all states. On a small graph every state is a landmark."""
-        n, size = self.graph.n_states, (self.graph.n_states, self.graph.n_edges)
+        n, size = self.graph.n_states, (self.graph.n_states, self.graph.n_edges, self.graph.withdrawals)
         if size == self._targets_for:
             return
         self._targets_for, self._adjacency = size, self.graph.adjacency()

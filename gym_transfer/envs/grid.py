@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.envs.layout import Cells
+from gym_transfer.envs.layout import Cells, Layout
 from gym_transfer.envs.legends import Legend
 from gym_transfer.envs.mapfile import MapSource
 from gym_transfer.envs.task import Task, apply_options, draw_task
@@ -35,7 +35,7 @@ class GridEnv(gym.Env):
     Args:
         world: Which generator draws the map; the registered id sets it.
         size: Side of the map, an outer wall included.
-        layout: For ``Grid``: rows of ``# . S G H``, a matrix in which 1 is a wall, or the path of a map file.
+        layout: For ``Grid``: rows of ``# . S G H``, a matrix in which 1 is a wall, a `Layout`, or a map file's path.
         legend: For ``Grid``: the map's alphabet if it is another, by name or as a dict such as ``{"X": "#"}``.
         density: For ``RandomObstacles``: the share of cells that are walls.
         rotate: For ``RandomObstacles``: let ``layout_seed`` pick the starting corner.
@@ -43,7 +43,8 @@ class GridEnv(gym.Env):
         task_seed: Seed of start and goal. Task 0 uses the map's own, where it has them.
         start: A ``(row, column)``, several to draw from in each episode, or ``"random"`` for all.
         goal: A ``(row, column)``, or several, each of which ends the episode.
-        observation: ``"index"``, ``"coords"``, ``"onehot"`` or ``"image"``.
+        observation: ``"index"``, ``"cell"``, ``"coords"``, ``"onehot"`` or ``"image"``. A cell is
+            ``row * columns + column``, which stays the same when walls change.
         reward: ``"timed"`` pays ``goal_reward * (1 - 0.9 * steps / max_steps)`` at the goal, and ``"constant"`` pays
             ``goal_reward``. The default is ``"constant"`` for ``RandomObstacles`` and ``"timed"`` elsewhere.
         goal_reward: See ``reward``.
@@ -65,7 +66,7 @@ class GridEnv(gym.Env):
         world: str = "Grid",
         *,
         size: int | None = None,
-        layout: MapSource | None = None,
+        layout: MapSource | Layout | None = None,
         legend: Legend | None = None,
         density: float | None = None,
         rotate: bool = False,
@@ -73,14 +74,14 @@ class GridEnv(gym.Env):
         task_seed: int = 0,
         start: Cells | Literal["random"] | None = None,
         goal: Cells | None = None,
-        observation: Literal["index", "coords", "onehot", "image"] = "index",
+        observation: Literal["index", "cell", "coords", "onehot", "image"] = "index",
         reward: Literal["timed", "constant"] | None = None,
         goal_reward: float = 1.0,
         slip: float = 0.0,
         max_steps: int | None = None,
         render_mode: Literal["rgb_array", "ansi", "human"] | None = None,
     ) -> None:
-        self.observation = _checks.choice("observation", observation, ("index", "coords", "onehot", "image"))
+        self.observation = _checks.choice("observation", observation, ("index", "cell", "coords", "onehot", "image"))
         default_reward = "constant" if world == "RandomObstacles" else "timed"
         self.reward = _checks.choice("reward", reward, ("timed", "constant", None)) or default_reward
         self.goal_reward = _checks.number("goal_reward", goal_reward)
@@ -101,6 +102,8 @@ class GridEnv(gym.Env):
         self.action_space = spaces.Discrete(4)
         if observation == "index":
             self.observation_space = spaces.Discrete(self.layout.n_states)
+        elif observation == "cell":
+            self.observation_space = spaces.Discrete(self.layout.walls.size)
         elif observation == "coords":
             self.observation_space = spaces.MultiDiscrete(list(self.layout.walls.shape))
         elif observation == "onehot":
@@ -150,6 +153,8 @@ class GridEnv(gym.Env):
         """The observation that the agent gets in ``state``."""
         if self.observation == "index":
             return state
+        if self.observation == "cell":
+            return int(self.layout.numbers[state])
         if self.observation == "coords":
             return self.layout.cells[state].copy()
         if self.observation == "onehot":
@@ -160,6 +165,16 @@ class GridEnv(gym.Env):
         image[tuple(self.layout.cells[self.task.goals].T)], image[self.layout.cell(state)] = _GOAL, _AGENT
         pixels = -(-_SMALLEST_IMAGE // min(image.shape[:2]))
         return image.repeat(pixels, axis=0).repeat(pixels, axis=1)
+
+    @property
+    def mdp_states(self) -> np.ndarray:
+        """The number that each of the layout's states has in the exported MDP."""
+        return self.layout.numbers if self.observation == "cell" else np.arange(self.layout.n_states)
+
+    @property
+    def mdp_size(self) -> int:
+        """The states of the exported MDP, among which the walls count if cells are observed."""
+        return self.layout.walls.size if self.observation == "cell" else self.layout.n_states
 
     def _reward(self) -> float:
         """What reaching the goal pays now."""

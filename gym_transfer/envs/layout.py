@@ -18,9 +18,16 @@ MAX_SIDE = 1024
 class Layout:
     """Walls and holes on a grid. A state is a cell without a wall, numbered in reading order.
 
+    It is ``env.unwrapped.layout``, prints as its map, and can be given to ``Grid-v0`` as ``layout=``.
+
+    >>> print(Layout(np.array([[False, True], [False, False]]), start=(0, 0), goal=(1, 1)))
+    S#
+    .G
+
     Attributes:
         walls: Boolean array of shape (rows, columns).
         cells: Row and column of each state, shape (states, 2).
+        numbers: The ``"cell"`` observation of each state.
         holes: For each state, whether entering it ends the episode without reward.
         moves: The state that each action leads to, shape (states, 4).
         start: The cell marked as the start, a tuple of several, or None.
@@ -38,7 +45,7 @@ class Layout:
     ) -> None:
         self.walls, self.either = walls, np.zeros((0, 2), dtype=int) if either is None else either
         self.cells = np.argwhere(~walls)
-        self.n_states = len(self.cells)
+        self.n_states, self.numbers = len(self.cells), np.flatnonzero(~walls)
         self.holes = np.zeros(self.n_states, dtype=bool) if holes is None else holes[~walls]
         self._index = self.to_grid(np.arange(self.n_states), fill=-1)
         padded = np.pad(self._index, 1, constant_values=-1)
@@ -131,3 +138,10 @@ class Layout:
         grid = np.full(self.walls.shape, "#")
         grid[~self.walls] = letters
         return ["".join(row) for row in grid]
+
+    def __str__(self) -> str:
+        marks = [(self.start, "S"), (self.goal, "G")]
+        return "\n".join(self.rows((self.states(cells), letter) for cells, letter in marks if cells is not None))
+
+    def __repr__(self) -> str:
+        return f"Layout({self.walls.shape[0]}x{self.walls.shape[1]}, {self.n_states} states)"

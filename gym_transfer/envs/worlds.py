@@ -106,7 +106,8 @@ def make_layout(world: str, layout_seed: int, **arguments: Any) -> Layout:
     if generate is None:
         if "layout" not in given:
             raise ValueError("Grid needs layout=, a list of rows such as ['S.#', '..G'] or the path of a map file")
-        return read_layout(given["layout"], given.get("legend"))
+        map_ = given["layout"]
+        return map_ if isinstance(map_, Layout) else read_layout(map_, given.get("legend"))
     if "size" in given:
         given["size"] = _checks.integer("size", given["size"], smallest, MAX_SIDE)
     return generate(rng, **given)

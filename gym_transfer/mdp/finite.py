@@ -182,27 +182,30 @@ class FiniteMDP:
         met[self.transitions.indices] = True
         return float(self.action_mask[met & ~self.terminal].mean())
 
-    def save(self, path: storage.PathLike) -> None:
-        """Write the MDP."""
+    def to_parts(self) -> storage.Parts:
+        """The header and the arrays that a file holds."""
         header = {name: getattr(self, name) for name in (*_PROVENANCE, "extra_end")}
         header["keys"] = None if self.keys is None else storage.keys_to_json(self.keys)
         arrays = {"terminal": self.terminal, "action_mask": self.action_mask, "initial": self.initial}
-        storage.save(path, "mdp", header, arrays | self.outcomes._asdict())
+        return storage.Parts(header, arrays | self.outcomes._asdict())
+
+    @classmethod
+    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "FiniteMDP":
+        """Invert `to_parts`."""
+        n_states, n_actions = arrays["action_mask"].shape
+        options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
+        options |= {name: header[name] for name in _PROVENANCE} | {"extra_end": header.get("extra_end")}
+        keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
+        return cls(n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the MDP."""
+        storage.save(path, "mdp", *self.to_parts())
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "FiniteMDP":
         """Read what `save` wrote."""
-
-        def build(header: dict[str, Any], arrays: storage.Arrays) -> "FiniteMDP":
-            n_states, n_actions = arrays["action_mask"].shape
-            options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
-            options |= {name: header[name] for name in _PROVENANCE} | {"extra_end": header.get("extra_end")}
-            keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
-            return cls(
-                n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options
-            )
-
-        return storage.load(path, "mdp", build)
+        return storage.load(path, "mdp", cls.from_parts)
 
     def __repr__(self) -> str:
         kind = "deterministic" if self.deterministic else "stochastic"

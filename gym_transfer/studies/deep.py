@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.experiments.workers import isolated
 from gym_transfer.sb3_ext import BonusCallback, State2EmbCallback, State2EmbExtractor
 
@@ -43,27 +44,6 @@ SETTINGS: dict[str, dict[str, Any]] = {
 def paper_epsilon(episode: int) -> float:
     """The State2Emb paper's exploration rate."""
     return 0.9 * 0.95**episode + 0.1
-
-
-def greedy_success(env: GridEnv, actions: np.ndarray, starts: np.ndarray | None = None) -> float:
-    """The share of ``starts`` (all cells by default) from which always taking ``actions[state]`` reaches the goal.
-
-    With slip, where any policy gets there in the end, it is the mean chance of doing so within the time limit.
-    """
-    states = np.arange(env.layout.n_states)
-    is_goal = np.isin(states, env.task.goals)
-    over = env.layout.holes | is_goal
-    starts = states[~over] if starts is None else starts
-    moves = np.where(over[:, None], states[:, None], env.layout.moves)
-    if env.slip:
-        chances, reached = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3), 1.0 * is_goal
-        for _ in range(int(env.max_steps)):
-            reached = (chances * reached[moves]).sum(axis=1)
-        return float(reached[starts].mean())
-    ends = moves[states, actions]
-    for _ in range(len(states).bit_length()):
-        ends = ends[ends]
-    return float(np.mean(is_goal[ends[starts]]))
 
 
 class _EpsilonPolicy(ActorCriticPolicy):

@@ -50,7 +50,7 @@ def carry(source: gym.Env, seed: int) -> Explorer:
 def grid_success(agent: Explorer) -> float:
     """The share of cells from which the plan reaches the goal."""
     env: Any = agent.env.unwrapped
-    return deep.greedy_success(env, agent.q.argmax(axis=1)) if agent.total_reward else 0.0
+    return deep.greedy_success(env, agent.q.argmax(axis=1)[env.mdp_states]) if agent.total_reward else 0.0
 
 
 def steps_to_plan(agent: Explorer, success: Callable[[Explorer], float] = grid_success, most: int = 50_000) -> float:

@@ -13,9 +13,12 @@ from gym_transfer.states import KeyFunction, env_key, minigrid
 from gym_transfer.tabular.episodes import EpisodeLog
 from gym_transfer.tabular.frontier import NOISY_TRIES, Frontier
 from gym_transfer.tabular.hope import with_hope
-from gym_transfer.world.model import WorldModel, check_world
+from gym_transfer.tabular.library import TaskLibrary
+from gym_transfer.tabular.recognition import Recognizer
+from gym_transfer.world.model import Dynamics, WorldModel, check_world
 
 _STEPS_FOR_A_PAIR = 10
+_CLEARLY = 1.0  # the lead in log-likelihood for which another world becomes the prior
 _QUIET_EPISODES, _ENDLESS = 16, 1000  # an endless episode counts anew after so many steps
 _STATES_FOR_A_STEP = 20  # planning waits a step for so many states, which keeps its cost a step constant
 
@@ -37,8 +40,11 @@ class Explorer(EpisodeLog):
         gamma: The plan's discount.
         seed: Seed of the agent and of the environment's first reset.
         state_key: For the default ``world``: maps an observation to its state.
+        library: Earlier worlds. The one that explains this task's steps best, if better than what ``world`` carries,
+            takes the place of that.
 
     Attributes:
+        matched: The name of that library entry, or None.
         world: The model.
         steps: Steps taken so far.
         episode_returns: The return of each finished episode, without any bonus or shaping of ours.
@@ -57,6 +63,7 @@ class Explorer(EpisodeLog):
         seed: int = 0,
         *,
         state_key: KeyFunction | None = None,
+        library: TaskLibrary | None = None,
     ) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
@@ -78,6 +85,23 @@ class Explorer(EpisodeLog):
         self._planned: object = None
         self._followed = (-1, -1)  # the steps and surprises at the last planning
         self._sought, self._resting = 0, False
+        if library is not None and not isinstance(library, TaskLibrary):
+            raise TypeError(f"library must be a TaskLibrary, got {library!r}")
+        self.library, self.matched = library, cast(str | None, None)
+        self._recognizer = self._new_recognizer()
+
+    def _new_recognizer(self) -> Recognizer | None:
+        if self.library is None:
+            return None
+        own: dict[Any, Dynamics] = {None: self.world.dynamics(carried_only=True)} if self.world.counts.carried else {}
+        self.matched, candidates = None, own | self.library.dynamics(self.world)
+        return Recognizer(candidates).catch_up(self.world) if candidates else None
+
+    def _recognize(self, recognizer: Recognizer) -> None:
+        scores, best = recognizer.scores, recognizer.best
+        if scores[best] > scores.get(self.matched, -np.inf) + _CLEARLY:
+            self.world.set_prior(recognizer.candidates[best])
+            self.matched, self._frontier = best, self._new_frontier()
 
     def _new_frontier(self) -> Frontier:
         return Frontier(self.world.counts, self._actions, self._rng)
@@ -165,6 +189,8 @@ class Explorer(EpisodeLog):
         world.observe(self._state, taken, constant, state, terminated)
         left, self._node = self._node, world.graph.nodes[world.key(state)]
         self._frontier.moved(left, action, self._node, bool(terminated))
+        if self._recognizer and self._recognizer.tell(world.graph.keys[left], action, world.graph.keys[self._node]):
+            self._recognize(self._recognizer)
         self._state = None if terminated or truncated else state
         self._note_step(reward, over=terminated or truncated)
         self._quiet += self._length % _ENDLESS == 0
@@ -186,6 +212,8 @@ class Explorer(EpisodeLog):
         last_step, last_episode = self._limits(steps, episodes)
         if (self._frontier.counts, self._counted) != (self.world.counts, self.world.counts.steps):
             self._frontier, self._sought, self._quiet = self._new_frontier(), 0, 0  # the model changed meanwhile
+            if self._counted >= 0:
+                self._recognizer = self._new_recognizer()
         while self.steps < last_step and self.episodes < last_episode:
             if self._state is None:
                 self._reset()

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gym_transfer.world.counts import Counts
+from gym_transfer.world.counts import Counts, likeliest
 
 NOISY_TRIES = 3
 """Tries that each action is sought for, where outcomes vary."""
 
-_URGENT, _LATER = 0, 1
+_RANKS = _URGENT, _WALLS, _LATER = 0, 1, 2
 _MISHAP = 200  # the price, in steps, of an ending or a penalty on the way
 
 
@@ -29,9 +29,10 @@ class Frontier:
         self._tries, self.enough = 1, 0
         self._best: list[int] = []  # each node's planned action, or -1 without a route
         self._ways: dict[int, list[tuple[int, int, int]]] = {}
-        self._closed: list[set[int]] = [set(), set()]  # for each rank, nodes from which no unknown can be reached
+        self._closed: list[set[int]] = [set() for _ in _RANKS]  # nodes from which no such unknown can be reached
         self.too_far: set[int] = set()
         self._route: dict[int, int] = {}
+        self._doubts = (0, False)
         self._target, self._rank = -1, _URGENT
 
     def follow(self, plan: np.ndarray, gamma: float) -> None:
@@ -67,11 +68,20 @@ class Frontier:
             return unchecked or [
                 a for a in self.actions(node) if sum(counts.dynamics(first + a).values()) < self._tries
             ]
-        if untried := [action for action in unchecked if first + action not in counts.carried]:
+        if rank == _WALLS:
+            return self._bumps(node, unchecked)
+        if untried := [action for action in unchecked if counts.misled or first + action not in counts.carried]:
             return untried
         if node < len(self._best) and unchecked:  # without a route, a door may have opened
-            return unchecked if (best := self._best[node]) < 0 else [best] * (best in unchecked)
+            if (best := self._best[node]) >= 0:
+                return [best] * (best in unchecked)
+            return self._bumps(node, unchecked) if counts.refuted else unchecked
         return []
+
+    def _bumps(self, node: int, actions: list[int]) -> list[int]:
+        """Those of ``actions`` that used to stay put. Where one way has closed, one of these may have opened."""
+        first = node * self.counts.n_actions
+        return [a for a in actions if (ends := self.counts.carried.get(first + a)) and likeliest(ends) == node]
 
     def _ways_on(self, node: int) -> list[tuple[int, int, int]]:
         """For each next state in which an episode may go on: a price that shuns risk, the state and the action."""
@@ -96,6 +106,8 @@ class Frontier:
         tries = counts.tries(node * counts.n_actions + action)
         if tries == 1 or counts.noisy:
             self._ways.pop(node, None)
+        if (doubts := (len(counts.blocked), counts.misled)) != self._doubts:
+            self._doubts, self._route, self._ways, self._closed = doubts, {}, {}, [set() for _ in _RANKS]
         for closed in self._closed:
             if node in closed and end not in closed and not terminated:
                 closed.clear()
@@ -111,7 +123,7 @@ class Frontier:
 
     def seek(self, node: int, steps_left: float) -> int | None:
         """The action that tries something unknown or leads towards it, if anything is within reach."""
-        for rank in (_URGENT, _LATER):
+        for rank in _RANKS if self.counts.refuted else (_URGENT, _LATER):
             if unknown := self._unknown(node, rank):
                 self._route = {}
                 return unknown[int(self.rng.random() * len(unknown))]

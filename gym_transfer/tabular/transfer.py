@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
+from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.mdp.qtable import QTable
 from gym_transfer.mdp.tables import as_table, finite_table, table_of
 from gym_transfer.similarity.distance import MDPDistance
@@ -27,7 +28,11 @@ class Transferred(NamedTuple):
 def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
     if not isinstance(distance, MDPDistance):
         raise TypeError(f"distance must come from ss2_distance, song_distance or uniform_distance, got {distance!r}")
-    source, target = distance.source, distance.target
+    return finite_table(source_table(q, distance.source, distance.target, distance.metric, method))
+
+
+def source_table(q: Any, source: FiniteMDP, target: FiniteMDP, metric: str, method: str) -> np.ndarray:
+    """The values of ``q``, once it is known to be a table that ``method`` can move from ``source``."""
     origin = q.origin.fingerprint if isinstance(q, QTable) and q.origin else source.fingerprint
     if origin != source.fingerprint and origin == target.fingerprint:
         raise ValueError(
@@ -35,9 +40,9 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
             "to the new one, as in ss2_distance(source, target)"
         )
     table = as_table(q, source)
-    if method.endswith("-act") and distance.metric != "ss2":
+    if method.endswith("-act") and metric != "ss2":
         raise ValueError(
-            f"method={method!r} needs action distances, which {distance.metric} lacks; "
+            f"method={method!r} needs action distances, which {metric} lacks; "
             f"use ss2_distance, or method={method[:-4]!r}"
         )
     if not method.endswith("-act") and source.n_actions != target.n_actions:
@@ -49,9 +54,9 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
         raise ValueError(
             f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
         )
-    if origin != source.fingerprint and source.method != "observed" and distance.metric != "song":  # which edits ends
-        warnings.warn("q was made for another MDP than the distance's source; if you mean it, pass q[:]", stacklevel=4)
-    return finite_table(table)
+    if origin != source.fingerprint and source.method != "observed" and metric != "song":  # which edits ends
+        warnings.warn("q was made for another MDP than the distance's source; if you mean it, pass q[:]", stacklevel=5)
+    return table
 
 
 def _check_distances(distances: Sequence[MDPDistance]) -> None:

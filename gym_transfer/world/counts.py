@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 
 from gym_transfer.mdp.assemble import Steps
 
@@ -11,6 +12,7 @@ Ending = tuple[int, bool]
 """A next state, and whether the episode terminated there."""
 
 _CHANGED = math.log(1000)  # how much likelier a change must make this task's outcomes, for the carried ones to go
+_MISLED, _FEW = 0.08, 3  # the share of the carried pairs tried that may be refuted, and a few more
 
 
 class Seen:
@@ -48,6 +50,10 @@ class Counts:
         steps: Steps in this task.
         surprises: How many of those showed something that the counts did not lead one to expect.
         eventful: Whether this task has shown an ending or a gain.
+        refuted: The carried pairs that this task has contradicted.
+        blocked: The states to which such a pair led, and that this task has not entered. They may be walls now, so no
+            carried way into them is believed.
+        revised: The states whose believed ways on have changed, until a graph takes that in.
         varied_rewards: Whether one outcome has paid different rewards.
     """
 
@@ -59,7 +65,10 @@ class Counts:
         self.live: set[int] = set()
         self.steps = self.surprises = 0
         self.eventful = self.varied_rewards = False
-        self._last_reward = 0.0
+        self.refuted: set[int] = set()
+        self.blocked: set[int] = set()
+        self.revised: set[int] = set()
+        self._last_reward, self._checked = 0.0, 0
         # Noise shows where a pair is tried again within one task. Between tasks it could be a change.
         self._novel = sum(len(ends) - 1 for ends in self.carried.values())
         self._repeats = sum(_harmonic(sum(ends.values()) - 1) for ends in self.carried.values())
@@ -79,6 +88,35 @@ class Counts:
         self.starts[state] += count
         self.entered.add(state)
         self.live.add(state)
+        self._set_blocked(state, False)
+
+    @property
+    def misled(self) -> bool:
+        """Whether so much that was carried has been refuted that the rest is no guide."""
+        return len(self.refuted) > _MISLED * self._checked + _FEW
+
+    @cached_property
+    def _origins(self) -> dict[int, set[int]]:
+        origins = defaultdict(set)
+        for pair, ends in self.carried.items():
+            for end in ends:
+                origins[end].add(pair // self.n_actions)
+        return origins
+
+    def _set_blocked(self, state: int, blocked: bool) -> None:
+        if blocked != (state in self.blocked):
+            self.blocked ^= {state}
+            self.revised |= {state, *self._origins[state]}
+
+    def _review(self, pair: int, end: int) -> None:
+        """Judge what was carried of a pair that has just led to ``end``."""
+        if self.blocked:
+            self._set_blocked(end, False)
+            self._set_blocked(pair // self.n_actions, False)
+        if pair in self.carried and (refuted := not self.believed(pair)) != (pair in self.refuted):
+            self.refuted ^= {pair}
+            self.revised.add(pair // self.n_actions)
+            self._set_blocked(usual := likeliest(self.carried[pair]), refuted and usual not in self.entered)
 
     def add(self, pair: int, end: int, terminated: bool, reward: float, count: int = 1) -> None:
         """Count a step of this task."""
@@ -87,6 +125,7 @@ class Counts:
             self._repeats += _harmonic(tries + count - 1) - _harmonic(tries - 1)
         else:
             self._repeats += _harmonic(count - 1)
+            self._checked += pair in self.carried
         if (seen := endings.get((end, terminated))) is None:
             self._novel += bool(endings)
             seen = endings[end, terminated] = Seen()
@@ -98,6 +137,8 @@ class Counts:
         seen.add(reward, count)
         self.steps, self._last_reward = self.steps + count, self._last_reward if terminated else reward
         self.eventful |= terminated or reward > 0
+        if self.carried:
+            self._review(pair, end)
 
     def tries(self, pair: int) -> int:
         """How often a pair was tried in this task."""
@@ -124,7 +165,8 @@ class Counts:
     def dynamics(self, pair: int) -> Mapping[int, int]:
         """How often each next state followed a pair, over all tasks that still count."""
         if pair not in self.task:
-            return self.carried.get(pair, {})
+            before = self.carried.get(pair, {})
+            return {} if self.blocked and before and likeliest(before) in self.blocked else before
         counts = self._here(pair)
         counts.update(self.believed(pair))
         return counts
@@ -135,7 +177,7 @@ class Counts:
 
     def next_task(self) -> "Counts":
         """The counts with which a new task begins."""
-        return Counts(self.n_actions, {pair: dict(self.dynamics(pair)) for pair in self.pairs()})
+        return Counts(self.n_actions, {pair: dict(ends) for pair in self.pairs() if (ends := self.dynamics(pair))})
 
     def seen(self) -> Steps:
         """This task's own counts."""
@@ -172,6 +214,11 @@ class Counts:
                         yield pair, end, terminated, count * seen.count / total, seen.reward
 
         return Steps.from_rows(rows())
+
+
+def likeliest(ends: Mapping[int, int]) -> int:
+    """The next state with the highest count."""
+    return max(ends, key=ends.__getitem__)
 
 
 def _harmonic(n: int) -> float:

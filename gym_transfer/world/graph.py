@@ -32,6 +32,7 @@ class TransitionGraph:
         loops: The nodes in which a step was seen to stay put.
         outgoing: The successors of each node.
         incoming: The predecessors of each node.
+        withdrawals: How often an edge was taken back.
 
     >>> graph = TransitionGraph()
     >>> graph.observe("hall", "kitchen")
@@ -50,6 +51,7 @@ class TransitionGraph:
         self.loops: set[int] = set()
         self.outgoing: list[set[int]] = []
         self.incoming: list[set[int]] = []
+        self.withdrawals = 0
 
     @property
     def n_states(self) -> int:
@@ -85,6 +87,23 @@ class TransitionGraph:
             self.outgoing[node].add(next_node)
             self.incoming[next_node].add(node)
             self.edges.append((node, next_node))
+
+    def unlink(self, node: int, next_node: int) -> None:
+        """Take an edge back, if it is there."""
+        if next_node == node:
+            self.loops.discard(node)
+        elif next_node in self.outgoing[node]:
+            self.outgoing[node].remove(next_node)
+            self.incoming[next_node].remove(node)
+            self.edges.remove((node, next_node))
+            self.withdrawals += 1
+
+    def clear_edges(self) -> None:
+        """Take all edges back."""
+        self.edges.clear()
+        for part in (self.loops, *self.outgoing, *self.incoming):
+            part.clear()
+        self.withdrawals += 1
 
     def arrive(self, previous: int | None, key: Hashable) -> int:
         """Count an arrival at ``key`` from the node ``previous`` (``None`` at a reset), and return its node."""

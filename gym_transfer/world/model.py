@@ -20,6 +20,9 @@ from gym_transfer.states.observations import check_observation, observation_of
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.revision import revise
+
+Dynamics = dict[tuple[Hashable, int], dict[Hashable, int]]
 
 _SURE = 5  # times that a step must have ended one way, for the other way to be worth a warning
 
@@ -36,7 +39,8 @@ class WorldModel:
         state_key: Maps an observation to its state; needed for continuous observations.
 
     Attributes:
-        graph: The `TransitionGraph` of all tasks. Give it to shaping, or merge it into an embedding's.
+        graph: The `TransitionGraph` of all tasks, less the edges that a later one has contradicted. Give it to
+            shaping, or merge it into an embedding's.
         counts: The counts themselves, between the graph's nodes.
 
     >>> world = WorldModel(gym.spaces.Discrete(3), gym.spaces.Discrete(2))
@@ -98,6 +102,8 @@ class WorldModel:
         if (end, terminated) not in endings and (other := endings.get((end, not terminated))) and other.count >= _SURE:
             self._warn_of_a_new_task(next_key)
         self.counts.add(pair, end, terminated, reward)
+        if self.counts.revised:
+            revise(self.graph, self.counts)
 
     def _warn_of_a_new_task(self, key: Hashable) -> None:
         if not self._warned:
@@ -111,6 +117,25 @@ class WorldModel:
     def new_task(self) -> None:
         """Forget the rewards, the endings and the starts. The dynamics become a prior, which experience overrules."""
         self.counts, self._warned = self.counts.next_task(), False
+
+    def dynamics(self, carried_only: bool = False) -> Dynamics:
+        """What is believed of each state's key and each action's number: how often each next key followed."""
+        keys, counts = self.graph.keys, self.counts
+        return {
+            (keys[pair // counts.n_actions], pair % counts.n_actions): {keys[end]: n for end, n in ends.items()}
+            for pair, ends in (counts if carried_only else counts.next_task()).carried.items()
+        }
+
+    def set_prior(self, dynamics: Dynamics) -> None:
+        """Replace all that was carried by another world's `dynamics`. This task's own steps stay, and overrule it."""
+        node, width = self.graph.node, self.counts.n_actions
+        rows = [(node(key) * width + a, node(end), n) for (key, a), ends in dynamics.items() for end, n in ends.items()]
+        self._count(self._arrays() | {"carried": np.array(rows, np.int64).reshape(-1, 3)}, self.counts.varied_rewards)
+        self.graph.clear_edges()
+        for pair in self.counts.pairs():
+            for end in self.counts.dynamics(pair):
+                self.graph.link(pair // width, end)
+        revise(self.graph, self.counts)
 
     def _assemble(self, steps: Steps, **facts: Any) -> FiniteMDP:
         if not len(steps.pairs):

@@ -1,4 +1,4 @@
-"""Shortest routes in a graph that is still growing."""
+"""Shortest routes in a graph that is still changing."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -10,9 +10,13 @@ class Routes:
     """Hops from each node of ``graph`` to the nearest of some goals. Unless ``directed``, an edge leads both ways."""
 
     def __init__(self, graph: TransitionGraph, directed: bool, goals: Iterable[int] = ()) -> None:
-        self.graph, self.directed, self._edges_read = graph, directed, graph.n_edges
+        self.graph, self.directed, self._goals = graph, directed, list(goals)
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._edges_read, self._withdrawals = self.graph.n_edges, self.graph.withdrawals
         self._hops: dict[int, int] = {}
-        self._lower(goals, 0)
+        self._lower(self._goals, 0)
 
     def _neighbors(self, node: int, forwards: bool) -> Iterable[int]:
         if self.directed:
@@ -20,7 +24,7 @@ class Routes:
         return self.graph.outgoing[node] | self.graph.incoming[node]
 
     def _lower(self, nodes: Iterable[int], hops: int) -> None:
-        """Spread a shorter way to a goal. Edges are only ever added, so no distance has to rise."""
+        """Spread a shorter way to a goal."""
         queue = deque((node, hops) for node in nodes)
         while queue:
             node, hops = queue.popleft()
@@ -30,6 +34,8 @@ class Routes:
 
     def hops(self) -> dict[int, int]:
         """The distance of each node that has a route, over all the edges seen by now."""
+        if self._withdrawals != self.graph.withdrawals:  # distances may have risen
+            self._start_over()
         for edge in self.graph.edges[self._edges_read :]:
             for origin, end in (edge,) if self.directed else (edge, edge[::-1]):
                 if end in self._hops:

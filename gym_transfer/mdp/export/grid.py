@@ -22,19 +22,20 @@ def is_bare_grid(box: Sandbox) -> bool:
 
 def grid_mdp(env: GridEnv) -> FiniteMDP:
     """The MDP of a bare `GridEnv`."""
-    n = env.layout.n_states
+    n, number, size = env.layout.n_states, env.mdp_states, env.mdp_size
     is_goal = np.isin(np.arange(n), env.task.goals)
     chances = np.where(np.eye(4), 1 - env.slip, env.slip / 3)
     chosen, taken = np.nonzero(chances)
-    pairs, ends = (4 * np.arange(n)[:, None] + chosen).ravel(), env.layout.moves[:, taken].ravel()
+    pairs, ends = (4 * number[:, None] + chosen).ravel(), env.layout.moves[:, taken].ravel()
     return FiniteMDP(
-        n,
+        size,
         4,
-        Outcomes(pairs, ends, np.tile(chances[chosen, taken], n), env.goal_reward * is_goal[ends]),
-        terminal=env.layout.holes | is_goal,
-        initial=env.initial_state_distrib,
+        Outcomes(pairs, number[ends], np.tile(chances[chosen, taken], n), env.goal_reward * is_goal[ends]),
+        terminal=np.bincount(number, env.layout.holes | is_goal, size) > 0,
+        action_mask=np.bincount(pairs, minlength=4 * size).reshape(size, 4) > 0,
+        initial=np.bincount(number, env.initial_state_distrib, size),
         method="model",
-        keys=None if env.observation == "index" else [as_key(env.observe(state)) for state in range(n)],
+        keys=None if env.observation in ("index", "cell") else [as_key(env.observe(state)) for state in range(n)],
         extra_end=False,
     )
 
@@ -44,12 +45,13 @@ def bears_out(env: GridEnv, mdp: FiniteMDP, seed: int) -> bool:
     twin, rng, table = copy(env), np.random.default_rng(seed), mdp.transitions
     twin.render_mode = None
     twin.reset(seed=seed)
-    agrees, twin.max_steps = mdp.initial[twin.s] > 0, math.inf
+    number = env.mdp_states
+    agrees, twin.max_steps = mdp.initial[number[twin.s]] > 0, math.inf
     paying = np.flatnonzero(mdp.rewards)[:_REAL_STEPS]
     for pair in [*paying.tolist(), *rng.choice(np.flatnonzero(mdp.action_mask), _REAL_STEPS).tolist()]:
-        twin.s, action = divmod(pair, 4)
+        twin.s, action = int(np.searchsorted(number, pair // 4)), pair % 4
         _, reward, terminated, _, _ = twin.step(action)
         span = slice(*table.indptr[pair : pair + 2])
         listed = zip(table.indices[span].tolist(), mdp.outcome_rewards[span].tolist(), strict=True)
-        agrees &= (twin.s, reward) in listed and terminated == mdp.terminal[twin.s]
+        agrees &= (number[twin.s], reward) in listed and terminated == mdp.terminal[number[twin.s]]
     return bool(agrees)

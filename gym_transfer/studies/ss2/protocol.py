@@ -13,7 +13,7 @@ from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import song_distance, ss2_distance, uniform_distance
 from gym_transfer.similarity.metrics import with_looping_ends
 from gym_transfer.tabular import QLearning
-from gym_transfer.tabular.ranking import transfer_score
+from gym_transfer.tabular.score import transfer_score
 from gym_transfer.tabular.transfer import METHODS, transfer
 
 Maze = list[str]
