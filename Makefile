@@ -28,6 +28,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py
 	$(BIN)/python benchmarks/open_worlds.py
+	$(BIN)/python benchmarks/many_tasks.py
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict --quiet

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap, run_jobs
-from gym_transfer.experiments.metrics import median
+from gym_transfer.experiments.estimates import median
 from gym_transfer.sb3_ext import BonusReplayBuffer, VecNeighborCountBonus
 from gym_transfer.studies import deep
 

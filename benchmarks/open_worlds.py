@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from baselines import show
 
-from gym_transfer.experiments import run_jobs
-from gym_transfer.experiments.metrics import median, steps_to_threshold
+from gym_transfer.experiments.estimates import median, steps_to_threshold
 from gym_transfer.experiments.report import figure
+from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies import levels, mazes
 
@@ -20,11 +20,9 @@ SEEDS = range(100, 105)
 OUT = "results/open_worlds"
 
 
-def over_seeds(folder, cases):
+def stacked(folder, cases):
     """For each case, a function of the seed, each of its results as an array of shape (seeds, checks)."""
-    jobs = {f"{name}/{seed}": partial(case, seed) for name, case in cases.items() for seed in SEEDS}
-    results = run_jobs(jobs, f"{OUT}/{folder}", progress=sys.stderr.isatty())
-    runs = {name: [results[f"{name}/{seed}"] for seed in SEEDS] for name in cases}
+    runs = over_seeds(cases, SEEDS[0], len(SEEDS), f"{OUT}/{folder}")
     return {name: {key: np.array([run[key] for run in each]) for key in each[0]} for name, each in runs.items()}
 
 
@@ -33,14 +31,14 @@ def spread(values, spec):
     middle, low, high = (
         "never" if np.isinf(x) else format(x, spec) for x in (median(values), *np.sort(values)[[0, -1]])
     )
-    return f"{middle} ({low} to {high})"
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def generated():
     tried = {task: levels.METHODS[: 5 if place < 2 else 2] for place, task in enumerate(levels.BETAS)}
     with figure(Path(OUT, "levels.png"), 2, 2) as axes:
         for ax, (task, methods) in zip(axes, tried.items(), strict=True):
-            found = over_seeds(task, {method: partial(levels.train, task, method) for method in methods})
+            found = stacked(task, {method: partial(levels.train, task, method) for method in methods})
             measure = "return" if task.startswith("DoorKey") else "success"
             curves = {method: runs[measure] for method, runs in found.items()}
             steps = levels.CHECK_EVERY * np.arange(curves["first visit"].shape[1])
@@ -60,7 +58,7 @@ def continuous():
             cases[f"{method}, γ {gamma}"] = partial(
                 mazes.train, method, checks=1, every=6 * mazes.CHECK_EVERY, gamma=gamma
             )
-    for name, runs in over_seeds("mazes", cases).items():
+    for name, runs in stacked("mazes", cases).items():
         show(f"Large maze, {name}: success at the end", spread(runs["success"][:, -1], ".0%"))
         if name in guided:
             needed = steps_to_threshold(mazes.CHECK_EVERY * np.arange(1, 7), runs["success"], 0.9)

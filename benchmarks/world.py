@@ -16,7 +16,7 @@ from baselines import show
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap, run_jobs
-from gym_transfer.experiments.metrics import median, speedup
+from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.studies import warm, world
 
 SEEDS = range(100, 130)

@@ -1,6 +1,6 @@
 """Pictures. Each function draws on a Matplotlib axis that you pass in, and returns it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +19,7 @@ from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 
 _HIDDEN = "curve"  # marks a line that Matplotlib would leave out of a legend, for the underscore before its name
+_MOST_LABELS = 50
 _WALL, _UNSEEN = 0.25, 1.0  # shades of grey
 
 
@@ -142,6 +143,26 @@ def plot_matching(
     return plot_map(source_ax, source, colors), plot_map(
         target_ax, target, by_number[distance.nearest()[other.mdp_states]]
     )
+
+
+def plot_task_distances(ax: Axes, matrix: ArrayLike, names: Sequence[str]) -> Axes:
+    """A heat map of `task_distances`, ordered by average-linkage clustering so that like tasks lie together."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    values = np.asarray(matrix, dtype=float)
+    if values.shape != (len(names), len(names)):
+        raise ValueError(f"matrix must have a row and a column for each of the {len(names)} names, got {values.shape}")
+    order = np.flatnonzero(~np.isnan(values.diagonal()))  # a damaged task has none
+    if len(order) > 2:
+        pairs = values[np.ix_(order, order)][np.triu_indices(len(order), 1)]
+        order = order[leaves_list(linkage(pairs, "average", optimal_ordering=len(order) <= _MOST_LABELS))]
+    image = ax.imshow(values[np.ix_(order, order)], cmap="viridis", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="distance", shrink=0.8)
+    shown = range(0, len(order), len(order) // _MOST_LABELS + 1)
+    labels: dict[str, Any] = {"labels": [names[order[place]] for place in shown], "fontsize": 7, "parse_math": False}
+    ax.set_xticks(shown, rotation=45, ha="right", rotation_mode="anchor", **labels)
+    ax.set_yticks(shown, **labels)
+    return ax
 
 
 def plot_distances(ax: Axes, distance: MDPDistance) -> Axes:

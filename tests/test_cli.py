@@ -68,6 +68,40 @@ def test_errors_are_plain_lines(run, arguments, message):
     assert (printed := run(*arguments)).startswith("error: ") and message in printed
 
 
+def test_distances_rank_and_sequence(run, tmp_path):
+    maps = {"=short.txt": "S.G", "long.txt": "S.....G", "back.txt": "G.....S"}
+    for name, text in maps.items():
+        (tmp_path / name).write_text(text)
+    gt.TaskLibrary("tasks").add(
+        "stored", gt.wrappers.MDPExport(gym.make("GymTransfer/Grid-v0", layout=["S..G"])).export()
+    )
+    printed = run("distances", *maps, "--library", "tasks", "--plot", "heat.png")
+    header, *matrix = csv.reader(printed.splitlines())
+    assert header == ["task", "stored", "'=short.txt", "long.txt", "back.txt"] and imread("heat.png").std() > 0.1
+    assert float(matrix[2][4]) == pytest.approx(float(matrix[2][3])) and float(matrix[2][4]) < float(matrix[2][2])
+    scores = json.loads(run("rank", "long.txt", "=short.txt", "back.txt", "--library", "tasks", "--json", "--out", "q"))
+    assert list(scores) == ["back.txt", "stored", "=short.txt"] and gt.load_q("q").shape == (7, 4)
+    assert "named twice" in run("distances", "long.txt", "long.txt") and "no task library" in run(
+        "rank", "long.txt", "--library", "x"
+    )
+    assert "overwrite" in run("distances", "--library", "tasks", "--out", "tasks/library.json")
+    printed = run(
+        "sequence", "long.txt(start=random)", "--tasks=2", "--seeds=2", "--steps=200", "--method=world", "--jobs=1"
+    )
+    assert "4 of 4" in printed and [row["method"] for row in rows(tmp_path / "results/sequence/table.csv")] == [
+        "scratch",
+        "world",
+    ]
+
+
+def test_transfer_prints_intervals(run):
+    summary = json.loads(run("transfer", "FrozenLake-v1", "FrozenLake-v1", "--json"))
+    (low, high), mean = summary["interval_95"]["transfer"], summary["mean_total_reward"]["transfer"]
+    assert low < mean < high and f"transfer: {mean:.4g} [{low:.4g}, {high:.4g}]" in run(
+        "transfer", "FrozenLake-v1", "FrozenLake-v1"
+    )
+
+
 def test_inputs_are_never_overwritten(run, tmp_path):
     (tmp_path / "mine.txt").write_text("S.G")
     (tmp_path / "link.png").symlink_to("mine.txt")

@@ -37,8 +37,18 @@ def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_pa
 
 def test_the_commands_in_the_reference_run(tmp_path):
     for command in re.findall(r"^gym-transfer (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE):
-        assert "n_states" in python("-m", "gym_transfer", *shlex.split(command), cwd=tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"lake.npz", "matching.png", "q.npz"}
+        printed = python("-m", "gym_transfer", *shlex.split(command), cwd=tmp_path)
+        assert {"distances": "", "rank": "FourRooms", "sequence": "forgetting"}.get(
+            command.split()[0], "n_states"
+        ) in printed
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "lake.npz",
+        "matching.png",
+        "q.npz",
+        "matrix.csv",
+        "matrix.png",
+        "study",
+    }
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)

@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from gym_transfer.cli import mdps, studies
+from gym_transfer.cli import many, mdps, studies
 
 
 class _Commands(TyperGroup):
@@ -32,6 +32,9 @@ app.add_typer(reproduce, name="reproduce")
 app.command()(mdps.export)
 app.command()(mdps.compare)
 app.command()(mdps.transfer)
+app.command()(many.distances)
+app.command()(many.rank)
+app.command()(many.sequence)
 app.command()(studies.demo)
 reproduce.command()(studies.ss2)
 reproduce.command()(studies.state2emb)

@@ -96,6 +96,7 @@ def transfer(
     as_json: AsJson = False,
 ) -> None:
     """Start the target's Q-table from the source's, and try it on the target's MDP beside scratch and planning."""
+    from gym_transfer.experiments.estimates import bootstrap
     from gym_transfer.mdp import value_iteration
     from gym_transfer.tabular import QLearning, load_q, save_q, transfer_q
 
@@ -109,5 +110,11 @@ def transfer(
     earned = {}
     for name, table in (("scratch", None), ("transfer", first), ("planning", value_iteration(distance.target, gamma))):
         agents = (QLearning(distance.target, table, gamma=gamma, seed=seed * trials + trial) for trial in range(trials))
-        earned[name] = sum(agent.learn(steps).total_reward for agent in agents) / trials
-    show(summary | {"method": method, "steps": steps, "trials": trials, "mean_total_reward": earned}, as_json)
+        earned[name] = bootstrap([agent.learn(steps).total_reward for agent in agents], seed=seed)
+    summary |= {"method": method, "steps": steps, "trials": trials}
+    if as_json:
+        summary["mean_total_reward"] = {name: one.value for name, one in earned.items()}
+        summary["interval_95"] = {name: one[1:] for name, one in earned.items()}
+    else:
+        summary["mean_total_reward"] = {name: f"{one:.4g}" for name, one in earned.items()}
+    show(summary, as_json)

@@ -37,16 +37,21 @@ def split(text: str) -> tuple[str, dict[str, Any]]:
     return os.path.expanduser(name), arguments
 
 
+def as_id(text: str) -> tuple[str, dict[str, Any]]:
+    """The id and the arguments that make the environment of a map file or an id."""
+    name, given = split(text)
+    return ("GymTransfer/Grid-v0", given | {"layout": name}) if os.path.isfile(name) else (name, given)
+
+
 def make(text: str) -> gym.Env:
     """The environment of a map file or an id."""
-    name, given = split(text)
-    name, arguments = ("GymTransfer/Grid-v0", given | {"layout": name}) if os.path.isfile(name) else (name, given)
+    name, arguments = as_id(text)
     try:
         return gym.make(minigrid.qualified(name), **arguments)
     except (gym.error.Error, ModuleNotFoundError) as error:
         raise ValueError(f"{text!r} is neither a file nor an environment that can be made: {error}") from error
     except (ValueError, TypeError, LookupError, AssertionError) as error:
-        if not given:
+        if not split(text)[1]:
             raise
         raise ValueError(f"{text!r} cannot be made with these arguments: {type(error).__name__}: {error}") from error
 
@@ -71,7 +76,10 @@ def protect(tasks: list[str], outputs: list[Path | None], *others: Path | None) 
     """Refuse to write over a file that the command reads, for its ``tasks`` or as ``others``, or writes as well."""
     named = [x for name, arguments in map(split, tasks) for x in (name, *arguments.values()) if isinstance(x, str)]
     taken = [os.path.expanduser(path) for path in [*named, *map(str, filter(None, others))]]
-    taken = [path for path in taken if os.path.isfile(path)]
+    folders = [path for path in others if path is not None and path.expanduser().is_dir()]
+    taken = [path for path in taken if os.path.isfile(path)] + [
+        str(x) for one in folders for x in one.expanduser().iterdir()
+    ]
     for path in (os.path.expanduser(output) for output in outputs if output is not None):
         for other in taken:
             both = os.path.exists(path) and os.path.exists(other)

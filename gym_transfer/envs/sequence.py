@@ -78,11 +78,11 @@ def task_sequence(
     _checks.choice("change", change, get_args(Change))
     n_tasks, n_walls = _checks.integer("n_tasks", n_tasks, 1, _MOST_TASKS), _checks.integer("n_walls", n_walls, 1)
     n_worlds = 1 if change == "goal" else n_tasks if n_worlds is None else _checks.integer("n_worlds", n_worlds, 1)
-    spec = gym.spec(env_id.rpartition(":")[2])
-    if not str(spec.entry_point).endswith(":GridEnv") or "task_seed" in arguments:
-        raise ValueError(
-            f"env_id must be one of our plain grids, and seed= draws the tasks; got {env_id!r} {arguments}"
-        )
+    if "task_seed" in arguments:
+        raise ValueError("task_seed has no place here; seed= draws the tasks")
+    spec = gym.registry.get(env_id.rpartition(":")[2])
+    if spec is None or not str(spec.entry_point).endswith(":GridEnv"):
+        raise ValueError(f"env_id must be one of our plain grids, such as 'GymTransfer/FourRooms-v0', got {env_id!r}")
     rng = np.random.default_rng(_checks.integer("seed", seed))
     seeds = iter(lambda: int(rng.integers(1, 2**31)), None)
     options = {"observation": "cell", "layout_seed": next(seeds), **spec.kwargs, **arguments}

@@ -1,16 +1,5 @@
-"""A resumable experiment runner, and transfer metrics."""
+"""A resumable experiment runner, transfer metrics, and sequences of tasks."""
 
-from gym_transfer.experiments.folder import StaleResultsWarning
-from gym_transfer.experiments.metrics import Comparison, Estimate, bootstrap, compare
-from gym_transfer.experiments.runner import JobsFailed, load_results, run_jobs
+import lazy_loader
 
-__all__ = [
-    "Comparison",
-    "Estimate",
-    "JobsFailed",
-    "StaleResultsWarning",
-    "bootstrap",
-    "compare",
-    "load_results",
-    "run_jobs",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,73 +3,31 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import trapezoid
 
-from gym_transfer import _bootstrap, _checks, storage
-from gym_transfer.experiments.runner import Redo, chosen, run_jobs
+from gym_transfer import _checks, storage
+from gym_transfer.experiments.estimates import (
+    Average,
+    Estimate,
+    averaging,
+    bootstrap,
+    median,
+    speedup,
+    steps_to_threshold,
+)
+from gym_transfer.experiments.findings import Findings
+from gym_transfer.experiments.runner import Redo, over_seeds
+from gym_transfer.experiments.table import Cell, Table
 
 Method = Callable[[int], tuple[ArrayLike, ArrayLike]]
 
 
-class Estimate(NamedTuple):
-    """A value and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __format__(self, spec: str) -> str:
-        return "{} [{}, {}]".format(*(format(part, spec or ".3g") for part in self))
-
-
-def bootstrap(*samples: ArrayLike, statistic: Callable[..., np.ndarray] | None = None, seed: int = 0) -> Estimate:
-    """A percentile bootstrap over seeds. Unlike SciPy's, it copes with one seed and with infinite values.
-
-    Args:
-        *samples: One value for each seed. Several samples are resampled in pairs.
-        statistic: Takes an array of shape (resamples, seeds) for each sample and reduces the last axis. The default
-            is the mean.
-        seed: Seed of the resampling.
-
-    >>> f"{bootstrap([2.0, 2.0, 2.0]):.1f}"
-    '2.0 [2.0, 2.0]'
-    """
-    arrays = [np.asarray(sample, dtype=float) for sample in samples]
-    if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1 or not arrays[0].size:
-        raise ValueError(f"samples must be equally long lists of numbers, got shapes {[a.shape for a in arrays]}")
-    reduce = statistic or partial(np.mean, axis=-1)
-    picks = _bootstrap.resamples(len(arrays[0]), seed)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        value, resampled = reduce(*arrays), reduce(*(array[picks] for array in arrays))
-    return Estimate(float(value), *_bootstrap.interval(resampled).tolist())
-
-
-def median(values: np.ndarray) -> np.ndarray:
-    """The median over the last axis, as a ``statistic``."""
-    return np.median(values, axis=-1)
-
-
-def speedup(steps: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """The baseline's median steps over ours, as a ``statistic``; 1 where they are equal, even if infinite."""
-    ours, theirs = median(steps), median(baseline)
-    return np.where(ours == theirs, 1.0, theirs / ours)
-
-
-def steps_to_threshold(steps: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
-    """For each row of ``scores``, the first of ``steps`` at which it reaches ``threshold``; infinite if none.
-
-    >>> steps_to_threshold(np.array([0, 10, 20]), np.array([[0, 1, 0], [0, 0, 0]]), 0.9).tolist()
-    [10.0, inf]
-    """
-    return np.where(scores >= threshold, steps, np.inf).min(axis=-1)
-
-
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Findings):
     """Learning curves of several methods on the same seeds.
 
     Attributes:
@@ -84,33 +42,52 @@ class Comparison:
     baseline: str
     threshold: float
 
-    def metrics(self, method: str) -> dict[str, Estimate]:
-        """Measure a method against the baseline.
+    def _times(self, method: str) -> np.ndarray:
+        return steps_to_threshold(self.steps, self.scores[method], self.threshold)
+
+    def metrics(self, method: str, against: str | None = None, average: Average = "mean") -> dict[str, Estimate]:
+        """Measure a method against another, by default the baseline, on the same seeds.
 
         ``jumpstart`` is its lead in the first score. ``area`` is its mean score over the steps, and ``area_gain`` its
-        lead in that. ``steps_to_threshold`` is a median, infinite if half the seeds never get there, and ``speedup``
-        is the baseline's over this one.
+        lead in that. These are averaged over seeds by the ``"mean"`` or the interquartile mean, ``"iqm"``.
+        ``steps_to_threshold`` is a median, infinite if half the seeds never get there. ``speedup`` is the other's over
+        this one, and NaN if neither gets there.
         """
-        ours, theirs = self.scores[method], self.scores[self.baseline]
-        areas = [trapezoid(scores, self.steps) / np.ptp(self.steps) for scores in (ours, theirs)]
-        times = [steps_to_threshold(self.steps, scores, self.threshold) for scores in (ours, theirs)]
+        names = [_checks.choice("method", name, self.scores) for name in (method, against or self.baseline)]
+        scores, times, middle = [self.scores[name] for name in names], map(self._times, names), averaging(average)
+        areas = [trapezoid(one, self.steps) / np.ptp(self.steps) for one in scores]
+
+        def lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return middle(ours) - middle(theirs)
+
         return {
-            "jumpstart": bootstrap(ours[:, 0] - theirs[:, 0]),
-            "area": bootstrap(areas[0]),
-            "area_gain": bootstrap(areas[0] - areas[1]),
-            "steps_to_threshold": bootstrap(times[0], statistic=median),
+            "jumpstart": bootstrap(*(one[:, 0] for one in scores), statistic=lead),
+            "area": bootstrap(areas[0], statistic=middle),
+            "area_gain": bootstrap(*areas, statistic=lead),
+            "steps_to_threshold": bootstrap(self._times(method), statistic=median),
             "speedup": bootstrap(*times, statistic=speedup),
         }
 
-    def __str__(self) -> str:
-        from gym_transfer.experiments.report import markdown_table
+    def table(self, against: str | None = None, average: Average = "mean") -> Table:
+        rows, other = {}, against or self.baseline
+        for method in self.scores:
+            found, times = self.metrics(method, other, average), self._times(method)
+            row: dict[str, Any] = {name: Cell(estimate) for name, estimate in found.items()}
+            never = np.isinf(found["steps_to_threshold"].value)
+            row["steps_to_threshold"] = Cell(found["steps_to_threshold"], ",.0f", "not reached" if never else "")
+            if never or np.isinf(median(self._times(other))):
+                row["speedup"] = Cell(Estimate(*[np.nan] * 3), remark="not reached" + f" by {other}" * (not never))
+            elif np.isinf(found["speedup"].value):
+                row["speedup"] = Cell(found["speedup"], remark="reached at once")
+            rows[method] = row | {"reached": f"{np.isfinite(times).sum()} of {len(times)}"}
+        return Table(rows)
 
-        rows = {method: self.metrics(method) for method in self.scores}
-        formats = {"steps_to_threshold": ",.0f"}
-        cells = [
-            [method, *(format(x, formats.get(name, ".2f")) for name, x in row.items())] for method, row in rows.items()
-        ]
-        return markdown_table(["method", *rows[self.baseline]], cells)
+    def plot(self, ax: Any) -> Any:
+        from gym_transfer.plots import plot_curves
+
+        ax.axhline(self.threshold, color="0.6", linestyle=":", linewidth=1, label="threshold")
+        plot_curves(ax, self.steps, self.scores).set(xlabel="environment steps", ylabel="score")
+        return ax
 
 
 def _curve(method: Method, seed: int) -> dict[str, np.ndarray]:
@@ -150,14 +127,13 @@ def compare(
         redo: ``True``, or the names of the methods to run again.
     """
     _checks.choice("baseline", baseline, methods)
-    threshold, first = _checks.number("threshold", threshold), _checks.integer("seed", seed)
-    seeds = range(first, first + _checks.integer("n_seeds", n_seeds, 1))
-    jobs = {f"{name}/{run}": partial(_curve, method, run) for name, method in methods.items() for run in seeds}
-    again = [f"{name}/{run}" for name in chosen(redo, methods) for run in seeds]
-    results = run_jobs(jobs, out, n_jobs=n_jobs, scheduler=scheduler, progress=progress, version=version, redo=again)
-    steps = results[f"{baseline}/{first}"]["steps"]
-    for name, result in results.items():
-        if not np.array_equal(result["steps"], steps):
+    threshold = _checks.number("threshold", threshold)
+    options: dict[str, Any] = {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress, "version": version}
+    jobs = {name: partial(_curve, method) for name, method in methods.items()}
+    results = over_seeds(jobs, seed, n_seeds, out, redo, **options)
+    steps = results[baseline][0]["steps"]
+    for name, runs in results.items():
+        if not all(np.array_equal(run["steps"], steps) for run in runs):
             raise ValueError(f"all curves must be measured at the same steps, but {name} differs from the baseline")
-    scores = {name: np.stack([results[f"{name}/{run}"]["scores"] for run in seeds]) for name in methods}
+    scores = {name: np.stack([run["scores"] for run in runs]) for name, runs in results.items()}
     return Comparison(steps, scores, baseline, threshold)

@@ -1,7 +1,8 @@
 """Run many independent jobs in parallel, store each as it ends, and resume after any interruption."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -70,7 +71,6 @@ def run_jobs(
         FileExistsError: If ``out`` is in use, holds other files, or holds a result of other arguments under a name.
         JobsFailed: After all jobs have run, if any raised, exited or killed its worker.
 
-    >>> from functools import partial
     >>> run_jobs({"answer": partial(dict, value=42)}, n_jobs=1, progress=False)
     {'answer': {'value': array(42)}}
     """
@@ -104,6 +104,21 @@ def run_jobs(
     if failures:
         raise JobsFailed(failures, results)
     return results
+
+
+def over_seeds(
+    methods: Mapping[str, Callable[[int], Mapping[str, Any]]],
+    seed: int,
+    n_seeds: int,
+    out: storage.PathLike | None = None,
+    redo: Redo = False,
+    **options: Any,
+) -> dict[str, list[Result]]:
+    """`run_jobs` for each method on the same seeds, counted up from ``seed``. Here ``redo`` names methods."""
+    seeds = range(_checks.integer("seed", seed), seed + _checks.integer("n_seeds", n_seeds, 1))
+    jobs = {f"{name}/{run}": partial(method, run) for run in seeds for name, method in methods.items()}
+    results = run_jobs(jobs, out, redo=[f"{name}/{run}" for name in chosen(redo, methods) for run in seeds], **options)
+    return {name: [results[f"{name}/{run}"] for run in seeds] for name in methods}
 
 
 def by_group(results: Mapping[Any, Result]) -> dict[Any, list[Result]]:

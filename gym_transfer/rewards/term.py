@@ -19,9 +19,11 @@ class RewardTerm(ABC):
     Attributes:
         info_name: The entry of ``info`` that holds a step's worth.
         episodes: For each environment, a dict that is emptied at every reset.
+        action_space: That of one environment, once a recorder has the term.
     """
 
     info_name = "intrinsic_reward"
+    action_space: gym.Space | None = None
 
     def __init__(self) -> None:
         self.episodes: dict[int, dict[Any, Any]] = defaultdict(dict)

@@ -22,7 +22,7 @@ class VecFeed(Feed):
     """A `Feed` that reads what an SB3 vector environment returns."""
 
     def __init__(self, venv: VecEnv, listener: Listener, read: Any, frozen: bool = False) -> None:
-        super().__init__(listener, read, venv.observation_space, venv.num_envs, frozen)
+        super().__init__(listener, read, (venv.observation_space, venv.action_space), venv.num_envs, frozen)
         self._base = venv.unwrapped
 
     def read_reset(self, observations: VecEnvObs, envs: Iterable[int]) -> None:

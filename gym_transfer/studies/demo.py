@@ -9,7 +9,8 @@ import numpy as np
 from gym_transfer import plots
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.metrics import compare, steps_to_threshold
+from gym_transfer.experiments.estimates import steps_to_threshold
+from gym_transfer.experiments.metrics import compare
 from gym_transfer.experiments.report import figure, markdown_table
 from gym_transfer.experiments.runner import run_jobs
 from gym_transfer.mdp import value_iteration

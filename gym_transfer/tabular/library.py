@@ -105,7 +105,8 @@ class TaskLibrary:
         except (FileNotFoundError, KeyError, TypeError):
             raise KeyError(f"the library has no task {name!r}") from None
 
-    def _readable(self) -> Iterator[tuple[str, StoredTask]]:
+    def items(self) -> Iterator[tuple[str, StoredTask]]:
+        """Each name with its task, but for the damaged ones."""
         for name in self.names:
             try:
                 yield name, self[name]
@@ -131,7 +132,7 @@ class TaskLibrary:
         with self._lock():
             if name in self and not replace:
                 raise ValueError(f"the library has a task {name!r} already; choose another name, or pass replace=True")
-            other, known = next(((n, one.mdp) for n, one in self._readable() if n != name), (name, entry.mdp))
+            other, known = next(((n, one.mdp) for n, one in self.items() if n != name), (name, entry.mdp))
             if known.n_actions != entry.mdp.n_actions:
                 raise ValueError(
                     f"{name!r} has {entry.mdp.n_actions} actions, but {other!r} has {known.n_actions}; tasks with "
@@ -153,7 +154,7 @@ class TaskLibrary:
 
     def rank(self, target: FiniteMDP, method: Method = "state-act", **options: Any) -> list[RankedTask]:
         """All tasks as sources for a known ``target``, the most promising first. `rank_sources` has the arguments."""
-        if not (tasks := dict(self._readable())):
+        if not (tasks := dict(self.items())):
             raise ValueError("the library holds no task to rank; add one first")
         names, mdps, tables = list(tasks), [x.mdp for x in tasks.values()], [x.q for x in tasks.values()]
         ranked = rank_sources(mdps, tables, target, method, **options)
@@ -161,14 +162,14 @@ class TaskLibrary:
 
     def distances(self, measure: Measure = "kantorovich", **options: Any) -> np.ndarray:
         """`task_distances` between all tasks, in the order of `names`; NaN for a damaged one."""
-        names, tasks = self.names, dict(self._readable())
+        names, tasks = self.names, dict(self.items())
         places, matrix = np.flatnonzero([name in tasks for name in names]), np.full((len(names), len(names)), np.nan)
         matrix[np.ix_(places, places)] = task_distances([tasks[names[at]].mdp for at in places], measure, **options)
         return matrix
 
     def dynamics(self, world: WorldModel) -> dict[str, Dynamics]:
         """What follows each state and action, in each task that has the spaces of ``world``."""
-        tasks = dict(self._readable())
+        tasks = dict(self.items())
         misfits = [name for name, task in tasks.items() if not task.fits(world)]
         if misfits:
             problem = (

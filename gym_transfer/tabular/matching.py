@@ -70,10 +70,12 @@ def match(tables: Sequence[np.ndarray], distances: Sequence[MDPDistance], method
 
 
 def match_each(table: np.ndarray, distance: MDPDistance, sizes: Sequence[int], method: Method) -> np.ndarray:
-    """`match` by a ``state`` method for each of some sources that lie side by side; shape (sources, states, actions)."""
+    """`match` by a ``state`` method for each source lying side by side; shape (sources, states, actions)."""
     firsts, excess = np.cumsum([0, *sizes[:-1]]), distance.excess
     tied = excess <= np.repeat(within_rounding(np.minimum.reduceat(excess, firsts)), sizes, axis=0)
-    u = np.minimum.reduceat(np.where(tied, np.arange(len(excess), dtype=np.int32)[:, None], len(excess)), firsts).ravel()
+    u = np.minimum.reduceat(
+        np.where(tied, np.arange(len(excess), dtype=np.int32)[:, None], len(excess)), firsts
+    ).ravel()
     v = np.tile(np.arange(distance.target.n_states), len(sizes))
     values = table[u[:, None], _matched_actions(distance, u, v)] if method == "state-act" else table[u]
     return values.reshape(len(sizes), distance.target.n_states, -1)

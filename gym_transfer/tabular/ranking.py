@@ -24,7 +24,7 @@ _PAIRS_AT_ONCE = 2**19
 
 
 class RankedSource(NamedTuple):
-    """A source's place in the list that was given, its score (1 for an optimal table), and the target table that it yields."""
+    """A source's place in the given list, its score (1 at best), and the target table that it yields."""
 
     source: int
     score: float
@@ -36,13 +36,17 @@ def _batches(sources: Sequence[FiniteMDP], target: FiniteMDP) -> Iterator[list[i
     groups: dict[object, list[int]] = {}
     for place, source in enumerate(sources):
         if source.deterministic and target.deterministic and source.n_states * target.n_states < _PAIRS_AT_ONCE / 4:
-            groups.setdefault((source.n_actions, min(source.rewards.min(), 0), max(source.rewards.max(), 0)), []).append(place)
+            groups.setdefault(
+                (source.n_actions, min(source.rewards.min(), 0), max(source.rewards.max(), 0)), []
+            ).append(place)
     for places in groups.values():
         pairs = target.n_states * sum(sources[place].n_states for place in places)
         yield from (some.tolist() for some in np.array_split(places, pairs // _PAIRS_AT_ONCE + 1) if len(some) > 1)
 
 
-def _together(sources: Sequence[FiniteMDP], qs: Sequence[ArrayLike], target: FiniteMDP, method: Method) -> dict[int, Any]:
+def _together(
+    sources: Sequence[FiniteMDP], qs: Sequence[ArrayLike], target: FiniteMDP, method: Method
+) -> dict[int, Any]:
     """The transferred tables of those sources that one run of the sparse solver can serve, as it is exact."""
     tables = {}
     for places in _batches(sources, target):

@@ -1,6 +1,8 @@
 """Keeping a graph in step with what its counts still believe."""
 
-from collections.abc import Iterable
+from typing import Any
+
+from gymnasium.spaces import Discrete
 
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
@@ -35,9 +37,28 @@ def revise(graph: TransitionGraph, counts: Counts) -> None:
                 graph.link(node, end)
 
 
-def rule_out(graph: TransitionGraph, counts: Counts, node: int, neighbors: Iterable[int]) -> None:
-    """For edges without actions: drop those to ``neighbors`` that no action takes, once each has had enough tries."""
-    enough = 1 if not counts.noisy and counts.steps - len(counts.task) >= _SURE_REPEATS else _NOISY_TRIES
-    if all(counts.tries(pair) >= enough for pair in _pairs(counts, node)):
-        for end in set(neighbors) - _confirmed(counts, node):
-            _withdraw(graph, counts, node, end)
+class Evidence:
+    """Holds a carried ``graph`` against the steps of a task, for those who have no world model of it.
+
+    With the ``carried`` counts of the model that the graph came from, one surprise can withdraw an edge. Without, no
+    one knows which action took it, so it goes once every action has had enough tries and none has.
+    """
+
+    def __init__(self, graph: TransitionGraph, actions: Discrete, carried: Counts | None, directed: bool) -> None:
+        self.graph, self.directed, self._first = graph, directed, int(actions.start)
+        known = isinstance(carried, Counts) and carried.n_actions == actions.n
+        self.counts = carried.next_task() if carried is not None and known else Counts(int(actions.n))
+        self._settled: set[int] = set()
+
+    def add(self, node: int, action: Any, end: int) -> None:
+        """Take in a step."""
+        graph, counts = self.graph, self.counts
+        counts.add(node * counts.n_actions + int(action) - self._first, end, False, 0.0)
+        if counts.revised:
+            revise(graph, counts)
+        enough = 1 if not counts.noisy and counts.steps - len(counts.task) >= _SURE_REPEATS else _NOISY_TRIES
+        if node not in self._settled and all(counts.tries(pair) >= enough for pair in _pairs(counts, node)):
+            self._settled.add(node)
+            beside = graph.outgoing[node] | (set() if self.directed else graph.incoming[node])
+            for other in sorted(beside - _confirmed(counts, node)):
+                _withdraw(graph, counts, node, other)

@@ -30,14 +30,17 @@ class Feed:
         frozen: Whether the listener is told nothing.
     """
 
-    def __init__(self, listener: Listener, read: Any, space: gym.Space, num_envs: int, frozen: bool) -> None:
+    def __init__(
+        self, listener: Listener, read: Any, spaces: tuple[gym.Space, gym.Space], num_envs: int, frozen: bool
+    ) -> None:
         self.listener, self.read, self.frozen = listener, read, bool(frozen)
         self.states: list[Any] = [_UNKNOWN] * num_envs
         self._returns = [0.0] * num_envs
         self._echoes: int | None = 0
         self.term = listener if isinstance(listener, RewardTerm) else None
         if self.term is not None:
-            self.term.attach(None if getattr(read, "hidden", False) else space)
+            observations, self.term.action_space = spaces
+            self.term.attach(None if getattr(read, "hidden", False) else observations)
 
     def begin(self, env: int, state: Any) -> None:
         """Environment number ``env`` was reset."""

@@ -67,7 +67,9 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
                 f"env must be one environment, got {env!r}; {self._FOR_VECTORS.format(type(self).__name__)}"
             )
         gym.Wrapper.__init__(self, env)
-        self.feed = Feed(current(listener), env_key(env, state_key, raw), env.observation_space, 1, frozen)
+        self.feed = Feed(
+            current(listener), env_key(env, state_key, raw), (env.observation_space, env.action_space), 1, frozen
+        )
         RecordConstructorArgs.__init__(
             self, listener=live(self.feed.listener), state_key=state_key, frozen=frozen, raw=raw
         )

@@ -95,7 +95,8 @@ class ProgressShaping(ShapingControls, Recorder):
 
     Args:
         env: The environment.
-        knowledge: An embedding, `WorldModel` or `TransitionGraph` of this world. Its graph is copied; the copy grows.
+        knowledge: An embedding, `WorldModel` or `TransitionGraph` of this world. Its graph is copied. The copy grows
+            and, if actions are Discrete, loses the edges that this task contradicts.
         scale: The pay for one step of progress.
         distance: ``"hops"`` in the graph, or ``"embedding"``: ``Dmax ‖φs − φg‖²`` over the largest such square.
         explore: Until the goal is found, the pay for a step towards the nearest known state that this task has not

@@ -48,7 +48,7 @@ class VectorRecorder(Layer, VectorWrapper):
         )
         is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARK))
         read = WorkerKey(env.single_observation_space, state_key, is_minigrid, raw)
-        self.feed = Feed(listener, read, env.single_observation_space, self.num_envs, frozen)
+        self.feed = Feed(listener, read, (env.single_observation_space, env.single_action_space), self.num_envs, frozen)
         self._ended = np.zeros(self.num_envs, dtype=bool)
         self.final_states: dict[int, Any] = {}
 

@@ -22,6 +22,7 @@ _ONLOOKERS = {  # wrappers that only check, record or cut episodes short, none o
         *("RecordVideo", "HumanRendering", "RenderCollection"),
     },
     "stable_baselines3": {"Monitor"},
+    "gym_transfer": {"Examined"},
 }
 
 

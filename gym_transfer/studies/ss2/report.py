@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gym_transfer.experiments.metrics import bootstrap
+from gym_transfer.experiments.estimates import bootstrap
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, EXTRA_PAIRS, PAIRS, data_file

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.metrics import Estimate, bootstrap, median, speedup
+from gym_transfer.experiments.estimates import Estimate, bootstrap, median, speedup
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
 from gym_transfer.experiments.runner import by_group
 from gym_transfer.plots import plot_curves, plot_heatmap

@@ -1,0 +1,118 @@
+"""Agents that meet one task after another, and measuring them while they learn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from gym_transfer import _checks
+from gym_transfer.experiments.success import Policy, success_rate
+from gym_transfer.states import minigrid
+
+Task = EnvSpec | str | Callable[[], gym.Env]
+Success = Callable[[gym.Env, Policy], float]
+
+
+class Agent(Protocol):
+    """What `run_sequence` and `learning_curve` need of an agent. A *method* is a function from a seed to a new one.
+
+    If it also has ``recall(number)``, that gives its policy for an earlier task, and forgetting is measured on that.
+    """
+
+    def learn(self, env: gym.Env, steps: int) -> object:
+        """Train on a new task, by stepping this very ``env`` about that often. ``env.another()`` gives more of it."""
+
+    def act(self, observation: Any) -> Any:
+        """The greedy action. It is called while `learn` runs too, and must not change what is learned."""
+
+
+Method = Callable[[int], Agent]
+
+
+def make(task: Task) -> gym.Env:
+    """A new environment of a task."""
+    if isinstance(task, str | EnvSpec):
+        return gym.make(minigrid.qualified(task) if isinstance(task, str) else task)
+    env = task() if callable(task) else None
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"a task must be a spec, an id or a function that makes an environment, got {task!r}")
+    return env
+
+
+@dataclass
+class _Exam:
+    """Counts the steps in a task, and takes a score each time that they pass one of ``points``."""
+
+    task: Task
+    points: Sequence[int]
+    score: Callable[[], float]
+    rng: np.random.Generator
+    steps: int = 0
+    scores: list[float] = field(default_factory=list)
+    envs: list[gym.Env] = field(default_factory=list)
+
+    def before_step(self) -> None:
+        """By now the agent has learned from the step before."""
+        while len(self.scores) < len(self.points) and self.points[len(self.scores)] <= self.steps:
+            self.scores.append(self.score())
+        self.steps += 1
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a copy of this environment would not count its steps; use env.another(), in this process")
+
+
+class Examined(gym.Wrapper):
+    """A task's environment, whose steps set off the evaluations. So no agent needs a callback."""
+
+    def __init__(self, exam: _Exam) -> None:
+        super().__init__(make(exam.task))
+        self._exam = exam
+        self._seed: int | None = int(exam.rng.integers(2**31))
+        exam.envs.append(self)
+
+    def another(self) -> "Examined":
+        """One more environment of the task, whose steps count too."""
+        return Examined(self._exam)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        seed, self._seed = self._seed if seed is None else seed, None
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self._exam.before_step()
+        return self.env.step(action)
+
+
+def checkpoints(steps: int, n_points: int) -> np.ndarray:
+    """0, and ``n_points`` evenly spread steps up to ``steps``."""
+    steps, n_points = _checks.integer("steps", steps, 1), _checks.integer("n_points", n_points, 1)
+    return np.unique(np.linspace(0, steps, n_points + 1).round().astype(int))
+
+
+def examine(agent: Agent, task: Task, points: np.ndarray, success: Success, seed: list[int]) -> tuple[list[float], int]:
+    """Let the agent learn a task. Returns its success at each of ``points``, and the steps that it took."""
+    if not (callable(getattr(agent, "learn", None)) and callable(getattr(agent, "act", None))):
+        raise TypeError(f"a method must make an agent with learn(env, steps) and act(observation), got {agent!r}")
+    with make(task) as test:
+        exam = _Exam(task, points.tolist(), lambda: float(success(test, agent.act)), np.random.default_rng(seed))
+        try:
+            agent.learn(Examined(exam), int(points[-1]))
+        finally:
+            for env in exam.envs:
+                env.close()
+        rest = [exam.score()] * left if (left := len(points) - len(exam.scores)) else []
+    return exam.scores + rest, exam.steps
+
+
+def learning_curve(
+    method: Method, task: Task, steps: int, seed: int, *, n_points: int = 20, success: Success = success_rate
+) -> tuple[np.ndarray, np.ndarray]:
+    """The steps and scores of a new agent on one task. Fix all but the seed with ``partial``, and `compare` takes it.
+
+    `run_sequence` has the arguments, but here ``success`` may return any score.
+    """
+    points = checkpoints(steps, n_points)
+    return points, np.array(examine(method(seed), task, points, success, [seed, 0])[0])

@@ -1,0 +1,219 @@
+"""Ready methods for `run_sequence`. Each class takes a seed first, so ``partial`` sets the rest."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer import _checks
+from gym_transfer.experiments.lifelong import Method
+from gym_transfer.experiments.success import Policy
+from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
+from gym_transfer.mdp.export.timed import without_clock
+from gym_transfer.tabular import Explorer, QLearning
+from gym_transfer.tabular.library import TaskLibrary
+from gym_transfer.world.model import WorldModel
+from gym_transfer.wrappers import MDPExport
+
+
+def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
+    if not isinstance(states := env.observation_space, spaces.Discrete):
+        raise ValueError(f"the tabular methods need Discrete observations, got {states}; on our grids, use 'cell'")
+    return states, _checks.discrete_actions(env.action_space)
+
+
+def _greedy(table: np.ndarray, env: gym.Env) -> Policy:
+    states, actions = _spaces(env)
+    return lambda observation: int(table[observation - states.start].argmax() + actions.start)
+
+
+class _Timeless(gym.Wrapper):
+    """Pays a goal's reward in the constant form that the other methods get; the timed one would be noise to a table."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        paid = without_clock(self.env, action, float(reward)) if terminated else reward
+        return observation, paid, terminated, truncated, info
+
+
+class Scratch:
+    """Q-learning from a new table in each task. The other Q-learners differ only in that table.
+
+    The defaults were tuned on small rooms without slip; elsewhere, tune them before you trust a gain over this.
+
+    Args:
+        seed: Seed of all its tasks.
+        initial: The value that a new table holds. At or above the largest possible, it drives exploration.
+        **settings: For `QLearning`. ε is 0.05, and α is 1 on our grids without slip and 0.5 elsewhere.
+    """
+
+    def __init__(self, seed: int, initial: float = 1.0, **settings: Any) -> None:
+        self.initial, self._rng = _checks.number("initial", initial), np.random.default_rng(seed)
+        self.settings: dict[str, Any] = {"epsilon": 0.05, "gamma": 0.95} | settings
+        self.tables: list[np.ndarray] = []
+        self.policies: list[Policy] = []
+
+    def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
+        """The table with which a task begins."""
+        return new
+
+    def learn(self, env: gym.Env, steps: int) -> None:
+        table = self.first_table(env, np.full([int(space.n) for space in _spaces(env)], self.initial))
+        settings: dict[str, Any] = {"alpha": 1.0 if getattr(env.unwrapped, "slip", None) == 0 else 0.5} | self.settings
+        learner = QLearning(_Timeless(env), np.asarray(table), seed=int(self._rng.integers(2**31)), **settings)
+        self.tables.append(learner.q)
+        self.policies.append(_greedy(learner.q, env))
+        learner.learn(steps)
+
+    def act(self, observation: Any) -> int:
+        return self.policies[-1](observation)
+
+
+class FineTuning(Scratch):
+    """Q-learning that goes on with the last task's table."""
+
+    def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
+        return self.tables[-1] if self.tables else new
+
+
+class MaxQInit(Scratch):
+    """Abel et al. (2018): start from the elementwise maximum of the earlier tables, once there are enough of them.
+
+    Enough is more than ``ln(delta) / ln(1 - p_min)``, five by default; until then it starts from ``initial``.
+
+    Args:
+        p_min: The least chance of any task. The method's guarantee needs the true one.
+        delta: The chance that the maximum may be too low.
+    """
+
+    def __init__(self, seed: int, p_min: float = 0.5, delta: float = 0.05, **settings: Any) -> None:
+        super().__init__(seed, **settings)
+        p_min, delta = _checks.number("p_min", p_min, 0, 1, "()"), _checks.number("delta", delta, 0, 1, "()")
+        self.needed = math.log(delta) / math.log(1 - p_min)
+
+    def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
+        return np.max(self.tables, axis=0) if len(self.tables) > self.needed else new
+
+
+class SS2FromLibrary(Scratch):
+    """Q-learning from the table that `TaskLibrary.rank` puts first, of those that it learned in earlier tasks.
+
+    It is given each task's MDP, at no cost in steps, and keeps each table.
+    """
+
+    def __init__(self, seed: int, **settings: Any) -> None:
+        super().__init__(seed, **settings)
+        self.library = TaskLibrary()
+
+    def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
+        self._mdp = _model(env)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "for the best source")  # extending the table would be planning
+            return self.library.rank(self._mdp)[0].q if self.tables else new
+
+    def learn(self, env: gym.Env, steps: int) -> None:
+        super().learn(env, steps)
+        self.library.add(f"{len(self.tables):09}", self._mdp, QTable(self.tables[-1], self.settings["gamma"]))
+
+    def recall(self, number: int) -> Policy:
+        return self.policies[number]
+
+
+def _model(env: gym.Env) -> FiniteMDP:
+    return MDPExport(env).export(progress=False)
+
+
+class Planning:
+    """The ceiling: it is given each task's MDP, solves it without a step, and keeps each plan."""
+
+    def __init__(self, seed: int, gamma: float = 0.99) -> None:
+        self.gamma = gamma
+        self.policies: list[Policy] = []
+
+    def learn(self, env: gym.Env, steps: int) -> None:
+        self.policies.append(_greedy(value_iteration(_model(env), self.gamma), env))
+
+    def act(self, observation: Any) -> int:
+        return self.policies[-1](observation)
+
+    def recall(self, number: int) -> Policy:
+        return self.policies[number]
+
+
+class CarriedWorld:
+    """`Explorer`, with the last task's world as its prior and all earlier ones as its library.
+
+    Args:
+        seed: Seed of all its tasks.
+        carry: ``False`` gives the same agent with nothing carried, which tells transfer from planning.
+        gamma: The plan's discount.
+    """
+
+    def __init__(self, seed: int, carry: bool = True, gamma: float = 0.99) -> None:
+        self.carry, self.gamma, self._rng = carry, gamma, np.random.default_rng(seed)
+        self.library = TaskLibrary()
+        self._world: WorldModel | None = None
+
+    def learn(self, env: gym.Env, steps: int) -> None:
+        if self._world is not None:
+            self.library.add(f"{len(self.library):09}", self._world)
+            self._world.new_task()
+        self._agent = Explorer(env, self._world, self.gamma, int(self._rng.integers(2**31)), library=self.library)
+        self._agent.learn(steps)
+        self._world = self._agent.world if self.carry else None
+
+    def act(self, observation: Any) -> int:
+        world = self._agent.world
+        if not (world.counts.task or world.counts.carried):
+            return int(world.action_space.start)
+        return int(self._agent.q.predict(observation).actions)
+
+
+class SB3Agent:
+    """A Stable-Baselines3 model. ``partial(SB3Agent, make)`` is a method.
+
+    An on-policy model finishes its rollout, so make the steps of a task a multiple of that.
+
+    Args:
+        make: Builds the model from an environment and a seed. For several environments, call ``env.another``.
+        seed: That seed, in the first task.
+        carry: Fine-tune one model, with an emptied replay buffer and a new schedule in each task. ``False`` builds a
+            new one each time.
+    """
+
+    def __init__(self, make: Callable[[gym.Env, int], Any], seed: int, carry: bool = True) -> None:
+        self.make, self.carry, self._seed, self._rng = make, carry, seed, np.random.default_rng(seed)
+        self.model: Any = None
+
+    def learn(self, env: gym.Env, steps: int) -> None:
+        new, self._seed = self.make(env, self._seed), int(self._rng.integers(2**31))
+        if self.model is None or not self.carry:
+            self.model = new
+        else:
+            self.model.set_env(new.get_env())  # with whatever wrappers ``make`` puts on
+            if getattr(self.model, "replay_buffer", None) is not None:
+                self.model.replay_buffer.reset()
+        self.model.learn(steps)
+
+    def act(self, observation: Any) -> Any:
+        if (normalizer := self.model.get_vec_normalize_env()) is not None:
+            observation = normalizer.normalize_obs(observation)
+        action = self.model.predict(observation, deterministic=True)[0]
+        return action if np.ndim(action) else action.item()
+
+
+READY: dict[str, Method] = {
+    "scratch": Scratch,
+    "fine-tuning": FineTuning,
+    "maxqinit": MaxQInit,
+    "ss2": SS2FromLibrary,
+    "world": CarriedWorld,
+    "planning": Planning,
+    "explorer": partial(CarriedWorld, carry=False),
+}
+"""The methods that `run_sequence` knows by name."""

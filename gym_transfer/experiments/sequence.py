@@ -1,0 +1,206 @@
+"""Methods by tasks by seeds, with the measures of continual learning."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.integrate import trapezoid
+
+from gym_transfer import _checks, storage
+from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, steps_to_threshold
+from gym_transfer.experiments.findings import Findings
+from gym_transfer.experiments.lifelong import Method, Success, Task, checkpoints, examine, make
+from gym_transfer.experiments.runner import Redo, over_seeds
+from gym_transfer.experiments.success import success_rate
+from gym_transfer.experiments.table import Cell, Table
+
+Tasks = Sequence[Task] | Callable[[int], Sequence[Task]]
+
+
+@dataclass(frozen=True)
+class SequenceResult(Findings):
+    """How several methods fared over the same tasks and seeds.
+
+    Attributes:
+        steps: Where in each task success was measured.
+        success: For each method, an array of shape (seeds, tasks, steps).
+        final: Its success on each task at the end of the run, shape (seeds, tasks).
+        taken: The steps that it really took in each, shape (seeds, tasks).
+        baseline: The method that learns each task from scratch.
+        threshold: The success that counts as solved.
+    """
+
+    steps: np.ndarray
+    success: dict[str, np.ndarray]
+    final: dict[str, np.ndarray]
+    taken: dict[str, np.ndarray]
+    baseline: str
+    threshold: float
+
+    _WIDTH = 10.0
+
+    def _areas(self, method: str) -> np.ndarray:
+        return trapezoid(self.success[method], self.steps) / self.steps[-1]
+
+    def _times(self, method: str) -> np.ndarray:
+        return steps_to_threshold(self.steps, self.success[method], self.threshold)
+
+    def _totals(self, method: str) -> np.ndarray:
+        return np.minimum(self._times(method), self.steps[-1]).sum(axis=1)
+
+    def metrics(self, method: str, against: str | None = None, average: Average = "mean") -> dict[str, Estimate]:
+        """Measure a method against another, by default the baseline, on the same seeds.
+
+        All are averaged over the seeds by the ``"mean"`` or the interquartile mean, ``"iqm"``.
+
+        Returns:
+            ``area``: Success over a task's training (AUC), averaged over the tasks; ``area_gain`` is the lead in that.
+            ``forward_transfer``: Continual World's ``(AUC − AUC_other) / (1 − AUC_other)``, of each task's averaged
+                curves, and then its mean over the tasks. It is NaN if the other is perfect in one.
+            ``forgetting``: Continual World's success at a task's end less that at the run's end, as a mean over tasks.
+            ``total_steps``: Steps to the threshold, summed over all tasks, the first included. A task that is not
+                solved counts with all its steps, which makes this a lower bound. ``steps_saved`` is the lead in that.
+        """
+        names = [_checks.choice("method", name, self.success) for name in (method, against or self.baseline)]
+        middle, areas = averaging(average), [self._areas(name) for name in names]
+
+        def forward(seeds: np.ndarray) -> np.ndarray:
+            ours, theirs = (middle(one.T[:, seeds.astype(int)]) for one in areas)
+            return np.where(theirs < 1 - 1e-12, (ours - theirs) / (1 - theirs), np.nan).mean(axis=0)
+
+        def lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return middle(ours) - middle(theirs)
+
+        lost = self.success[method][:, :, -1] - self.final[method]
+        return {
+            "area": bootstrap(areas[0].mean(axis=1), statistic=middle),
+            "area_gain": bootstrap(*(one.mean(axis=1) for one in areas), statistic=lead),
+            "forward_transfer": bootstrap(np.arange(len(lost)), statistic=forward),
+            "forgetting": bootstrap(lost.mean(axis=1), statistic=middle),
+            "total_steps": bootstrap(self._totals(method), statistic=middle),
+            "steps_saved": bootstrap(*map(self._totals, names[::-1]), statistic=lead),
+        }
+
+    def table(self, against: str | None = None, average: Average = "mean") -> Table:
+        rows: dict[str, Any] = {}
+        for method in self.success:
+            found, solved = self.metrics(method, against, average), np.isfinite(self._times(method))
+            row: dict[str, Any] = {name: Cell(found[name]) for name in ("area", "forward_transfer", "forgetting")}
+            total = found["total_steps"] if solved.any() else Estimate(*[np.nan] * 3)
+            remark = "" if solved.all() else "at least" if solved.any() else "not reached"
+            rows[method] = row | {
+                "total_steps": Cell(total, ",.0f", remark),
+                "solved": f"{solved.sum()} of {solved.size}",
+            }
+        return Table(rows)
+
+    def plot(self, ax: Any) -> Any:
+        from gym_transfer.plots import plot_curves
+
+        n_tasks, length = self.success[self.baseline].shape[1], self.steps[-1]
+        steps = (length * np.arange(n_tasks)[:, None] + self.steps).ravel()
+        for number in range(1, n_tasks):
+            ax.axvline(number * length, color="0.85", linewidth=0.8)
+        plot_curves(ax, steps, {name: runs.reshape(len(runs), -1) for name, runs in self.success.items()})
+        ax.set(
+            xlabel="environment steps", ylabel="success on the present task", xlim=(0, steps[-1]), ylim=(-0.03, 1.03)
+        )
+        top = ax.secondary_xaxis("top", functions=(lambda x: x / length + 0.5, lambda x: (x - 0.5) * length))
+        top.set(xlabel="task", xticks=range(1, n_tasks + 1, n_tasks // 21 + 1))
+        ax.get_legend().set_loc("center left")
+        ax.get_legend().set_bbox_to_anchor((1, 0.5))
+        return ax
+
+
+def _check_tasks(tasks: Sequence[Task]) -> None:
+    if not isinstance(tasks, Sequence) or isinstance(tasks, str) or not tasks:
+        raise ValueError(f"tasks must be a list, such as task_sequence gives, got {tasks!r}")
+    found = []
+    for number, task in enumerate(tasks):
+        with make(task) as env:
+            found.append((env.observation_space, env.action_space))
+        if found[-1] != found[0]:
+            raise ValueError(
+                f"all tasks need the same spaces, but task 0 has {found[0]} and task {number} has {found[-1]}; on our "
+                "grids, observation='cell' gives maps of one size the same"
+            )
+
+
+def _live(method: Method, tasks: Tasks, points: np.ndarray, success: Success, seed: int) -> dict[str, Any]:
+    if callable(tasks):
+        _check_tasks(tasks := tasks(seed))
+    agent, final = method(seed), []
+    curves, taken = zip(
+        *(examine(agent, task, points, success, [seed, n]) for n, task in enumerate(tasks)), strict=True
+    )
+    for number, task in enumerate(tasks):
+        with make(task) as env:
+            final.append(success(env, agent.recall(number) if hasattr(agent, "recall") else agent.act))
+    if not all(0 <= score <= 1 for scores in (*curves, final) for score in scores):
+        raise ValueError(f"success must lie in [0, 1], got {np.ravel(curves)} and {final}")
+    return {"success": curves, "final": final, "taken": taken}
+
+
+def run_sequence(
+    methods: Mapping[str, Method | str] | Iterable[str],
+    tasks: Tasks,
+    steps: int = 2000,
+    *,
+    baseline: str = "scratch",
+    threshold: float = 0.9,
+    n_points: int = 20,
+    success: Success = success_rate,
+    n_seeds: int = 10,
+    seed: int = 0,
+    out: storage.PathLike | None = None,
+    redo: Redo = False,
+    **options: Any,
+) -> SequenceResult:
+    """Let each method live through the tasks in order, once for each seed, as jobs of `run_jobs`.
+
+    Args:
+        methods: Names of ready methods, or a dict from your names to those or to functions from a seed to an `Agent`.
+            Ready are ``"scratch"``, ``"fine-tuning"``, ``"maxqinit"``, ``"ss2"``, ``"world"``, ``"planning"``, and
+            ``"explorer"``, which is ``"world"`` with nothing carried.
+        tasks: Specs, ids or functions that make an environment, all with the same spaces. Or a function from the seed
+            to such a list, so that the intervals cover the choice of tasks too.
+        steps: Steps in each task.
+        baseline: The name of the method that learns from scratch.
+        threshold: The success that counts as solved.
+        n_points: Evaluations in each task, after that at step 0.
+        success: From an environment and a policy to a number in [0, 1]. Its steps are not counted.
+        n_seeds: Runs of each method.
+        seed: The first run's seed; the others count up from it.
+        out: A folder to store the runs in and to resume from.
+        redo: ``True``, or the names of the methods to run again.
+        **options: ``n_jobs``, ``scheduler``, ``progress`` and ``version``.
+    """
+    from gym_transfer.experiments.methods import READY
+
+    named = (
+        methods
+        if isinstance(methods, Mapping)
+        else {x: x for x in ([methods] if isinstance(methods, str) else methods)}
+    )
+    made = {name: x if callable(x) else READY[_checks.choice("a method", x, READY)] for name, x in named.items()}
+    _checks.choice("baseline", baseline, made)
+    threshold, points = _checks.number("threshold", threshold, 0, 1), checkpoints(steps, n_points)
+    _check_tasks(tasks(seed) if callable(tasks) else tasks)
+    jobs = {name: partial(_live, method, tasks, points, success) for name, method in made.items()}
+    results = over_seeds(jobs, seed, n_seeds, out, redo, **options)
+    parts = (
+        {name: np.stack([run[part] for run in runs]) for name, runs in results.items()}
+        for part in ("success", "final", "taken")
+    )
+    result = SequenceResult(points, next(parts), next(parts), next(parts), baseline, threshold)
+    for name, taken in result.taken.items():
+        if taken.max() > 1.1 * steps:
+            warnings.warn(
+                f"{name!r} took up to {taken.max():,} steps in a task, not {steps:,}. Its curves end at {steps:,}, but "
+                "it carries the rest on; make steps a multiple of its rollout",
+                stacklevel=2,
+            )
+    return result
