@@ -144,3 +144,10 @@ def test_shaping_stops_leading_into_a_new_wall(with_actions):
 def test_a_carried_world_pays_after_a_change(case):
     runs = [changes.after_a_change(case, 0.0, seed) for seed in range(3)]
     assert sum(run["carried"] for run in runs) < sum(run["nothing carried"] for run in runs) / 1.3
+
+
+def test_no_slip_leads_through_a_closed_door():
+    world = carried(cells(OPEN, slip=0.3), 4000)
+    for _ in range(30):
+        world.observe(0, 1, 0, 0, False)
+    assert not world.to_mdp().to_arrays().P[[0, 2], :, 1].any()

@@ -142,11 +142,11 @@ def test_distances_ignore_walls_and_like_tasks_are_drawn_together():
 @pytest.mark.parametrize("stored", ["world", "mdp"])
 def test_an_unnamed_world_is_recognised(stored, observation, tmp_path):
     library = gt.TaskLibrary(tmp_path / "made")
-    for layout in range(4):
+    for layout in (0, 1, 2, 4):  # 3 has the walls of 2
         env = rooms(layout, 1, observation)
         library.add(str(layout), gt.Explorer(env).learn(600).world if stored == "world" else MDPExport(env).export())
     library = gt.TaskLibrary(shutil.copytree(tmp_path / "made", tmp_path / "moved"))
-    for layout in range(4):
+    for layout in (0, 1, 2, 4):  # 3 has the walls of 2
         env = rooms(layout, 2, observation)
         agent = gt.Explorer(env, library=library).learn(90)
         assert agent.matched == next(iter(library.match(agent.world))) == str(layout)

@@ -164,11 +164,14 @@ class Counts:
 
     def dynamics(self, pair: int) -> Mapping[int, int]:
         """How often each next state followed a pair, over all tasks that still count."""
+        before = self.believed(pair)
+        if self.blocked and not self.blocked.isdisjoint(before):
+            meant = likeliest(before) in self.blocked  # or it only slipped there
+            before = {} if meant else {end: count for end, count in before.items() if end not in self.blocked}
         if pair not in self.task:
-            before = self.carried.get(pair, {})
-            return {} if self.blocked and before and likeliest(before) in self.blocked else before
+            return before
         counts = self._here(pair)
-        counts.update(self.believed(pair))
+        counts.update(before)
         return counts
 
     def pairs(self) -> Collection[int]:
