@@ -15,9 +15,11 @@ nav:
       - export.md
       - tabular.md
       - experiments.md
+      - extending.md
   - Reference:
       - api.md
       - cli.md
+      - glossary.md
       - methods.md
       - results.md
       - limits.md

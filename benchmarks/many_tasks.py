@@ -4,12 +4,11 @@ Name the parts to run, or none for all but `tune`. They take about a quarter of 
 """
 
 import itertools
-import sys
 import tempfile
 from functools import partial
 
 import numpy as np
-from baselines import best_time, show
+from baselines import best_time, main, show
 
 import gym_transfer as gt
 from gym_transfer.experiments import FineTuning, MaxQInit, Scratch, SS2FromLibrary, bootstrap, run_sequence
@@ -32,15 +31,19 @@ def walls():
     cases |= {f"one of ten stored: {world}": partial(changes.from_a_library, world) for world in changes.LIBRARIES}
     for name, runs in over_seeds(cases, 100, 30, f"{OUT}/walls").items():
         found = {key: np.array([run[key] for run in runs]) for key in runs[0]}
-        steps = " | ".join(f"{median(found[key]):,.0f}" for key in ("source", "nothing carried", "carried"))
+        steps = "; ".join(f"{median(found[key]):,.0f}" for key in ("source", "nothing carried", "carried"))
         right = f"; matched in {found['right'].sum()} runs" if "right" in found else ""
-        show(name, f"{steps} | {bootstrap(found['carried'], found['nothing carried'], statistic=speedup):.1f}{right}")
+        show(
+            f"{name}: source; nothing carried; carried; ratio",
+            f"{steps}; {bootstrap(found['carried'], found['nothing carried'], statistic=speedup):.1f}{right}",
+        )
 
 
 def methods():
     result = run_sequence(READY, SEQUENCE, STEPS, n_points=80, n_seeds=20, seed=100, out=f"{OUT}/methods")
     result.save(f"{OUT}/methods")
-    print(result)
+    for name, row in result.table().rows.items():
+        show(f"{name}: {'; '.join(row)}", "; ".join(map(str, row.values())))
     show("Forward transfer of world against explorer", f"{result.metrics('world', 'explorer')['forward_transfer']:.2f}")
 
 
@@ -76,6 +79,4 @@ def ranking():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (walls, methods, ranking, tune)}
-    for name in sys.argv[1:] or list(parts)[:-1]:
-        parts[name]()
+    main(walls, methods, ranking, optional=[tune])

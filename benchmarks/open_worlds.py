@@ -3,12 +3,11 @@
 Name the parts to run, or none for both. They take about four core-hours, and resume from results/open_worlds.
 """
 
-import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from baselines import show
+from baselines import main, show
 
 from gym_transfer.experiments.estimates import median, steps_to_threshold
 from gym_transfer.experiments.report import figure
@@ -68,6 +67,4 @@ def continuous():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (continuous, generated)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main(continuous, generated)

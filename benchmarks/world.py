@@ -11,7 +11,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from baselines import show
+from baselines import main, show
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
@@ -97,6 +97,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (goals, lake, ss2, fit, keep, unlearn, scale)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main(goals, lake, ss2, fit, keep, unlearn, scale)

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +14,10 @@ from matplotlib.image import imread
 
 import gym_transfer as gt
 from gym_transfer import cli, plots
-from gym_transfer.studies.deep import greedy_success
+from gym_transfer.experiments import Estimate
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.studies.ss2.protocol import data_file
+from gym_transfer.studies.state2emb.report import _verdict
 from gym_transfer.studies.state2emb.transfer import METHODS
 
 
@@ -209,7 +212,15 @@ def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
     run("reproduce", "state2emb", "--quick", "--out", "out")
     summary = rows(tmp_path / "out" / "summary.csv")
     assert {(row["method"], row["objective"]) for row in summary if row["study"] == "transfer"} == set(METHODS)
-    assert len(list(tmp_path.glob("out/*.png"))) == 4 and "not held" in (tmp_path / "out" / "report.md").read_text()
+    assert len(list(tmp_path.glob("out/*.png"))) == 4
+    verdicts = re.findall(r"\| ((?:not )?held) +\|", (tmp_path / "out" / "report.md").read_text())
+    assert verdicts == ["not held"] * 22  # one seed gives no interval, so it can bear out no claim
+
+
+def test_a_claim_holds_only_if_its_whole_interval_does():
+    leads = [Estimate(0.2, 0.1, 0.3), Estimate(0.2, -0.01, 0.3), Estimate(-0.2, -0.3, -0.1)]
+    assert [_verdict("", lead)[2] for lead in leads] == ["held", "not held", "not held"]
+    assert [_verdict("", lead, 0.05)[2] for lead in leads] == ["held", "held", "not held"]
 
 
 def test_the_demo(run, tmp_path):

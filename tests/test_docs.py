@@ -12,7 +12,10 @@ CLAIMS = {  # each example prints lines of "name: number"
         min(found["plan after 400 steps"], found["started PPO"]) > 0.75
         and max(found["the same with nothing carried"], found["new PPO"]) < 0.3
     ),
-    "drop_in": lambda found: len(found) == 2 and all(6 <= steps <= 100 for steps in found.values()),
+    "drop_in": lambda found: all(
+        abs(found[f"reward at {goal}"] - (1 - 0.9 * found[f"steps to {goal}"] / 10_000)) < 1e-3
+        for goal in [(1, 7), (7, 1)]
+    ),
     "tabular_transfer": lambda found: found["scratch"] < 10 and found["transfer"] > 0.9 * found["planning"],
     "third_party_transfer": lambda found: all(
         found[f"{pair}, scratch"] < found[f"{pair}, transfer"] < found[f"{pair}, planning"]

@@ -34,7 +34,7 @@ def task(name: str, seed: int, target: bool) -> dict[str, Any]:
 def dqn_from_scratch(name: str, tuned: bool, seed: int) -> dict[str, float]:
     """Steps until one-hot DQN solves the target. Its tuned settings are the recipe study's for that map."""
     world = MAPS[name][0]
-    settings: dict[str, Any] = recipe.CANDIDATES[recipe.TUNED[world][0]] if tuned else {}
+    settings: dict[str, Any] = recipe.TUNED[world]["scratch"] if tuned else {}
     venv = deep.make_venv(task(name, seed, target=True))
     record = deep.train(venv, "dqn", seed, steps=recipe.MAPS[world][2], until_solved=True, **settings)
     return {"steps": record.steps_to_solve}

@@ -29,21 +29,27 @@ VARIANTS: dict[str, tuple[str | None, dict[str, Any] | None]] = {  # the embeddi
     "recipe, still learning": ("learning", {}),
 }
 
+
+def _settings(gamma: float, learning_rate: float, n_steps: int, epsilon_steps: int) -> dict[str, float]:
+    return {"gamma": gamma, "learning_rate": learning_rate, "n_steps": n_steps, "epsilon_steps": epsilon_steps}
+
+
 CANDIDATES = [
-    dict(zip(("gamma", "learning_rate", "n_steps", "epsilon_steps"), values, strict=True))
-    for values in (
-        (0.9, 2e-3, 3, 10_000),
-        (0.9, 5e-3, 3, 3_000),
-        (0.9, 5e-3, 1, 10_000),
-        (0.95, 2e-3, 5, 10_000),
-        (0.97, 2e-3, 3, 30_000),
-        (0.7, 5e-3, 1, 10_000),
-        (0.5, 5e-3, 1, 30_000),
-        (0.3, 1e-2, 1, 10_000),
-    )
+    _settings(0.9, 2e-3, 3, 10_000),
+    _settings(0.9, 5e-3, 3, 3_000),
+    _settings(0.9, 5e-3, 1, 10_000),
+    _settings(0.95, 2e-3, 5, 10_000),
+    _settings(0.97, 2e-3, 3, 30_000),
+    _settings(0.7, 5e-3, 1, 10_000),
+    _settings(0.5, 5e-3, 1, 30_000),
+    _settings(0.3, 1e-2, 1, 10_000),
 ]
-TUNED = {"FR": (1, 1), "FR31": (3, 1), "MR": (3, 2)}
-"""For each map, the best of ``CANDIDATES`` for ``scratch`` and for ``recipe``, as `tune` found them."""
+TUNED = {
+    "FR": {"scratch": _settings(0.9, 5e-3, 3, 3_000), "recipe": _settings(0.9, 5e-3, 3, 3_000)},
+    "FR31": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.9, 5e-3, 3, 3_000)},
+    "MR": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.9, 5e-3, 1, 10_000)},
+}
+"""For each map, the best of ``CANDIDATES``, as `tune` found them."""
 
 
 def task(name: str, seed: int, target: bool) -> dict[str, Any]:
@@ -77,7 +83,7 @@ def learn_target(
     venv = deep.make_venv(task(name, seed, target=True))
     if shaping is not None:
         venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
-    settings = CANDIDATES[TUNED[name][shaping is not None] if candidate is None else candidate]
+    settings = TUNED[name]["scratch" if shaping is None else "recipe"] if candidate is None else CANDIDATES[candidate]
     options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings, **options}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the frozen embedding never learned")  # part of what is measured
@@ -101,7 +107,7 @@ def run(stage: Stage, seeds: range, scale: float) -> dict[tuple[str, str, int], 
 
 
 def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
-    """Try each candidate for ``scratch`` and ``recipe``. Rows of map, variant, the scores and the best's number.
+    """Try each candidate for ``scratch`` and ``recipe``. Rows of map, variant, the scores and the best settings.
 
     The score is the mean of the steps to solve. A failure counts as the step limit over the share of cells solved.
     """
@@ -123,5 +129,5 @@ def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
             scores = [
                 np.mean([cost(name, results[name, variant, c, seed]) for seed in seeds]) for c in range(len(CANDIDATES))
             ]
-            rows.append([name, variant, *(round(score) for score in scores), int(np.argmin(scores))])
+            rows.append([name, variant, *(round(score) for score in scores), CANDIDATES[np.argmin(scores)]])
     return rows

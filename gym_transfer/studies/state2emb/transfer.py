@@ -50,7 +50,20 @@ METHODS = {
 CANDIDATES: list[dict[str, Any]] = [
     {"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)
 ]
-TUNED = dict(zip(METHODS, (0, 2, 2, 1, 2, 3, 3, 1, 1, 2, 0, 3), strict=True))
+TUNED = {
+    ("state2emb", "graded"): {"learning_rate": 0.001, "gamma": 0.9},
+    ("state2emb+", "graded"): {"learning_rate": 0.004, "gamma": 0.9},
+    ("state2emb-ac+", "graded"): {"learning_rate": 0.004, "gamma": 0.9},
+    ("state2emb", "paper"): {"learning_rate": 0.001, "gamma": 0.97},
+    ("state2emb+", "paper"): {"learning_rate": 0.004, "gamma": 0.9},
+    ("state2emb-ac+", "paper"): {"learning_rate": 0.004, "gamma": 0.97},
+    ("pvf", ""): {"learning_rate": 0.004, "gamma": 0.97},
+    ("node2vec", ""): {"learning_rate": 0.001, "gamma": 0.97},
+    ("sr", ""): {"learning_rate": 0.001, "gamma": 0.97},
+    ("dsf", ""): {"learning_rate": 0.004, "gamma": 0.9},
+    ("dqn", ""): {"learning_rate": 0.001, "gamma": 0.9},
+    ("a2c", ""): {"learning_rate": 0.004, "gamma": 0.97},
+}
 """For each method, the best of ``CANDIDATES`` as `tune` found it."""
 
 
@@ -105,7 +118,7 @@ def run_method(
 def run(stage: Stage, seeds: range, episodes: int, n_tasks: int) -> dict[tuple[str, str, str, int], Result]:
     """Every method on every map, by map, method, objective and seed."""
     jobs = {
-        (name, *key, seed): partial(run_method, name, key, TUNED[key], seed, episodes, n_tasks)
+        (name, *key, seed): partial(run_method, name, key, CANDIDATES.index(TUNED[key]), seed, episodes, n_tasks)
         for name in WORLDS
         for key in METHODS
         for seed in seeds
@@ -114,7 +127,7 @@ def run(stage: Stage, seeds: range, episodes: int, n_tasks: int) -> dict[tuple[s
 
 
 def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
-    """Try each candidate for each method on ER and FR. Rows of method, objective, the scores and the best's number.
+    """Try each candidate for each method on ER and FR. Rows of method, objective, the scores and the best settings.
 
     The score is the mean return in one target task.
     """
@@ -129,5 +142,5 @@ def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
     rows = []
     for key in METHODS:
         scores = [np.mean([results[(*key, c, *run)]["returns"][1] for run in runs]) for c in range(len(CANDIDATES))]
-        rows.append([*key, *(round(float(score), 3) for score in scores), int(np.argmax(scores))])
+        rows.append([*key, *(round(float(score), 3) for score in scores), CANDIDATES[np.argmax(scores)]])
     return rows
