@@ -1,6 +1,6 @@
 """Stock PPO on MiniGrid rooms that are drawn anew for each episode, with the first-visit bonus.
 
-Prints the share of 100 new levels solved: RESULT. Without the bonus it is RESULT0. Takes about a minute.
+Prints the share of 100 new levels solved: 0.99, after about a minute. Without the bonus PPO solves none.
 """
 
 import minigrid  # noqa: F401  (registers its environments)
