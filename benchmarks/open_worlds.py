@@ -46,6 +46,7 @@ def generated():
                 show(
                     f"{task}, {method}: steps to {measure} 0.9; at the end", f"{needed}; {spread(scores[:, -1], '.2f')}"
                 )
+            ax.locator_params(axis="x", nbins=5)
             plot_curves(ax, steps, curves).set(title=task, xlabel="steps", ylabel=measure, ylim=(-0.03, 1.03))
 
 

@@ -86,6 +86,7 @@ class Comparison(Findings):
         from gym_transfer.plots import plot_curves
 
         ax.axhline(self.threshold, color="0.6", linestyle=":", linewidth=1, label="threshold")
+        ax.locator_params(axis="x", nbins=6)  # step counts are long labels
         plot_curves(ax, self.steps, self.scores).set(xlabel="environment steps", ylabel="score")
         return ax
 
