@@ -99,6 +99,7 @@ def train(method: str, seed: int, checks: int = 6, every: int = CHECK_EVERY, **s
         make, settings = PPO, PPO_SETTINGS | settings
     else:
         her = {"replay_buffer_class": HerReplayBuffer, "learning_starts": 1_000, "buffer_size": checks * every}
+        settings["policy_kwargs"] = {"optimizer_kwargs": {"fused": True}}  # the same Adam, faster
         make, settings = SAC, (her if kind == "her" else {"gamma": 0.9}) | settings  # type: ignore[assignment]
     model = make("MultiInputPolicy", venv, seed=8 * seed, device="cpu", **settings)
     model.set_logger(Logger(None, []))
