@@ -42,8 +42,7 @@ def distances(
     seed: Seed = 0,
 ) -> None:
     """The matrix of distances between tasks, as CSV."""
-    from gym_transfer.experiments.report import figure
-    from gym_transfer.experiments.table import csv_text
+    from gym_transfer.experiments.report import csv_text, figure
     from gym_transfer.similarity.many import task_distances
 
     tasks.protect(task or [], [out, plot], library)

@@ -65,6 +65,12 @@ def averaging(average: Average) -> Callable[[np.ndarray], Any]:
     return iqm if _checks.choice("average", average, ("mean", "iqm")) == "iqm" else partial(np.mean, axis=-1)
 
 
+def lead(average: Average) -> Callable[[np.ndarray, np.ndarray], Any]:
+    """The first sample's average less the second's, as a ``statistic``."""
+    middle = averaging(average)
+    return lambda ours, theirs: middle(ours) - middle(theirs)
+
+
 def speedup(steps: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     """The baseline's median steps over ours, as a ``statistic``; NaN where both are infinite."""
     ours, theirs = median(steps), median(baseline)

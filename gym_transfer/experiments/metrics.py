@@ -15,6 +15,7 @@ from gym_transfer.experiments.estimates import (
     Estimate,
     averaging,
     bootstrap,
+    lead,
     median,
     speedup,
     steps_to_threshold,
@@ -57,13 +58,10 @@ class Comparison(Findings):
         scores, times, middle = [self.scores[name] for name in names], map(self._times, names), averaging(average)
         areas = [trapezoid(one, self.steps) / np.ptp(self.steps) for one in scores]
 
-        def lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            return middle(ours) - middle(theirs)
-
         return {
-            "jumpstart": bootstrap(*(one[:, 0] for one in scores), statistic=lead),
+            "jumpstart": bootstrap(*(one[:, 0] for one in scores), statistic=lead(average)),
             "area": bootstrap(areas[0], statistic=middle),
-            "area_gain": bootstrap(*areas, statistic=lead),
+            "area_gain": bootstrap(*areas, statistic=lead(average)),
             "steps_to_threshold": bootstrap(self._times(method), statistic=median),
             "speedup": bootstrap(*times, statistic=speedup),
         }

@@ -26,11 +26,18 @@ def markdown_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join([lines[0], "|" + "|".join("-" * (width + 2) for width in widths) + "|", *lines[1:]])
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a table of our own names and numbers."""
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """CSV in which a text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    storage.write_atomically(path, text.getvalue().encode())
+    safe = [[f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+@-]|[\t\r]", x) else x for x in row] for row in rows]
+    csv.writer(text, lineterminator="\n").writerows(safe)
+    return text.getvalue()
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table, with floats rounded to six digits."""
+    rounded = ([float(f"{x:.6g}") if isinstance(x, float) else x for x in row] for row in rows)
+    storage.write_atomically(path, csv_text([header, *rounded]).encode())
 
 
 def write_markdown(path: Path, blocks: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.integrate import trapezoid
 
 from gym_transfer import _checks, storage
-from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, steps_to_threshold
+from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, lead, steps_to_threshold
 from gym_transfer.experiments.findings import Findings
 from gym_transfer.experiments.lifelong import Method, Success, Task, checkpoints, examine, make
 from gym_transfer.experiments.runner import Redo, over_seeds
@@ -71,17 +71,14 @@ class SequenceResult(Findings):
             ours, theirs = (middle(one.T[:, seeds.astype(int)]) for one in areas)
             return np.where(theirs < 1 - 1e-12, (ours - theirs) / (1 - theirs), np.nan).mean(axis=0)
 
-        def lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            return middle(ours) - middle(theirs)
-
         lost = self.success[method][:, :, -1] - self.final[method]
         return {
             "area": bootstrap(areas[0].mean(axis=1), statistic=middle),
-            "area_gain": bootstrap(*(one.mean(axis=1) for one in areas), statistic=lead),
+            "area_gain": bootstrap(*(one.mean(axis=1) for one in areas), statistic=lead(average)),
             "forward_transfer": bootstrap(np.arange(len(lost)), statistic=forward),
             "forgetting": bootstrap(lost.mean(axis=1), statistic=middle),
             "total_steps": bootstrap(self._totals(method), statistic=middle),
-            "steps_saved": bootstrap(*map(self._totals, names[::-1]), statistic=lead),
+            "steps_saved": bootstrap(*map(self._totals, names[::-1]), statistic=lead(average)),
         }
 
     def table(self, against: str | None = None, average: Average = "mean") -> Table:

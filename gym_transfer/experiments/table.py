@@ -1,16 +1,14 @@
 """A table for a paper, as Markdown, LaTeX or CSV."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gym_transfer import storage
 from gym_transfer.experiments.estimates import Estimate
-from gym_transfer.experiments.report import markdown_table
+from gym_transfer.experiments.report import csv_text, markdown_table
 
 _LATEX = {
     "\\": "textbackslash",
@@ -40,14 +38,6 @@ class Cell(NamedTuple):
     def fields(self) -> list[Any]:
         """The value, its interval and the remark, with nothing for a number that there is not."""
         return [*(x if math.isfinite(x) else "" for x in self.estimate), self.remark]
-
-
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """CSV in which a text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    safe = [[f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+@-]|[\t\r]", x) else x for x in row] for row in rows]
-    csv.writer(text, lineterminator="\n").writerows(safe)
-    return text.getvalue()
 
 
 def _latex(cell: object) -> str:

@@ -10,7 +10,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from gym_transfer import _checks
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
-from gym_transfer.sb3_ext.extractor import channels_last, get_extractor
+from gym_transfer.sb3_ext.extractor import get_extractor
+from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackFeed
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid

@@ -4,56 +4,18 @@ import warnings
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecTransposeImage
 
 from gym_transfer.embedding.base import Embedding, check_embedding
+from gym_transfer.sb3_ext.observations import channels_last, states_of
 
 Join = bool | str | list[str] | tuple[str, ...]
 
-_COSTLY_ONE_HOT, _EXACT_IN_FLOAT32 = 10_000, 2**24
-
-
-def channels_last(seen: Any, wanted: Any) -> Any:
-    """``seen`` without the transposition that SB3 applies to images."""
-    if isinstance(seen, spaces.Dict) and isinstance(wanted, spaces.Dict) and seen.keys() == wanted.keys():
-        return spaces.Dict([(name, channels_last(seen[name], wanted[name])) for name in wanted])
-    if is_image_space(wanted) and seen != wanted and seen == VecTransposeImage.transpose_space(wanted):
-        return wanted
-    return seen
-
-
-def own_layout(observation: Any, space: gym.Space) -> Any:
-    """A copy of one observation, in the layout and dtype of ``space`` rather than SB3's."""
-    if isinstance(space, spaces.Dict):
-        return {name: own_layout(observation[name], part) for name, part in space.items()}
-    if isinstance(space, spaces.Discrete):
-        return int(observation)
-    array = np.array(observation, dtype=space.dtype)
-    return array if array.shape == space.shape else array.transpose(1, 2, 0)
-
-
-def _states(batch: Any, space: gym.Space) -> Any:
-    """The states in a batch that SB3 has made ready for a network."""
-    if isinstance(space, spaces.Dict):
-        parts = [_states(batch[name], part) for name, part in space.items()]
-        return [dict(zip(space, values, strict=True)) for values in zip(*parts, strict=True)]
-    values = batch.detach().cpu().numpy()
-    if isinstance(space, spaces.Discrete):
-        return values.argmax(axis=-1).ravel().tolist()
-    if isinstance(space, spaces.MultiDiscrete):
-        return np.transpose([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)])
-    if np.dtype(space.dtype).kind in "iu" and np.abs(values).max() >= _EXACT_IN_FLOAT32:
-        raise ValueError(
-            f"SB3 casts observations to float32, which merges whole numbers from {_EXACT_IN_FLOAT32:,} up; "
-            "spread such a number over several smaller entries"
-        )
-    return [own_layout(row, space) for row in values]
+_COSTLY_ONE_HOT = 10_000
 
 
 def _entries(argument: str, names: Any, space: gym.Space) -> dict[Any, gym.Space]:
@@ -126,7 +88,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         device = (next(iter(observations.values())) if isinstance(observations, dict) else observations).device
         options: dict[str, Any] = {"dtype": torch.get_default_dtype(), "device": device}
         if not torch.jit.is_tracing():
-            return torch.as_tensor(self.embedding.encode(_states(observations, space)), **options)
+            return torch.as_tensor(self.embedding.encode(states_of(observations, space)), **options)
         if isinstance(observations, dict) or not isinstance(space, spaces.Discrete):
             # A trace would keep NumPy's answer for every input
             raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")

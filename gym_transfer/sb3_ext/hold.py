@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 
 from gym_transfer.mdp import QTable
-from gym_transfer.sb3_ext.extractor import own_layout
 from gym_transfer.sb3_ext.networks import Targets, ValueNetwork, lead
+from gym_transfer.sb3_ext.observations import own_layout
 from gym_transfer.states import KeyFunction, as_key
 from gym_transfer.states.observations import pick
 from gym_transfer.world.audit import refuted_states
@@ -43,18 +43,11 @@ class Hold:
         rng: np.random.Generator,
         pull: bool,
     ) -> None:
-        self.model, self.network, self.targets, self.table, self.rng = (
-            model,
-            network,
-            targets,
-            table,
-            rng,
-        )
+        self.model, self.network, self.targets, self.table, self.rng = model, network, targets, table, rng
         self.space, self.key = space, lambda state: as_key(state if state_key is None else state_key(state))
         self.rows = {self.key(state): row for row, state in enumerate(states)}
-        self.seen = WorldModel(
-            spaces.Discrete(len(states) + 1), spaces.Discrete(table.shape[1])
-        )  # the last: all others
+        numbers = spaces.Discrete(len(states) + 1)  # the last stands for all states outside the table
+        self.seen = WorldModel(numbers, spaces.Discrete(table.shape[1]))
         self.held, self.position = np.arange(len(states)), model.replay_buffer.pos
         self.over = False
         self.own_settings = model.exploration_schedule, model.exploration_initial_eps

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from gym_transfer.sb3_ext.buffers import RECEIPT
-from gym_transfer.sb3_ext.extractor import own_layout
+from gym_transfer.sb3_ext.observations import own_layout
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
 from gym_transfer.states.observations import pick
 from gym_transfer.world.experience import Listener

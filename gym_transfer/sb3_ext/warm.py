@@ -15,9 +15,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from gym_transfer import _checks
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.tables import as_table, check_rows
-from gym_transfer.sb3_ext.extractor import State2EmbExtractor, channels_last, own_layout
+from gym_transfer.sb3_ext.extractor import State2EmbExtractor
 from gym_transfer.sb3_ext.hold import Hold
 from gym_transfer.sb3_ext.networks import ActorCritic, Targets, ValueNetwork, lead, make_targets, network_of
+from gym_transfer.sb3_ext.observations import channels_last, own_layout
 from gym_transfer.states.describe import space_to_json
 from gym_transfer.states.observations import observation_of
 

@@ -36,7 +36,8 @@ class Outcome(NamedTuple):
 def _progress_bar(stack: ExitStack, sweeps: int) -> Any:
     from tqdm.auto import tqdm
 
-    return stack.enter_context(tqdm(desc="comparing states", unit=" sweeps", initial=sweeps, leave=False, miniters=0))
+    bar = tqdm(desc="comparing states", unit=" sweeps", initial=sweeps, leave=False, miniters=0, disable=None)
+    return stack.enter_context(bar)
 
 
 def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Outcome:

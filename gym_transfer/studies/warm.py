@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import warm_start
@@ -53,7 +54,7 @@ class _Watch(BaseCallback):
 
     def _on_step(self) -> bool:
         if self.model.num_timesteps % deep.CHECK_EVERY == 0:
-            self.record.success.append(deep.greedy_success(self.env, _greedy(self.model), self.env.task.starts))
+            self.record.success.append(greedy_success(self.env, _greedy(self.model), self.env.task.starts))
         return not (self.until_solved and self.record.success[-1] >= deep.SOLVED)
 
 

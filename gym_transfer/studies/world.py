@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS as LAKES
 
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.backups import policy_values
 from gym_transfer.mdp.export.grid import grid_mdp
@@ -50,7 +51,7 @@ def carry(source: gym.Env, seed: int) -> Explorer:
 def grid_success(agent: Explorer) -> float:
     """The share of cells from which the plan reaches the goal."""
     env: Any = agent.env.unwrapped
-    return deep.greedy_success(env, agent.q.argmax(axis=1)[env.mdp_states]) if agent.total_reward else 0.0
+    return greedy_success(env, agent.q.argmax(axis=1)[env.mdp_states]) if agent.total_reward else 0.0
 
 
 def steps_to_plan(agent: Explorer, success: Callable[[Explorer], float] = grid_success, most: int = 50_000) -> float:
@@ -100,5 +101,5 @@ def ss2_on_a_learned_model(carried: bool, seed: int) -> dict[str, list[float]]:
         learned = agent.learn(budget - agent.steps).world.to_mdp()
         q = transfer(value_iteration(known, 0.99), ss2_distance(known, learned, progress=False), "state-act").q
         for name, table in (("planning", agent.q), ("ss2", q)):
-            shares[name].append(deep.greedy_success(target, table.argmax(axis=1)[: target.layout.n_states]))
+            shares[name].append(greedy_success(target, table.argmax(axis=1)[: target.layout.n_states]))
     return shares

@@ -13,13 +13,14 @@ import numpy as np
 from gym_transfer import _checks, storage
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
-from gym_transfer.mdp.tables import examples_from_arrays, examples_to_arrays
+from gym_transfer.mdp.qfiles import examples_from_arrays, examples_to_arrays
 from gym_transfer.states import KeyFunction, describe
 from gym_transfer.states.keys import observation_key
 from gym_transfer.states.observations import check_observation, observation_of
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.records import check_records, from_records, merged, to_records
 from gym_transfer.world.revision import revise
 
 Dynamics = dict[tuple[Hashable, int], dict[Hashable, int]]
@@ -130,7 +131,8 @@ class WorldModel:
         """Replace all that was carried by another world's `dynamics`. This task's own steps stay, and overrule it."""
         node, width = self.graph.node, self.counts.n_actions
         rows = [(node(key) * width + a, node(end), n) for (key, a), ends in dynamics.items() for end, n in ends.items()]
-        self._count(self._arrays() | {"carried": np.array(rows, np.int64).reshape(-1, 3)}, self.counts.varied_rewards)
+        records = to_records(self.counts) | {"carried": np.array(rows, np.int64).reshape(-1, 3)}
+        self.counts = from_records(records, width, self.counts.varied_rewards)
         self.graph.clear_edges()
         for pair in self.counts.pairs():
             for end in self.counts.dynamics(pair):
@@ -199,41 +201,10 @@ class WorldModel:
         self.check_fits(check_world(other).observation_space, other.action_space)
         if describe.key_to_json(self.state_key) != describe.key_to_json(other.state_key):
             raise ValueError(f"both models need the same state_key, got {self.state_key!r} and {other.state_key!r}")
-        parts = [self._arrays(), other._arrays()]
         self.graph.merge(other.graph)
-        nodes, width = (
-            np.array([self.graph.nodes[key] for key in other.graph.keys], dtype=np.int64),
-            self.counts.n_actions,
-        )
-        for name in ("carried", "task"):
-            pairs, ends = parts[1][name].T[:2]
-            parts[1][name][:, :2] = np.transpose([nodes[pairs // width] * width + pairs % width, nodes[ends]])
-        parts[1]["starts"][:, 0] = nodes[parts[1]["starts"][:, 0]]
-        varied = self.counts.varied_rewards or other.counts.varied_rewards
-        self._count({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, varied)
+        nodes = np.array([self.graph.nodes[key] for key in other.graph.keys], dtype=np.int64)
+        self.counts = merged(self.counts, other.counts, nodes)
         self._examples, self._hidden = other._examples | self._examples, self._hidden or other._hidden
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        counts, seen = self.counts, self.counts.seen()
-        carried = [(pair, *outcome) for pair, ends in counts.carried.items() for outcome in ends.items()]
-        return {
-            "carried": np.array(carried, dtype=np.int64).reshape(-1, 3),
-            "task": np.column_stack(seen[:4]).astype(np.int64),
-            "rewards": seen.rewards,
-            "starts": np.array(list(counts.starts.items()), dtype=np.int64).reshape(-1, 2),
-        }
-
-    def _count(self, arrays: storage.Arrays, varied_rewards: bool) -> None:
-        """Invert `_arrays`. Rows that repeat add up."""
-        carried: dict[int, dict[int, int]] = {}
-        for pair, end, count in arrays["carried"].tolist():
-            carried[pair][end] = carried.setdefault(pair, {}).get(end, 0) + count
-        self.counts = Counts(self.counts.n_actions, carried)
-        for (pair, end, over, count), reward in zip(arrays["task"].tolist(), arrays["rewards"].tolist(), strict=True):
-            self.counts.add(pair, end, bool(over), reward, count)
-        for state, count in arrays["starts"].tolist():
-            self.counts.start(state, count)
-        self.counts.varied_rewards |= varied_rewards
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
@@ -241,7 +212,7 @@ class WorldModel:
         header |= {"spaces": list(map(describe.space_to_json, (self.observation_space, self.action_space)))}
         header |= {"state_key": describe.key_to_json(self.state_key), "hidden": self._hidden}
         header |= {"varied_rewards": self.counts.varied_rewards}
-        arrays |= self._arrays() | examples_to_arrays(self._examples, self.graph.keys, self.observation_space)
+        arrays |= to_records(self.counts) | examples_to_arrays(self._examples, self.graph.keys, self.observation_space)
         return storage.pack("world", header, arrays)
 
     def save(self, path: storage.PathLike) -> None:
@@ -256,16 +227,8 @@ class WorldModel:
             observations, actions = map(describe.space_from_json, header["spaces"])
             world = cls(observations, actions, describe.key_from_json(header["state_key"], state_key))
             world.graph, world._hidden = TransitionGraph.from_parts(header, arrays), header["hidden"]
-            n = world.n_states
-            for name, limits in (
-                ("carried", [n * world.counts.n_actions, n]),
-                ("task", [n * world.counts.n_actions, n]),
-                ("starts", [n]),
-            ):
-                rows = arrays[name]
-                if (rows < 0).any() or (rows[:, : len(limits)] >= limits).any() or not rows[:, -1].all():
-                    raise ValueError(f"its {name} counts do not fit its states")
-            world._count(arrays, header["varied_rewards"])
+            check_records(arrays, world.n_states, world.counts.n_actions)
+            world.counts = from_records(arrays, world.counts.n_actions, header["varied_rewards"])
             world._examples = examples_from_arrays(arrays, world.graph.keys, observations)
             return world
 

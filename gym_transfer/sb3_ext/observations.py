@@ -1,0 +1,48 @@
+"""Undoing what SB3 does to observations."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecTransposeImage
+
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def channels_last(seen: Any, wanted: Any) -> Any:
+    """``seen`` without the transposition that SB3 applies to images."""
+    if isinstance(seen, spaces.Dict) and isinstance(wanted, spaces.Dict) and seen.keys() == wanted.keys():
+        return spaces.Dict([(name, channels_last(seen[name], wanted[name])) for name in wanted])
+    if is_image_space(wanted) and seen != wanted and seen == VecTransposeImage.transpose_space(wanted):
+        return wanted
+    return seen
+
+
+def own_layout(observation: Any, space: gym.Space) -> Any:
+    """A copy of one observation, in the layout and dtype of ``space`` rather than SB3's."""
+    if isinstance(space, spaces.Dict):
+        return {name: own_layout(observation[name], part) for name, part in space.items()}
+    if isinstance(space, spaces.Discrete):
+        return int(observation)
+    array = np.array(observation, dtype=space.dtype)
+    return array if array.shape == space.shape else array.transpose(1, 2, 0)
+
+
+def states_of(batch: Any, space: gym.Space) -> Any:
+    """The states in a batch that SB3 has made ready for a network."""
+    if isinstance(space, spaces.Dict):
+        parts = [states_of(batch[name], part) for name, part in space.items()]
+        return [dict(zip(space, values, strict=True)) for values in zip(*parts, strict=True)]
+    values = batch.detach().cpu().numpy()
+    if isinstance(space, spaces.Discrete):
+        return values.argmax(axis=-1).ravel().tolist()
+    if isinstance(space, spaces.MultiDiscrete):
+        return np.transpose([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)])
+    if np.dtype(space.dtype).kind in "iu" and np.abs(values).max() >= _EXACT_IN_FLOAT32:
+        raise ValueError(
+            f"SB3 casts observations to float32, which merges whole numbers from {_EXACT_IN_FLOAT32:,} up; "
+            "spread such a number over several smaller entries"
+        )
+    return [own_layout(row, space) for row in values]
