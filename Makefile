@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench docs
+.PHONY: demo test bench papers docs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -29,6 +29,14 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/world.py
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
+
+papers: $(INSTALLED)
+	$(BIN)/gym-transfer reproduce ss2 --out results/ss2
+	$(BIN)/gym-transfer reproduce state2emb --tune --out results/tuning
+	$(BIN)/gym-transfer reproduce state2emb --out results/state2emb
+	for table in ss2/summary ss2/choice ss2/extras tuning/summary state2emb/summary state2emb/claims; do \
+		cp results/$$table.csv benchmarks/summaries/$$(echo $$table | tr / .).csv; \
+	done
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict --quiet

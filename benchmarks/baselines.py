@@ -1,42 +1,10 @@
-"""Plain versions of SS2, and the timing helpers that the benchmark scripts use."""
-
-import sys
-import time
-from pathlib import Path
+"""Plain versions of SS2, to time ours against."""
 
 import numpy as np
 import ot
 
-from gym_transfer.experiments.report import write_csv
-
-SUMMARIES = Path(__file__).parent / "summaries"
-_shown = []
 C_S, C_A = 0.9995, 0.5
 FLOOR = (1 - C_S) / (1 - C_S * C_A)
-
-
-def best_time(function, repeats=5):
-    """The shortest of several runs, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def show(case, result):
-    _shown.append((case, str(result)))
-    print(f"| {case} | {result} |", flush=True)
-
-
-def main(*parts, optional=()):
-    """Run the parts that the command line names, or all but the optional ones, and keep what each shows."""
-    named = {part.__name__: part for part in (*parts, *optional)}
-    for part in [named[name] for name in sys.argv[1:]] or parts:
-        _shown.clear()
-        part()
-        write_csv(SUMMARIES / f"{Path(sys.argv[0]).stem}.{part.__name__}.csv", ["case", "result"], _shown)
 
 
 def first_distances(source, target):

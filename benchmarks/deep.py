@@ -5,7 +5,7 @@ import tracemalloc
 import gymnasium as gym
 import numpy as np
 import torch
-from baselines import best_time, show
+from harness import best_time, main, show
 from scipy.stats import spearmanr
 from stable_baselines3 import PPO
 
@@ -78,7 +78,4 @@ def memory():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    stepping()
-    callback()
-    large_graph()
-    memory()
+    main(stepping, callback, large_graph, memory)

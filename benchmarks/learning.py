@@ -1,20 +1,26 @@
-"""Does learning online slow the agent, and does a recomputed bonus help? Steps to solve FourRooms from 90% of cells."""
+"""Does learning online slow the agent, and does a recomputed bonus help? Steps to solve FourRooms from 90% of cells.
+
+Name the parts to run, or none for all. They take most of a core-hour, and resume from results/learning.
+"""
 
 from functools import partial
 
 import numpy as np
-from baselines import show
+from harness import main, over_seeds, show
 from scipy.stats import spearmanr
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import bootstrap, run_jobs
-from gym_transfer.experiments.estimates import median
+from gym_transfer.experiments import bootstrap
+from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.sb3_ext import BonusReplayBuffer, VecNeighborCountBonus
 from gym_transfer.studies import deep
 
+TUNING_SEEDS, SEEDS = range(1000, 1020), range(100, 120)
+INTERVALS = {"dqn": (4, 8, 16, 32), "ppo": (8, 16, 32, 64)}
 
-def solve(seed, algorithm, embedded=False, centered=None, **settings):
+
+def solve(algorithm, seed, embedded=False, centered=None, **settings):
     venv = deep.make_venv({"world": "FourRooms", "start": "random", "task_seed": seed})
     embedding = gt.State2Emb(venv.observation_space, seed=seed) if embedded else None
     if centered is not None:
@@ -23,39 +29,50 @@ def solve(seed, algorithm, embedded=False, centered=None, **settings):
     return {"steps": record.steps_to_solve}
 
 
-def steps(n_seeds, *arguments, **options):
-    jobs = {str(seed): partial(solve, seed, *arguments, **options) for seed in range(n_seeds)}
-    return np.array([result["steps"] for result in run_jobs(jobs, progress=False).values()])
+def steps(cases, seeds, folder):
+    return {name: runs["steps"] for name, runs in over_seeds(cases, seeds, f"learning/{folder}").items()}
+
+
+def interval():
+    """The callback's default is the longest interval whose median is within a tenth of the best."""
+    for algorithm, tried in INTERVALS.items():
+        cases = {n: partial(solve, algorithm, embedded=True, update_every=n) for n in tried}
+        medians = {n: median(found) for n, found in steps(cases, TUNING_SEEDS, f"interval-{algorithm}").items()}
+        for n, middle in medians.items():
+            show(f"{algorithm.upper()}, update_every={n}", f"{middle:,.0f}")
+        show(f"{algorithm.upper()}, chosen", max(n for n in tried if medians[n] <= 1.1 * min(medians.values())))
+
+
+def online():
+    for algorithm in INTERVALS:
+        cases = {"one-hot": partial(solve, algorithm), "online": partial(solve, algorithm, embedded=True)}
+        onehot, ours = steps(cases, SEEDS, f"online-{algorithm}").values()
+        ratio = bootstrap(onehot, ours, statistic=speedup)
+        show(f"{algorithm.upper()}: one-hot; online; ratio", f"{median(onehot):,.0f}; {median(ours):,.0f}; {ratio:.2f}")
 
 
 def growing_graph():
-    env, found = GridEnv("FourRooms", start="random"), []
+    env = GridEnv("FourRooms", start="random")
     embedding = gt.State2Emb(env.observation_space)
     hops = np.array([env.layout.distances(state) for state in range(env.layout.n_states)])
 
     def look(record):
         if record.steps in (1000, 2000, 5000, 10_000, 20_000):
             i, j = np.take(embedding.graph.keys, np.triu_indices(len(embedding.vectors), 1))
-            found.append(f"{spearmanr(embedding.distance(i, j), hops[i, j])[0]:.2f} at {record.steps:,}")
+            correlation = spearmanr(embedding.distance(i, j), hops[i, j])[0]
+            show(f"Rank correlation with path length after {record.steps:,} steps of DQN", f"{correlation:.2f}")
 
-    deep.train(
-        deep.make_venv({"world": "FourRooms", "start": "random"}), "dqn", 0, embedding, steps=20_000, on_step=look
-    )
-    show("Rank correlation with true path length while DQN learns", ", ".join(found) + " steps")
+    venv = deep.make_venv({"world": "FourRooms", "start": "random"})
+    deep.train(venv, "dqn", 0, embedding, steps=20_000, on_step=look)
+
+
+def replay():
+    for name, centered in {"plain": False, "centred": True}.items():
+        stored = partial(solve, "dqn", centered=centered)
+        cases = {"stored": stored, "recomputed": partial(stored, replay_buffer_class=BonusReplayBuffer)}
+        found = [bootstrap(x, statistic=median) for x in steps(cases, SEEDS[:10], f"replay-{name}").values()]
+        show(f"DQN with the {name} bonus: stored; recomputed", "{:,.0f}; {:,.0f}".format(*found))
 
 
 if __name__ == "__main__":
-    growing_graph()
-    for algorithm in ("dqn", "ppo"):
-        onehot, online = steps(10, algorithm), steps(10, algorithm, embedded=True, update_every=None)
-        for n in (5, 10):
-            ours, theirs = median(online[:n]), median(onehot[:n])
-            show(
-                f"{algorithm.upper()}, online against one-hot, {n} seeds",
-                f"{ours / theirs:.2f}x ({ours:,.0f} against {theirs:,.0f})",
-            )
-    for centered in (False, True):
-        stored = steps(10, "dqn", centered=centered)
-        fresh = steps(10, "dqn", centered=centered, replay_buffer_class=BonusReplayBuffer)
-        found = [f"{bootstrap(x, statistic=median):,.0f}" for x in (stored, fresh)]
-        show(f"DQN, {'centred' if centered else 'plain'} bonus, 10 seeds", "stored {}, recomputed {}".format(*found))
+    main(interval, online, growing_graph, replay)

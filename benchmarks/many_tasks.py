@@ -7,18 +7,15 @@ import itertools
 import tempfile
 from functools import partial
 
-import numpy as np
-from baselines import best_time, main, show
+from harness import RESULTS, best_time, main, over_seeds, show
 
 import gym_transfer as gt
 from gym_transfer.experiments import FineTuning, MaxQInit, Scratch, SS2FromLibrary, bootstrap, run_sequence
 from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.experiments.methods import READY
-from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.studies import changes
 from gym_transfer.studies.ss2 import protocol
 
-OUT = "results/many_tasks"
 SEQUENCE = partial(
     gt.task_sequence, "GymTransfer/FourRooms-v0", 8, "walls", n_walls=4, n_worlds=4, size=11, start="random"
 )
@@ -29,8 +26,7 @@ def walls():
     cases = {case: partial(changes.after_a_change, case, 0.0) for case in changes.CASES}
     cases |= {f"{case}, slip 0.1": partial(changes.after_a_change, case, 0.1) for case in changes.CASES[1:3]}
     cases |= {f"one of ten stored: {world}": partial(changes.from_a_library, world) for world in changes.LIBRARIES}
-    for name, runs in over_seeds(cases, 100, 30, f"{OUT}/walls").items():
-        found = {key: np.array([run[key] for run in runs]) for key in runs[0]}
+    for name, found in over_seeds(cases, range(100, 130), "many_tasks/walls").items():
         steps = "; ".join(f"{median(found[key]):,.0f}" for key in ("source", "nothing carried", "carried"))
         right = f"; matched in {found['right'].sum()} runs" if "right" in found else ""
         show(
@@ -40,8 +36,9 @@ def walls():
 
 
 def methods():
-    result = run_sequence(READY, SEQUENCE, STEPS, n_points=80, n_seeds=20, seed=100, out=f"{OUT}/methods")
-    result.save(f"{OUT}/methods")
+    out = RESULTS / "many_tasks/methods"
+    result = run_sequence(READY, SEQUENCE, STEPS, n_points=80, n_seeds=20, seed=100, out=out)
+    result.save(out)
     for name, row in result.table().rows.items():
         show(f"{name}: {'; '.join(row)}", "; ".join(map(str, row.values())))
     show("Forward transfer of world against explorer", f"{result.metrics('world', 'explorer')['forward_transfer']:.2f}")

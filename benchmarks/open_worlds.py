@@ -4,25 +4,16 @@ Name the parts to run, or none for both. They take about four core-hours, and re
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from baselines import main, show
+from harness import RESULTS, main, over_seeds, show
 
 from gym_transfer.experiments.estimates import median, steps_to_threshold
 from gym_transfer.experiments.report import figure
-from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies import levels, mazes
 
 SEEDS = range(100, 105)
-OUT = "results/open_worlds"
-
-
-def stacked(folder, cases):
-    """For each case, a function of the seed, each of its results as an array of shape (seeds, checks)."""
-    runs = over_seeds(cases, SEEDS[0], len(SEEDS), f"{OUT}/{folder}")
-    return {name: {key: np.array([run[key] for run in each]) for key in each[0]} for name, each in runs.items()}
 
 
 def spread(values, spec):
@@ -35,9 +26,10 @@ def spread(values, spec):
 
 def generated():
     tried = {task: levels.METHODS[: 5 if place < 2 else 2] for place, task in enumerate(levels.BETAS)}
-    with figure(Path(OUT, "levels.png"), 2, 2) as axes:
+    with figure(RESULTS / "open_worlds/levels.png", 2, 2) as axes:
         for ax, (task, methods) in zip(axes, tried.items(), strict=True):
-            found = stacked(task, {method: partial(levels.train, task, method) for method in methods})
+            cases = {method: partial(levels.train, task, method) for method in methods}
+            found = over_seeds(cases, SEEDS, f"open_worlds/{task}")
             measure = "return" if task.startswith("DoorKey") else "success"
             curves = {method: runs[measure] for method, runs in found.items()}
             steps = levels.CHECK_EVERY * np.arange(curves["first visit"].shape[1])
@@ -58,7 +50,7 @@ def continuous():
             cases[f"{method}, γ {gamma}"] = partial(
                 mazes.train, method, checks=1, every=6 * mazes.CHECK_EVERY, gamma=gamma
             )
-    for name, runs in stacked("mazes", cases).items():
+    for name, runs in over_seeds(cases, SEEDS, "open_worlds/mazes").items():
         show(f"Large maze, {name}: success at the end", spread(runs["success"][:, -1], ".0%"))
         if name in guided:
             needed = steps_to_threshold(mazes.CHECK_EVERY * np.arange(1, 7), runs["success"], 0.9)

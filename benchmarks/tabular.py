@@ -1,4 +1,4 @@
-"""SS2 and Q-learning against plain baselines, as ratios from one run. Pass --short for a first look."""
+"""SS2 and Q-learning against plain baselines, as ratios from one run. Name the parts to run, or none for all."""
 
 import itertools
 import os
@@ -9,7 +9,8 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from baselines import best_time, pot_rows, show, yardstick
+from baselines import pot_rows, yardstick
+from harness import best_time, main, show
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
@@ -43,7 +44,7 @@ def mazes(n_states, slip=0.0):
     ]
 
 
-def papers_pairs(count):
+def papers_pairs(count=100):
     target, sources = load_mazes("large", count)
     times = []
     for source in sources:
@@ -120,14 +121,12 @@ def third_party():
         show(name, f"{best_time(lambda pair=pair: ss2(*pair, n_jobs=-1), 2):.2g} s")
 
 
+def compiling():
+    with tempfile.TemporaryDirectory() as empty:
+        command, env = [sys.executable, "-c", FIRST_CALLS], os.environ | {"NUMBA_CACHE_DIR": empty}
+        first = subprocess.check_output(command, env=env, text=True).splitlines()
+    show("Compiling, once for an install", f"{first[0]} deterministic, {first[1]} more stochastic")
+
+
 if __name__ == "__main__":
-    papers_pairs(5 if "--short" in sys.argv else 100)
-    if "--short" not in sys.argv:
-        with tempfile.TemporaryDirectory() as empty:
-            command, env = [sys.executable, "-c", FIRST_CALLS], os.environ | {"NUMBA_CACHE_DIR": empty}
-            first = subprocess.check_output(command, env=env, text=True).splitlines()
-        show("Compiling, once for an install", f"{first[0]} deterministic, {first[1]} more stochastic")
-        threads()
-        wide_actions()
-        planning()
-        third_party()
+    main(papers_pairs, compiling, threads, wide_actions, planning, third_party)

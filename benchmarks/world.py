@@ -5,32 +5,26 @@ Name the parts to run, or none for all. The deep agents take about two core-hour
 
 import itertools
 import math
-import sys
 import time
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from baselines import main, show
+from harness import main, over_seeds, show
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments import bootstrap, run_jobs
+from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.studies import warm, world
 
 SEEDS = range(100, 130)
 
 
-def over_seeds(function, *arguments, out=None):
-    """For each combination of the ``arguments``' values, each of the function's results as an array over seeds."""
-    cases = list(itertools.product(*arguments))
-    jobs = {"/".join(map(str, (*case, seed))): partial(function, *case, seed) for seed in SEEDS for case in cases}
-    results = list(run_jobs(jobs, out and f"results/world/{out}", progress=sys.stderr.isatty()).values())
-    return {
-        case: {key: np.array([run[key] for run in results[place :: len(cases)]]) for key in results[0]}
-        for place, case in enumerate(cases)
-    }
+def over_cases(function, *arguments, out=None):
+    """`over_seeds` for each combination of the ``arguments``' values."""
+    cases = {case: partial(function, *case) for case in itertools.product(*arguments)}
+    return over_seeds(cases, SEEDS, out and f"world/{out}")
 
 
 def show_gain(name, found):
@@ -42,8 +36,8 @@ def show_gain(name, found):
 
 
 def goals():
-    dqn = over_seeds(world.dqn_from_scratch, world.MAPS, (False, True), out="dqn")
-    for (name,), found in over_seeds(world.new_goal, world.MAPS).items():
+    dqn = over_cases(world.dqn_from_scratch, world.MAPS, (False, True), out="dqn")
+    for (name,), found in over_cases(world.new_goal, world.MAPS).items():
         show_gain(name, found)
         show(f"{name}: carried steps over states", f"{median(found['carried'] / found['states']):.2f}")
         both = [dqn[name, tuned]["steps"] for tuned in (False, True)]
@@ -53,31 +47,31 @@ def goals():
 
 
 def lake():
-    for (slippery,), found in over_seeds(world.new_lake_goal, (False, True)).items():
+    for (slippery,), found in over_cases(world.new_lake_goal, (False, True)).items():
         show_gain(f"FrozenLake 8x8, slippery={slippery}", found)
 
 
 def ss2():
-    for (carried,), found in over_seeds(world.ss2_on_a_learned_model, (False, True)).items():
+    for (carried,), found in over_cases(world.ss2_on_a_learned_model, (False, True)).items():
         for name, shares in found.items():
             show(f"{name} after {world.BUDGETS} steps, carried={carried}", shares.mean(axis=0).round(2))
 
 
 def fit():
     ids = [max(name for name in gym.registry if name.startswith(kind)) for kind in ("CliffWalking-", "Taxi-")]
-    for case, found in over_seeds(warm.fit, ["GymTransfer/FourRooms-v0", *ids], ("dqn", "ppo"), out="fit").items():
+    for case, found in over_cases(warm.fit, ["GymTransfer/FourRooms-v0", *ids], ("dqn", "ppo"), out="fit").items():
         show(f"Optimal actions, {case}", f"median {median(found['optimal']):.1%}, least {found['optimal'].min():.1%}")
 
 
 def keep():
-    runs = over_seeds(warm.keep, ("FR", "holes"), ("dqn", "ppo"), [True], out="keep")
-    for case, found in (runs | over_seeds(warm.keep, ("FR", "holes"), ["dqn"], [False], out="keep-no-hold")).items():
+    runs = over_cases(warm.keep, ("FR", "holes"), ("dqn", "ppo"), [True], out="keep")
+    for case, found in (runs | over_cases(warm.keep, ("FR", "holes"), ["dqn"], [False], out="keep-no-hold")).items():
         lowest = found["lowest"]
         show(f"Lowest success, {case}", f"median {median(lowest):.0%}; never under 90% in {np.sum(lowest >= 0.9)} runs")
 
 
 def unlearn():
-    scratch, wrong = (found["steps"] for found in over_seeds(warm.unlearn, (False, True), out="unlearn").values())
+    scratch, wrong = (found["steps"] for found in over_cases(warm.unlearn, (False, True), out="unlearn").values())
     ratio = bootstrap(scratch, wrong, statistic=speedup)
     show("From a table for the wrong goal", f"{ratio:.2f} of scratch ({median(wrong):,.0f}, {median(scratch):,.0f})")
 

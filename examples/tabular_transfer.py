@@ -1,4 +1,7 @@
-"""Start one maze's Q-table from another's, with SS2."""
+"""Start one maze's Q-table from another's, with SS2.
+
+Prints that 6 of 42 states are planned, and goals reached: 0 from scratch, and 109 with transfer, as with planning.
+"""
 
 import gymnasium as gym
 

@@ -16,7 +16,7 @@ from gym_transfer import cli
 def parameters(function):
     """Name, kind and default of each parameter."""
     return [
-        [one.name, one.kind.name, None if one.default is one.empty else repr(one.default)]
+        [one.name, one.kind.name, None if one.default is one.empty else re.sub(" at 0x\\w+", "", repr(one.default))]
         for one in inspect.signature(function).parameters.values()
     ]
 

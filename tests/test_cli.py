@@ -17,7 +17,7 @@ from gym_transfer import cli, plots
 from gym_transfer.experiments import Estimate
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.studies.ss2.protocol import data_file
-from gym_transfer.studies.state2emb.report import _verdict
+from gym_transfer.studies.state2emb.claims import Claim
 from gym_transfer.studies.state2emb.transfer import METHODS
 
 
@@ -205,7 +205,9 @@ def test_the_ss2_study_depends_on_its_seed_alone(run, tmp_path):
         run("reproduce", "ss2", "--fresh", "--sources", "2", "--trials", "2", "--jobs", jobs, "--out", jobs)
     report = (tmp_path / "1" / "report.md").read_text()
     assert report == (tmp_path / "2" / "report.md").read_text()
-    assert all(title in report for title in ("Table I:", "Table IV", "long paths", "several sources", "choosing"))
+    assert all(
+        title in report for title in ("Table I:", "Table IV", "long paths", "shorter", "several", "choosing", "fairer")
+    )
 
 
 def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
@@ -219,8 +221,8 @@ def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
 
 def test_a_claim_holds_only_if_its_whole_interval_does():
     leads = [Estimate(0.2, 0.1, 0.3), Estimate(0.2, -0.01, 0.3), Estimate(-0.2, -0.3, -0.1)]
-    assert [_verdict("", lead)[2] for lead in leads] == ["held", "not held", "not held"]
-    assert [_verdict("", lead, 0.05)[2] for lead in leads] == ["held", "held", "not held"]
+    assert [Claim("", lead).verdict for lead in leads] == ["held", "not held", "not held"]
+    assert [Claim("", lead, 0.05).verdict for lead in leads] == ["held", "held", "not held"]
 
 
 def test_the_demo(run, tmp_path):

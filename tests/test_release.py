@@ -2,12 +2,14 @@
 
 import json
 import pkgutil
+import re
+import shutil
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import surface
-from helpers import DATA, counts, edges, grid
+from helpers import DATA, ROOT, counts, edges, grid
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -20,6 +22,7 @@ from gym_transfer.sb3_ext import (
     VecNeighborCountBonus,
     VecProgressShaping,
     get_embedding,
+    get_graph,
 )
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted(DATA.glob("api/*.json"))}
@@ -127,3 +130,39 @@ def test_a_version_1_mlp_still_encodes_by_bins():
     embedding = gt.State2Emb.load(V1 / "binned-mlp.npz")
     features = embedding.encode(np.linspace(0, 1, 40, dtype=np.float32)[:, None])
     np.testing.assert_allclose(features, embedding._features.repeat(10, axis=0))
+
+
+V020 = DATA / "0.2.0"  # also never rewritten; the world was learned on "S..G", and then on "G..S"
+PLAN = [[1, 0.25, 0.5, 0.5], [0.5, 0.125, 0.25, 0.25], [0.25, 0.125, 0.125, 0.125]]
+CELLS = [(0, column) for column in range(4)]
+
+
+def test_the_worlds_and_tables_of_0_2_0():
+    world, q = gt.WorldModel.load(V020 / "world.npz"), gt.load_q(V020 / "q.npz")
+    for table in (world.plan(0.5), q):
+        np.testing.assert_allclose(table[table.rows(CELLS[1:])], PLAN)
+    assert (world.counts.steps, len(world.counts.carried)) == (30, 12)
+    assert q.gamma == 0.5 and q.predict(np.array([0, 2])).actions == 0
+    assert gt.FiniteMDP.load(V020 / "mdp.npz").keys == tuple(CELLS)
+    np.testing.assert_allclose(gt.CellGraph.load(V020 / "cells.npz").positions, [[0.4, 0.2], [1.5, 0.25]])
+
+
+def test_the_folders_of_0_2_0(tmp_path):
+    library = gt.TaskLibrary(shutil.copytree(V020 / "library", tmp_path / "library"))
+    assert library.names == ["exact é", "learned"] and library["learned"].world().counts.steps == 30
+    np.testing.assert_allclose(library["exact é"].q.max(axis=1), [0.95**2, 0.95, 1, 0])
+    assert load_results(V020 / "run")["job/0"]["value"].tolist() == [1, 2]
+
+
+@pickled
+def test_the_sb3_models_of_0_2_0():
+    written, policy = json.loads((V020 / "expected.json").read_text()), PPO.load(V020 / "joined.zip").policy
+    values = policy.predict_values(policy.obs_to_tensor(np.array(CELLS))[0]).detach().flatten()
+    np.testing.assert_allclose(values, written["joined_values"], atol=1e-5)
+    assert list(get_graph(PPO.load(V020 / "waypoints.zip")).visits) == written["cell_visits"]
+
+
+def test_the_version_is_the_same_everywhere():
+    patterns = {"pyproject.toml": 'version = "(.*)"', "CITATION.cff": "version: (.*)", "CHANGELOG.md": r"## (\d.*)"}
+    found = {re.search(f"^{pattern}", (ROOT / name).read_text(), re.MULTILINE)[1] for name, pattern in patterns.items()}
+    assert found == {gt.__version__} and gt.__version__ in RELEASES

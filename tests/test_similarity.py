@@ -1,3 +1,4 @@
+import itertools
 import json
 import multiprocessing
 import os
@@ -5,6 +6,8 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import ot
@@ -248,9 +251,19 @@ import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 import gym_transfer as gt
 from gym_transfer.studies.ss2.protocol import maze_mdp
 mdp = maze_mdp(["S" + "." * 49] + ["." * 50] * 48 + ["." * 49 + "G"], slip=0.1)[0]
+import sys; sys.stderr.isatty = lambda: True  # the bar tells that it is under way
 gt.ss2_distance(mdp, mdp)
 """
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
         assert b"comparing" in process.stderr.read(20)
         os.kill(process.pid, signal.SIGINT)
         assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+
+
+def test_a_long_comparison_writes_no_bar_into_a_log(monkeypatch, capsys):
+    monkeypatch.setattr(fixed_point, "time", SimpleNamespace(monotonic=partial(next, itertools.count(0, 10))))
+    limits = fixed_point.Limits(0, 0, 10, 1, progress=True)
+    assert fixed_point.iterate(lambda sweep: [sweep < 3], limits) == (True, 3) and capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    fixed_point.iterate(lambda sweep: [sweep < 3], limits)
+    assert "comparing states" in capsys.readouterr().err

@@ -36,7 +36,7 @@ def ss2(
     fresh: Annotated[bool, Option("--fresh", help="Draw new mazes instead of using the paper's.")] = False,
     extras: Annotated[
         bool | None,
-        Option("--extras/--no-extras", help="Study path length and several sources. On if all conditions run."),
+        Option("--extras/--no-extras", help="Study path length, several sources and ties. On if all conditions run."),
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,

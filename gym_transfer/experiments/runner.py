@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from gym_transfer import _checks, storage
@@ -13,6 +14,7 @@ from gym_transfer.experiments.folder import Folder, claim, read_config, read_res
 from gym_transfer.experiments.workers import Job, Result
 
 Redo = bool | str | Iterable[str]
+Groups = dict[Any, Result]
 
 
 class JobsFailed(RuntimeError):
@@ -121,12 +123,12 @@ def over_seeds(
     return {name: [results[f"{name}/{run}"] for run in seeds] for name in methods}
 
 
-def by_group(results: Mapping[Any, Result]) -> dict[Any, list[Result]]:
-    """Gather the results whose tuple keys differ only in their last part, such as the seed."""
+def by_group(results: Mapping[Any, Result]) -> Groups:
+    """Stack the results whose tuple keys differ only in their last part, such as the seed: a row for each."""
     groups: dict[Any, list[Result]] = {}
     for key, result in results.items():
         groups.setdefault(key[:-1], []).append(result)
-    return groups
+    return {key: {name: np.array([run[name] for run in runs]) for name in runs[0]} for key, runs in groups.items()}
 
 
 class Stage:

@@ -125,13 +125,13 @@ def train(
     episodes: int | None = None,
     until_solved: bool = False,
     on_step: Callable[[Record], Any] | None = None,
-    update_every: int | None = 32,
+    update_every: int | None = None,
     **settings: Any,
 ) -> Record:
     """Train a new agent, on one-hot states or on ``embedding``, which learns too unless it is frozen.
 
     With ``episodes`` the run ends after that many and explores by `paper_epsilon`; otherwise it ends after ``steps``.
-    ``settings`` override ``SETTINGS``. The studies give every agent the same ``update_every``.
+    ``settings`` override ``SETTINGS``. ``update_every`` goes to the callback.
     """
     settings = SETTINGS[algorithm] | settings
     policy_kwargs: dict[str, Any] = {"net_arch": [64, 64]}

@@ -1,5 +1,6 @@
 """``gym-transfer demo``: each kind of transfer, beside learning from scratch."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,23 @@ from gym_transfer.studies.state2emb import recipe
 from gym_transfer.tabular import Explorer, QLearning, transfer_q
 from gym_transfer.wrappers import MDPExport
 
-_DEEP_STEPS = 16_000
-_DEEP_LABELS = {"scratch": "from scratch", "embedding": "embedding alone", "recipe": "embedding + shaping"}
+_DEEP_STEPS = 8_000
+_DEEP_LABELS = {
+    "scratch, untuned": "from scratch",
+    "shaping, nothing carried": "shaping, nothing carried",
+    "recipe": "shaping, embedding and graph carried",
+}
 
 
-def _steps(steps: float, most: int) -> str:
-    return f"{steps:,.0f}" if steps < np.inf else f"over {most:,}"
+def _table(agent: str, seeds: range, steps: np.ndarray, curves: Mapping[str, Any], spent: list[int]) -> str:
+    """The steps that each run needed on the new goal, and those ``spent`` in the source task."""
+    rows = [
+        [name, *(f"{x:,.0f}" if x < np.inf else f"over {steps[-1]:,}" for x in needed)]
+        for name, runs in curves.items()
+        for needed in [steps_to_threshold(steps, np.array(runs), deep.SOLVED)]
+    ]
+    rows.append(["(the source task, once)", *(f"{x:,}" for x in spent)])
+    return markdown_table([f"{agent}, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
 
 
 def _goals_reached(env: GridEnv, q: np.ndarray | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,10 +62,7 @@ def move_world(out: Path, seed: int) -> str:
         plots.plot_heatmap(middle, GridEnv(**world.task("FR", seed, target=True)), np.where(values, values, np.nan))
         middle.set_title("values planned for the new goal")
         plots.plot_curves(right, steps, curves).set(xlabel="steps on the new goal", ylabel="share of cells solved")
-    times = {name: steps_to_threshold(steps, np.array(runs), deep.SOLVED) for name, runs in curves.items()}
-    rows = [[name, *(_steps(time, steps[-1]) for time in found)] for name, found in times.items()]
-    rows.append(["(the source task, once)", *(f"{source.steps:,}" for source in sources)])
-    return markdown_table(["Explorer, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
+    return _table("Explorer", seeds, steps, curves, [source.steps for source in sources])
 
 
 def move_q_table(out: Path, seed: int) -> str:
@@ -79,31 +88,25 @@ def move_q_table(out: Path, seed: int) -> str:
     return markdown_table(["Q-learning, 20 seeds", f"goals in {CURVE_STEPS[-1]:,} steps"], rows)
 
 
+def _learn_both_goals(seed: int, scale: float) -> dict[str, Any]:
+    source = recipe.learn_source("FR", seed, scale)["embedding"]
+    options = {"steps": int(scale * _DEEP_STEPS), "until_solved": False}
+    runs = [recipe.learn_target("FR", seed, one, source, recipe.tuned("FR", one) | options) for one in _DEEP_LABELS]
+    return {"embedding": source, "success": [run["success"] for run in runs]}
+
+
 def move_embedding(out: Path, seed: int, scale: float = 1) -> str:
     """Learn an embedding on one goal of FourRooms, and reuse it on another. Returns the results as a table."""
-    seeds = range(seed, seed + (4 if scale == 1 else 1))
-    sources = run_jobs({str(run): partial(recipe.learn_source, "FR", run, scale) for run in seeds})
-    options: dict[str, Any] = {"steps": int(scale * _DEEP_STEPS), "until_solved": False}
-    jobs = {
-        f"{variant}/{run}": partial(recipe.learn_target, "FR", run, variant, sources[str(run)]["embedding"], **options)
-        for variant in _DEEP_LABELS
-        for run in seeds
-    }
-    results = run_jobs(jobs)
-    runs = {label: [results[f"{variant}/{run}"] for run in seeds] for variant, label in _DEEP_LABELS.items()}
-    embedding = State2Emb.load(sources[str(seed)]["embedding"].tobytes())
+    seeds = range(seed, seed + (2 if scale == 1 else 1))
+    runs = list(run_jobs({str(run): partial(_learn_both_goals, run, scale) for run in seeds}).values())
+    curves = dict(zip(_DEEP_LABELS.values(), np.stack([run["success"] for run in runs], axis=1), strict=True))
+    embedding = State2Emb.load(runs[0]["embedding"].tobytes())
+    steps = deep.CHECK_EVERY * np.arange(runs[0]["success"].shape[1])
+    source, target = (GridEnv(**recipe.task("FR", seed, target)) for target in (False, True))
     with figure(out / "state2emb.png", 1, 3, width=3.8) as (left, middle, right):
-        plots.plot_visits(left, GridEnv(**recipe.task("FR", seed, target=False)), embedding.graph).set_title(
-            "source task"
-        )
-        plots.plot_embedding(middle, GridEnv(**recipe.task("FR", seed, target=True)), embedding).set_title(
-            "its embedding, and the new goal"
-        )
-        curves = {label: np.array([run["success"] for run in found]) for label, found in runs.items()}
-        plots.plot_curves(right, deep.CHECK_EVERY * np.arange(curves["from scratch"].shape[1]), curves)
-        right.set(xlabel="steps on the new goal", ylabel="share of cells solved")
-    rows = [
-        [label, *(_steps(float(run["steps_to_solve"]), options["steps"]) for run in found)]
-        for label, found in runs.items()
-    ]
-    return markdown_table(["DQN, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
+        plots.plot_visits(left, source, embedding.graph).set_title("source task")
+        plots.plot_embedding(middle, target, embedding).set_title("its embedding, and the new goal")
+        plots.plot_curves(right, steps, curves).set(xlabel="steps on the new goal", ylabel="share of cells solved")
+        right.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # room for the legend
+        right.get_legend().set_loc("upper left")
+    return _table("DQN", seeds, steps, curves, [int(scale * recipe.MAPS["FR"][1])] * len(seeds))

@@ -65,17 +65,19 @@ def train_source(mdp: FiniteMDP, shortest: float, seed: int) -> np.ndarray:
     return agent.q
 
 
-def episodes_completed(mdp: FiniteMDP, q: np.ndarray | None, trials: int, seed: int) -> np.ndarray:
+def episodes_completed(mdp: FiniteMDP, q: np.ndarray | None, trials: int, seed: int, ties: Any = "first") -> np.ndarray:
     """The mean number of episodes that target agents have completed at each of ``CURVE_STEPS``."""
-    agents = (QLearning(mdp, q, ties="first", seed=seed * trials + trial).learn(STEPS) for trial in range(trials))
+    agents = (QLearning(mdp, q, ties=ties, seed=seed * trials + trial).learn(STEPS) for trial in range(trials))
     return np.mean(
         [np.searchsorted(np.cumsum(agent.episode_lengths), CURVE_STEPS, "right") for agent in agents], axis=0
     )
 
 
-def performance(mdp: FiniteMDP, shortest: float, q: np.ndarray | None, trials: int, seed: int) -> float:
+def performance(
+    mdp: FiniteMDP, shortest: float, q: np.ndarray | None, trials: int, seed: int, ties: str = "first"
+) -> float:
     """The paper's relative performance: episodes completed, in percent of an optimal agent's."""
-    return float(100 * episodes_completed(mdp, q, trials, seed)[-1] * shortest / STEPS)
+    return float(100 * episodes_completed(mdp, q, trials, seed, ties)[-1] * shortest / STEPS)
 
 
 def run_source(source_maze: Maze, target_maze: Maze, goal_reward: float, trials: int, seed: int) -> dict[str, Any]:
@@ -137,3 +139,17 @@ def run_horizon(length: int, slip: float, trials: int, seed: int) -> dict[str, A
         value_iteration(target),
     ]
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
+
+
+def run_shorter(length: int, trials: int, seed: int) -> dict[str, Any]:
+    """``state-act`` from a source whose shortest path is about half the target's: plain, extended, and planning."""
+    rng, half = np.random.default_rng([seed, length]), length // 4 * 2
+    (target, _), (source, _) = (maze_mdp(maze_with_path(steps, steps, rng)) for steps in (length, half))
+    q, distance = value_iteration(source), ss2_distance(source, target, n_jobs=1, progress=False)
+    tables = [*(transfer(q, distance, "state-act", extend).q for extend in (False, True)), value_iteration(target)]
+    return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
+
+
+def run_scratch(maze: Maze, trials: int, seed: int) -> dict[str, Any]:
+    """Learning from zeros, with ties broken towards the lowest action as in the protocol, and at random."""
+    return {"performance": [performance(*maze_mdp(maze), None, trials, seed, ties) for ties in ("first", "random")]}

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gym_transfer.experiments.estimates import bootstrap
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
+from gym_transfer.experiments.runner import Groups
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, EXTRA_PAIRS, PAIRS, data_file
-from gym_transfer.tabular.transfer import METHODS
-
-Runs = dict[Any, dict[str, np.ndarray]]
 
 _ALL = PAIRS + EXTRA_PAIRS
 _LABELS = [method if metric == "none" else f"{metric} {method}" for metric, method in _ALL]
@@ -38,7 +35,7 @@ def _correlation(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.corrcoef(x, y)[0, 1]) if varies else np.nan
 
 
-def _performance(conditions: Runs) -> Iterator[str]:
+def _performance(conditions: Groups) -> Iterator[str]:
     paper, rows = _paper("ss2_table2.csv", "mean"), []
     gaps: dict[Any, float] = {}
     for (name, reward), runs in conditions.items():
@@ -64,7 +61,7 @@ def _performance(conditions: Runs) -> Iterator[str]:
             yield f"Largest gap to the paper in the {kind} columns: {mine[worst]:.1f} ({where})."
 
 
-def _anova(conditions: Runs) -> Iterator[str]:
+def _anova(conditions: Groups) -> Iterator[str]:
     factors: dict[str, Any] = {
         "dimension": lambda key: key[0].startswith("large"),
         "rotation": lambda key: key[0].endswith("rotated"),
@@ -89,7 +86,7 @@ def _anova(conditions: Runs) -> Iterator[str]:
     yield markdown_table(["", *factors], rows)
 
 
-def _correlations(conditions: Runs) -> Iterator[str]:
+def _correlations(conditions: Groups) -> Iterator[str]:
     paper = _paper("ss2_tables3and4.csv", "r")
     pooled = {
         name: np.concatenate([runs[name] for runs in conditions.values()])
@@ -112,7 +109,7 @@ def _correlations(conditions: Runs) -> Iterator[str]:
         yield markdown_table(["mazes", "reward", *_LABELS[: len(PAIRS)]], rows)
 
 
-def _figures(out: Path, conditions: Runs) -> Iterator[str]:
+def _figures(out: Path, conditions: Groups) -> Iterator[str]:
     shown = {name: runs for (name, _), runs in conditions.items()}  # the highest reward, as in the paper
     shape = (2, 2) if len(shown) == 4 else (1, len(shown))
     with figure(out / "density.png", *shape) as axes:
@@ -136,50 +133,29 @@ def _figures(out: Path, conditions: Runs) -> Iterator[str]:
     yield "![Learning curves](curves.png)"
 
 
-def _choice(conditions: Runs) -> Iterator[str]:
+def _choice(out: Path, conditions: Groups) -> Iterator[str]:
     rows = []
     for key, runs in conditions.items():
         for column in range(4):
             scores, results = runs["score"][:, column], runs["performance"][:, column]
-            pick, r = results[scores.argmax()], _beside(_correlation(scores, results), None, ".2f")
+            pick, r = results[scores.argmax()], _correlation(scores, results)
             numbers = (results.std(), pick, results.mean(), pick - results.mean())
-            rows.append([*key, PAIRS[column][1], r, *(f"{number:.1f}" for number in numbers)])
+            rows.append(
+                [
+                    *key,
+                    PAIRS[column][1],
+                    "–" if np.isnan(r) else round(r, 2),
+                    *(round(float(number), 1) for number in numbers),
+                ]
+            )
     yield "## Past the paper: choosing a source"
     yield "The score of `rank_sources` against measured transfer. It was designed on other mazes than the paper's."
-    yield markdown_table(["mazes", "reward", "method", "r", "std of transfer", "its pick", "random pick", "gain"], rows)
+    header = ["mazes", "reward", "method", "r", "std of transfer", "its pick", "random pick", "gain"]
+    write_csv(out / "choice.csv", header, rows)
+    yield markdown_table(header, rows)
 
 
-def _horizon(out: Path, horizon: Runs) -> Iterator[str]:
-    labels = ("our stopping rule", "the paper's", "planning")
-    with figure(out / "horizon.png", 1, 2) as axes:
-        for ax, slip in zip(axes, sorted({slip for slip, _ in horizon}), strict=True):
-            runs = {length: one["performance"] for (other, length), one in horizon.items() if other == slip}
-            plot_curves(ax, list(runs), dict(zip(labels, np.transpose(list(runs.values())), strict=True)))
-            ax.set(
-                title=f"slip {slip:g}", xlabel="shortest path (steps)", ylabel="relative performance (%)", ylim=(0, 100)
-            )
-    rows = [
-        [*key, len(runs["performance"]), *(f"{bootstrap(x):.1f}" for x in runs["performance"].T)]
-        for key, runs in horizon.items()
-    ]
-    yield "## Past the paper: long paths"
-    yield "`state-act` from an optimal table, between random mazes; the source's path is up to 8 steps longer."
-    yield markdown_table(["slip", "path", "pairs", *labels], rows)
-    yield "![Transfer against path length](horizon.png)"
-
-
-def _several(several: Runs, counts: list[int]) -> Iterator[str]:
-    rows = [
-        [name, count, *(f"{bootstrap(x):.1f}" for x in runs["performance"][:, row].T)]
-        for (name,), runs in several.items()
-        for row, count in enumerate(counts)
-    ]
-    yield "## Past the paper: several sources"
-    yield "SS2 from disjoint groups of sources into one target, with goal reward 1."
-    yield markdown_table(["mazes", "sources", *METHODS], rows)
-
-
-def write(out: Path, study: dict[str, Any], conditions: Runs, horizon: Runs, several: Runs, counts: list[int]) -> Path:
+def write(out: Path, study: dict[str, Any], conditions: Groups, extras: list[str]) -> Path:
     """Write the tables, the figures and the report, and return the report's path."""
     columns = [
         (key, pair, runs["performance"][:, i]) for key, runs in conditions.items() for i, pair in enumerate(_ALL)
@@ -199,9 +175,8 @@ def write(out: Path, study: dict[str, Any], conditions: Runs, horizon: Runs, sev
         *_anova(conditions),
         *_correlations(conditions),
         *_figures(out, conditions),
-        *_choice(conditions),
-        *(_horizon(out, horizon) if horizon else ()),
-        *(_several(several, counts) if several else ()),
+        *_choice(out, conditions),
+        *extras,
     ]
     write_markdown(out / "report.md", blocks)
     return out / "report.md"

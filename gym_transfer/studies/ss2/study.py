@@ -1,4 +1,4 @@
-"""``gym-transfer reproduce ss2``: the paper's study, and three questions that it leaves open."""
+"""``gym-transfer reproduce ss2``: the paper's study, and the questions that it leaves open."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,18 +10,7 @@ import numpy as np
 from gym_transfer import _checks, storage
 from gym_transfer.experiments.runner import Stage, by_group
 from gym_transfer.studies.ss2 import protocol, report
-
-_LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}  # by slip
-_PAIRS = {0.0: 20, 0.1: 5}
-_GROUP = 10
-
-
-def _stack(results: dict[Any, Any]) -> dict[Any, dict[str, np.ndarray]]:
-    """Stack the results whose keys differ only in their last part."""
-    return {
-        key: {name: np.array([run[name] for run in runs]) for name in runs[0]}
-        for key, runs in by_group(results).items()
-    }
+from gym_transfer.studies.ss2.extras import Extras
 
 
 def reproduce_ss2(
@@ -45,7 +34,7 @@ def reproduce_ss2(
         sources: Source mazes in each set.
         trials: Target agents for each source and method.
         fresh: Draw new mazes by the paper's rule, instead of using its own.
-        extras: Also study path length and several sources at once. The default is to do so if no condition is left out.
+        extras: Also study path length, several sources and ties. The default is to do so if no condition is left out.
         seed: Seed of all agents, and of new mazes.
         **options: ``n_jobs``, ``scheduler``, ``progress`` and ``redo``, for `run_jobs`.
     """
@@ -79,28 +68,7 @@ def reproduce_ss2(
         for reward in rewards
         for number, maze in enumerate(source_mazes)
     }
-    conditions = _stack(stage("conditions", jobs))
-    horizon, several = {}, {}
-    counts = [count for count in (1, 2, 5, _GROUP) if count <= sources]
-    if (len(names), rewards) == (len(protocol.MAZE_SETS), list(protocol.GOAL_REWARDS)) if extras is None else extras:
-        jobs = {
-            (slip, length, pair): partial(protocol.run_horizon, length, slip, trials, job_seed(pair))
-            for slip, lengths in _LENGTHS.items()
-            for length in (lengths if sources >= _GROUP else lengths[:2])
-            for pair in range(max(1, _PAIRS[slip] * min(sources, 100) // 100))
-        }
-        horizon = _stack(stage("horizon", jobs))
-        jobs = {
-            (name, first): partial(
-                protocol.run_several,
-                source_mazes[first : first + counts[-1]],
-                target,
-                counts,
-                trials,
-                job_seed(name, first),
-            )
-            for name, (target, source_mazes) in sets.items()
-            for first in range(0, sources - counts[-1] + 1, counts[-1])
-        }
-        several = _stack(stage("several", jobs))
-    return report.write(stage.out, study, conditions, horizon, several, counts)
+    conditions = by_group(stage("conditions", jobs))
+    whole = (len(names), rewards) == (len(protocol.MAZE_SETS), list(protocol.GOAL_REWARDS))
+    blocks = Extras(stage, sets, trials, job_seed).report() if (whole if extras is None else extras) else []
+    return report.write(stage.out, study, conditions, blocks)

@@ -20,6 +20,7 @@ MAPS: dict[str, tuple[dict[str, Any], int, int]] = {  # the world, steps in the 
 
 VARIANTS: dict[str, tuple[str | None, dict[str, Any] | None]] = {  # the embedding's part, and the shaping's
     "scratch": (None, None),
+    "scratch, untuned": (None, None),
     "embedding": ("frozen", None),
     "shaping, nothing carried": (None, {"knowledge": None}),
     "shaping": (None, {}),
@@ -28,6 +29,7 @@ VARIANTS: dict[str, tuple[str | None, dict[str, Any] | None]] = {  # the embeddi
     "recipe, exploring": ("frozen", {"explore": 0.05}),
     "recipe, still learning": ("learning", {}),
 }
+FROM_SCRATCH = ("scratch", "scratch, untuned")
 
 
 def _settings(gamma: float, learning_rate: float, n_steps: int, epsilon_steps: int) -> dict[str, float]:
@@ -67,24 +69,29 @@ def learn_source(name: str, seed: int, scale: float = 1) -> Result:
     return {"embedding": np.frombuffer(embedding.to_bytes(), dtype=np.uint8)}
 
 
+def carries(variant: str) -> bool:
+    """Whether a variant uses anything from the source task."""
+    return variant not in (*FROM_SCRATCH, "shaping, nothing carried")
+
+
+def tuned(name: str, variant: str) -> dict[str, float]:
+    """Variants with shaping use the recipe's settings, and the others scratch's."""
+    if variant == "scratch, untuned":
+        return {}
+    return TUNED[name]["scratch" if VARIANTS[variant][1] is None else "recipe"]
+
+
 def learn_target(
-    name: str,
-    seed: int,
-    variant: str,
-    source: np.ndarray,
-    candidate: int | None = None,
-    scale: float = 1,
-    **options: Any,
+    name: str, seed: int, variant: str, source: np.ndarray, settings: dict[str, Any], scale: float = 1
 ) -> dict[str, Any]:
-    """Learn the target task until it is solved. Variants with shaping use the recipe's settings, others scratch's."""
+    """Learn the target task until it is solved."""
     features, shaping = VARIANTS[variant]
     embedding = State2Emb.load(source.tobytes())
     embedding.frozen = features != "learning"
     venv = deep.make_venv(task(name, seed, target=True))
     if shaping is not None:
         venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
-    settings = TUNED[name]["scratch" if shaping is None else "recipe"] if candidate is None else CANDIDATES[candidate]
-    options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings, **options}
+    options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the frozen embedding never learned")  # part of what is measured
         record = deep.train(venv, "dqn", seed, embedding if features else None, **options)
@@ -99,11 +106,11 @@ def _sources(stage: Stage, seeds: Iterable[int], scale: float) -> dict[tuple[str
 def run(stage: Stage, seeds: range, scale: float) -> dict[tuple[str, str, int], Result]:
     """Every variant on every map, by map, variant and seed."""
     jobs = {
-        (name, variant, seed): partial(learn_target, name, seed, variant, source, None, scale)
+        (name, variant, seed): partial(learn_target, name, seed, variant, source, tuned(name, variant), scale)
         for (name, seed), source in _sources(stage, seeds, scale).items()
         for variant in VARIANTS
     }
-    return stage("recipe", jobs)
+    return {key: {"steps_to_solve": found["steps_to_solve"]} for key, found in stage("recipe", jobs).items()}
 
 
 def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
@@ -113,10 +120,10 @@ def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
     """
     variants = ("scratch", "recipe")
     jobs = {
-        (name, variant, candidate, seed): partial(learn_target, name, seed, variant, source, candidate, scale)
+        (name, variant, place, seed): partial(learn_target, name, seed, variant, source, settings, scale)
         for (name, seed), source in _sources(stage, seeds, scale).items()
         for variant in variants
-        for candidate in range(len(CANDIDATES))
+        for place, settings in enumerate(CANDIDATES)
     }
     results = stage("recipe-tuning", jobs)
 

@@ -1,4 +1,4 @@
-"""The State2Emb study's tables, figures and verdicts."""
+"""The State2Emb study's tables and figures."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,22 +9,12 @@ import numpy as np
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import Estimate, bootstrap, median, speedup
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import by_group
+from gym_transfer.experiments.runner import Groups, by_group
+from gym_transfer.experiments.table import Cell
 from gym_transfer.plots import plot_curves, plot_heatmap
 from gym_transfer.studies import deep
-from gym_transfer.studies.state2emb import exploration, recipe
-from gym_transfer.studies.state2emb.transfer import METHODS, WORLDS
-
-
-class _Runs:
-    """Results whose keys end in the seed."""
-
-    def __init__(self, results: dict[Any, Any]) -> None:
-        self.groups = by_group(results)
-
-    def __call__(self, name: str, *key: Any) -> np.ndarray:
-        """One quantity, with a row for each seed."""
-        return np.array([run[name] for run in self.groups[key]])
+from gym_transfer.studies.state2emb import claims, exploration, recipe
+from gym_transfer.studies.state2emb.transfer import METHODS, WORLDS, label
 
 
 def _smoothed(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,18 +26,14 @@ def _smoothed(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends.ravel(), means.reshape(len(returns), -1)
 
 
-def _label(key: tuple[str, str]) -> str:
-    return f"{key[0]} ({key[1]})" if key[1] else key[0]
-
-
-def _transfer(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]:
+def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
     rows = []
-    for name, *key in runs.groups:
-        returns, steps = runs("returns", name, *key), runs("steps", name, *key)
+    for name, *key in runs:
+        returns, steps = (runs[(name, *key)][part] for part in ("returns", "steps"))
         measures = {"source_return": returns[:, 0].mean(axis=1), "target_return": returns[:, 1:].mean(axis=(1, 2))}
         measures |= {"source_steps": steps[:, 0], "target_steps": steps[:, 1:].sum(axis=1)}
         if METHODS[key[0], key[1]].embedding is not None:
-            measures["coverage"] = runs("states_seen", name, *key) / GridEnv(WORLDS[name]).layout.n_states
+            measures["coverage"] = runs[(name, *key)]["states_seen"] / GridEnv(WORLDS[name]).layout.n_states
         found = {measure: bootstrap(values) for measure, values in measures.items()}
         summary += [
             ["transfer", name, *key, "", measure, *estimate, len(returns)] for measure, estimate in found.items()
@@ -55,7 +41,7 @@ def _transfer(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]
         cells = [f"{found[measure]:.2f}" for measure in ("source_return", "target_return")]
         cells += [f"{found[measure].value:,.0f}" for measure in ("source_steps", "target_steps")]
         rows.append(
-            [name, _label((key[0], key[1])), *cells, f"{found['coverage'].value:.0%}" if "coverage" in found else ""]
+            [name, label((key[0], key[1])), *cells, f"{found['coverage'].value:.0%}" if "coverage" in found else ""]
         )
     panels = [
         [("state2emb", "graded"), ("state2emb", "paper"), ("pvf", ""), ("node2vec", ""), ("dqn", "")],
@@ -64,8 +50,8 @@ def _transfer(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]
     ]
     with figure(out / "transfer.png", len(WORLDS), len(panels), width=5) as axes:
         for ax, (name, keys) in zip(axes, [(name, keys) for name in WORLDS for keys in panels], strict=True):
-            smoothed = {_label(key): _smoothed(runs("returns", name, *key)) for key in keys}
-            plot_curves(ax, next(iter(smoothed.values()))[0], {label: curve for label, (_, curve) in smoothed.items()})
+            smoothed = {label(key): _smoothed(runs[(name, *key)]["returns"]) for key in keys}
+            plot_curves(ax, next(iter(smoothed.values()))[0], {shown: curve for shown, (_, curve) in smoothed.items()})
             for task in range(1, returns.shape[1]):
                 ax.axvline(task * returns.shape[2], color="grey", linewidth=0.5)
             ax.set(title=name, xlabel="episode (the first task is the source)", ylabel="return", ylim=(0, 1.25))
@@ -82,13 +68,13 @@ def _transfer(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]
     yield "![Returns through the tasks](transfer.png)"
 
 
-def _exploration(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]:
+def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
     rows = []
-    for key in runs.groups:
-        returns = runs("returns", *key)
+    for key in runs:
+        returns = runs[key]["returns"]
         first = np.where(returns > 0, np.arange(1, returns.shape[1] + 1), np.inf).min(axis=1)
         found = {
-            "coverage": bootstrap((runs("visits", *key) > 0).mean(axis=1)),
+            "coverage": bootstrap((runs[key]["visits"] > 0).mean(axis=1)),
             "first_goal": bootstrap(first, statistic=median),
             "return": bootstrap(returns.mean(axis=1)),
         }
@@ -99,14 +85,14 @@ def _exploration(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[s
         rows.append([*key, *returns.shape, *map(format, found.values(), (".1%", ".0f", ".2f"))])
     with figure(out / "exploration.png", 2, 2) as axes:
         for ax, agent in zip(axes, exploration.TABULAR + exploration.DEEP, strict=True):
-            smoothed = {bonus: _smoothed(runs("returns", "ER", agent, bonus)[:, None]) for bonus in exploration.BONUSES}
+            smoothed = {bonus: _smoothed(runs["ER", agent, bonus]["returns"][:, None]) for bonus in exploration.BONUSES}
             plot_curves(ax, smoothed["none"][0], {bonus: curve for bonus, (_, curve) in smoothed.items()})
             ax.set(title=f"{agent} on ER", xlabel="episode", ylabel="return")
     panels = [("visits", "none"), ("visits", "paper"), ("bonus", "paper"), ("visits", "centred")]
     with figure(out / "heatmaps.png", len(WORLDS), len(panels), width=3.6, height=3) as axes:
         for ax, (name, (what, bonus)) in zip(axes, [(name, panel) for name in WORLDS for panel in panels], strict=True):
             plot_heatmap(
-                ax, GridEnv(**exploration.far_task(name)), runs(what, name, "q-learning", bonus)[0], what, log=True
+                ax, GridEnv(**exploration.far_task(name)), runs[name, "q-learning", bonus][what][0], what, log=True
             )
             ax.set_title(f"{name}, bonus: {bonus}")
     yield "## Exploration (Figures 4 and 5)"
@@ -122,107 +108,74 @@ def _exploration(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[s
     yield "![Visits and bonus](heatmaps.png)"
 
 
-def _recipe(out: Path, runs: _Runs, summary: list[list[Any]]) -> Iterator[str]:
-    rows = []
-    for name, variant in runs.groups:
-        steps = runs("steps_to_solve", name, variant)
-        found = {
-            "steps_to_solve": bootstrap(steps, statistic=median),
-            "speedup": bootstrap(steps, runs("steps_to_solve", name, "scratch"), statistic=speedup),
-            "solved": bootstrap(np.isfinite(steps)),
+def _gain(steps: np.ndarray, baseline: np.ndarray) -> Cell:
+    """How many times fewer steps than the baseline; in words where a median run never got there."""
+    if np.isinf(median(steps)):
+        return Cell(Estimate(*[np.nan] * 3), remark="not solved")
+    return Cell(
+        bootstrap(steps, baseline, statistic=speedup), ".1f", "scratch not solved" * bool(np.isinf(median(baseline)))
+    )
+
+
+def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
+    steps, rows = {key: found["steps_to_solve"] for key, found in runs.items()}, []
+    better = {name: min(recipe.FROM_SCRATCH, key=lambda one: median(steps[name, one])) for name in recipe.MAPS}
+    for (name, variant), ours in steps.items():
+        baseline = steps[name, better[name]]
+        source = recipe.MAPS[name][1] if recipe.carries(variant) else 0
+        cells = {
+            "steps_to_solve": Cell(
+                bootstrap(ours, statistic=median), ",.0f", "not solved" * bool(np.isinf(median(ours)))
+            ),
+            "speedup": _gain(ours, baseline),
+            "speedup_with_source": _gain(ours + source, baseline),
+            "speedup_over_shaping": _gain(ours, steps[name, "shaping, nothing carried"]),
         }
-        summary += [
-            ["recipe", name, variant, "graded", "", measure, *estimate, len(steps)]
-            for measure, estimate in found.items()
-        ]
-        rows.append(
-            [
-                name,
-                variant,
-                f"{found['steps_to_solve']:,.0f}",
-                f"{found['speedup']:.1f}",
-                f"{np.isfinite(steps).sum()} of {len(steps)}",
-            ]
-        )
+        found = {measure: cell.estimate for measure, cell in cells.items()} | {"solved": bootstrap(np.isfinite(ours))}
+        summary += [["recipe", name, variant, "graded", "", measure, *x, len(ours)] for measure, x in found.items()]
+        rows.append([name, variant, *cells.values(), f"{np.isfinite(ours).sum()} of {len(ours)}"])
     with figure(out / "recipe.png", 1, len(recipe.MAPS)) as axes:
         for ax, name in zip(axes, recipe.MAPS, strict=True):
-            shown = ("scratch", "embedding", "shaping", "recipe")
-            last = max(len(run["success"]) for variant in shown for run in runs.groups[name, variant])
-            grid = deep.CHECK_EVERY * np.arange(last)
+            shown = {"scratch": steps[name, better[name]]}
+            shown |= {one: steps[name, one] for one in ("embedding", "shaping, nothing carried", "shaping", "recipe")}
+            last = np.max(times := list(shown.values()), where=np.isfinite(times), initial=deep.CHECK_EVERY)
+            grid = np.arange(0, last + 1, deep.CHECK_EVERY)
             ax.locator_params(axis="x", nbins=5)
-            plot_curves(
-                ax, grid, {variant: runs("steps_to_solve", name, variant)[:, None] <= grid for variant in shown}
-            )
+            plot_curves(ax, grid, {variant: times[:, None] <= grid for variant, times in shown.items()})
             ax.set(title=name, xlabel="steps in the target task", ylabel="share of seeds solved")
     yield "## Past the paper: making transfer pay"
     yield (
         "Median steps in a new task until DQN's greedy policy reaches the goal from 90% of cells. `scratch` is one-hot "
         "DQN, `embedding` swaps in the frozen embedding, `shaping` adds progress shaping on the source's graph, and "
-        "`recipe` does both. The source task's steps come on top, once: "
-        + ", ".join(f"{steps:,} on {name}" for name, (_, steps, _) in recipe.MAPS.items())
-        + " at full scale."
+        "`recipe` does both. The first two ratios are against the better of tuned and untuned scratch. The second "
+        "counts the source task's steps at full scale, which are spent once: "
+        + ", ".join(f"{source:,} on {name}" for name, (_, source, _) in recipe.MAPS.items())
+        + ". The third is against shaping with nothing carried, and so is the part that transfer adds."
     )
-    yield markdown_table(["map", "variant", "steps to solve", "times faster", "solved"], rows)
+    header = ["map", "variant", "steps to solve", "times faster", "with the source", "over shaping alone", "solved"]
+    yield markdown_table(header, rows)
     yield "![Seeds solved](recipe.png)"
 
 
-def _verdict(claim: str, lead: Estimate, tolerance: float = 0.0) -> list[str]:
-    return [claim, f"{lead:+.3f}", "held" if lead.low > -tolerance and lead.low != lead.high else "not held"]
-
-
-def _claims(parts: dict[str, _Runs]) -> Iterator[str]:
-    rows = []
-    if runs := parts.get("transfer"):
-
-        def lead(ours: tuple[str, str], theirs: tuple[str, str], tasks: slice = slice(1, None)) -> Estimate:
-            gaps = [
-                (runs("returns", name, *ours) - runs("returns", name, *theirs))[:, tasks].mean(axis=(1, 2))
-                for name in WORLDS
-            ]
-            return bootstrap(np.mean(gaps, axis=0))
-
-        for objective in ("paper", "graded"):
-            ours, name = ("state2emb", objective), _label(("state2emb", objective))
-            rows.append(
-                _verdict(f"{name} earns more in the source task than a random walk", lead(ours, ("pvf", ""), slice(1)))
-            )
-            rows.append(
-                _verdict(f"{name} is competitive with node2vec (within 0.05)", lead(ours, ("node2vec", "")), 0.05)
-            )
-            rows += [
-                _verdict(f"{name} beats {other} in new tasks", lead(ours, (other, "")))
-                for other in ("pvf", "sr", "dsf", "dqn")
-            ]
-            rows.append(_verdict(f"state2emb+ ({objective}) beats {name}", lead(("state2emb+", objective), ours)))
-            rows.append(
-                _verdict(f"state2emb-ac+ ({objective}) beats a2c", lead(("state2emb-ac+", objective), ("a2c", "")))
-            )
-    if explored := parts.get("exploration"):
-        for agent in exploration.TABULAR + exploration.DEEP:
-            with_bonus, without = (explored("returns", "ER", agent, bonus).mean(axis=1) for bonus in ("paper", "none"))
-            rows.append(_verdict(f"the bonus raises {agent}'s return on ER", bootstrap(with_bonus - without)))
-        with_bonus, without = (
-            (explored("visits", "ER", "q-learning", bonus) > 0).mean(axis=1) for bonus in ("paper", "none")
+def _claims(out: Path, parts: dict[str, Groups]) -> Iterator[str]:
+    judges = {"transfer": claims.of_transfer, "exploration": claims.of_exploration}
+    if found := [claim for part, judge in judges.items() if part in parts for claim in judge(parts[part])]:
+        write_csv(
+            out / "claims.csv",
+            ["claim", "lead", "low", "high", "verdict"],
+            [[x.text, *x.lead, x.verdict] for x in found],
         )
-        rows.append(_verdict("the bonus raises q-learning's coverage of ER", bootstrap(with_bonus - without)))
-        visits, bonuses = (explored(what, "ER", "q-learning", "paper") for what in ("visits", "bonus"))
-        gaps = [
-            rho[n <= np.median(n)].mean() - rho[n >= np.median(n)].mean()
-            for n, rho in zip(visits, bonuses, strict=True)
-        ]
-        rows.append(_verdict("the bonus is higher in the less visited half of ER", bootstrap(gaps)))
-    if rows:
         yield "## The paper's claims"
         yield (
             'A claim holds if the whole interval of its lead, paired by seed, is above zero; so "not held" includes '
             '"too close to tell". Leads in transfer are in mean return, averaged over the three maps.'
         )
-        yield markdown_table(["claim", "lead", "verdict"], rows)
+        yield markdown_table(["claim", "lead", "verdict"], [[x.text, f"{x.lead:+.3f}", x.verdict] for x in found])
 
 
 def write(out: Path, study: dict[str, Any], results: dict[str, dict[Any, Any]]) -> Path:
     """Write the summary, the figures and the report, and return the report's path."""
-    parts = {part: _Runs(found) for part, found in results.items()}
+    parts = {part: by_group(found) for part, found in results.items()}
     summary: list[list[Any]] = []
     blocks = [
         "# State2Emb reproduced",
@@ -230,13 +183,11 @@ def write(out: Path, study: dict[str, Any], results: dict[str, dict[Any, Any]]) 
         f"{study['episodes']} episodes a task and {study['n_seeds']} seeds from {study['seed']}. "
         "Square brackets hold 95% bootstrap intervals."
         + (" **This was a quick run: its numbers mean nothing.**" if study["quick"] else ""),
-        *_claims(parts),
+        *_claims(out, parts),
     ]
     for part, runs in parts.items():
         blocks += {"transfer": _transfer, "exploration": _exploration, "recipe": _recipe}[part](out, runs, summary)
     header = ["study", "map", "method", "objective", "bonus", "measure", "value", "low", "high", "seeds"]
-    write_csv(
-        out / "summary.csv", header, [[f"{x:.6g}" if isinstance(x, float) else x for x in row] for row in summary]
-    )
+    write_csv(out / "summary.csv", header, summary)
     write_markdown(out / "report.md", blocks)
     return out / "report.md"

@@ -67,6 +67,11 @@ TUNED = {
 """For each method, the best of ``CANDIDATES`` as `tune` found it."""
 
 
+def label(key: tuple[str, str]) -> str:
+    """A method's name in tables and figures."""
+    return f"{key[0]} ({key[1]})" if key[1] else key[0]
+
+
 def draw_tasks(world: str, seed: int, count: int) -> list[dict[str, Any]]:
     """Tasks on one map with start and goal drawn uniformly, as in the paper."""
     layout, rng = GridEnv(world).layout, np.random.default_rng(seed)
@@ -89,7 +94,7 @@ def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, s
 
 
 def run_method(
-    name: str, key: tuple[str, str], candidate: int, seed: int, episodes: int, n_tasks: int
+    name: str, key: tuple[str, str], settings: dict[str, Any], seed: int, episodes: int, n_tasks: int
 ) -> dict[str, Any]:
     """One method through all tasks. Each task gets a new agent and new counts; only the embedding is carried."""
     method, tasks = METHODS[key], draw_tasks(WORLDS[name], seed, n_tasks)
@@ -104,7 +109,7 @@ def run_method(
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the frozen embedding never learned")  # reported as coverage
                 train = partial(deep.train, venv, method.algorithm, seed * n_tasks + number, embedding)
-                records.append(train(episodes=episodes, **CANDIDATES[candidate]))
+                records.append(train(episodes=episodes, **settings))
         if number == 0 and embedding is not None:
             embedding.update(steps=min(500, 5 * episodes))
             embedding.freeze()
@@ -118,7 +123,7 @@ def run_method(
 def run(stage: Stage, seeds: range, episodes: int, n_tasks: int) -> dict[tuple[str, str, str, int], Result]:
     """Every method on every map, by map, method, objective and seed."""
     jobs = {
-        (name, *key, seed): partial(run_method, name, key, CANDIDATES.index(TUNED[key]), seed, episodes, n_tasks)
+        (name, *key, seed): partial(run_method, name, key, TUNED[key], seed, episodes, n_tasks)
         for name in WORLDS
         for key in METHODS
         for seed in seeds
@@ -133,9 +138,9 @@ def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
     """
     runs = [(name, seed) for name in ("ER", "FR") for seed in seeds]
     jobs = {
-        (*key, candidate, name, seed): partial(run_method, name, key, candidate, seed, episodes, 2)
+        (*key, place, name, seed): partial(run_method, name, key, settings, seed, episodes, 2)
         for key in METHODS
-        for candidate in range(len(CANDIDATES))
+        for place, settings in enumerate(CANDIDATES)
         for name, seed in runs
     }
     results = stage("transfer-tuning", jobs)
