@@ -18,7 +18,7 @@ test: $(INSTALLED) docs
 	$(BIN)/ruff format --check gym_transfer tests examples benchmarks
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet mdpsolver

@@ -22,6 +22,7 @@ def demo(
     print(move_q_table(out, seed))
     print("\nState2Emb: an embedding and its graph move between two goals of FourRooms.", flush=True)
     print(move_embedding(out, seed, 0.05 if quick else 1))
+    print("So few seeds only show how it works; `reproduce state2emb` measures it.")
     print(f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'} and {out / 'state2emb.png'}")
 
 
