@@ -18,6 +18,7 @@ from gym_transfer.studies import deep
 
 TUNING_SEEDS, SEEDS = range(1000, 1020), range(100, 120)
 INTERVALS = {"dqn": (4, 8, 16, 32), "ppo": (8, 16, 32, 64)}
+DEFAULTS = {"dqn": 8, "ppo": 32}
 
 
 def solve(algorithm, seed, embedded=False, centered=None, **settings):
@@ -34,13 +35,16 @@ def steps(cases, seeds, folder):
 
 
 def interval():
-    """The callback's default is the longest interval whose median is within a tenth of the best."""
+    """The callback's default stands unless another interval is clearly better on these seeds."""
     for algorithm, tried in INTERVALS.items():
         cases = {n: partial(solve, algorithm, embedded=True, update_every=n) for n in tried}
-        medians = {n: median(found) for n, found in steps(cases, TUNING_SEEDS, f"interval-{algorithm}").items()}
-        for n, middle in medians.items():
-            show(f"{algorithm.upper()}, update_every={n}", f"{middle:,.0f}")
-        show(f"{algorithm.upper()}, chosen", max(n for n in tried if medians[n] <= 1.1 * min(medians.values())))
+        found, default = steps(cases, TUNING_SEEDS, f"interval-{algorithm}"), DEFAULTS[algorithm]
+        for n in tried:
+            ratio = bootstrap(found[default], found[n], statistic=speedup)
+            show(
+                f"{algorithm.upper()}, update_every={n}: steps; over {default}'s",
+                f"{median(found[n]):,.0f}; {ratio:.2f}",
+            )
 
 
 def online():
