@@ -35,10 +35,10 @@ class BinningKey:
             raise ValueError(f"cannot bin from {self.low} to {self.high}; pass finite low= below high=")
 
     def __call__(self, observation: ArrayLike) -> tuple[int, ...]:
-        # On so few numbers, and at every step, plain Python is several times as fast as NumPy.
+        # On so few numbers, and at every step, plain Python is faster than NumPy.
         parts = (np.ravel(observation).tolist(), self.low.tolist(), self.high.tolist(), self.bins.tolist())
         axes = zip(*parts, strict=True)
         try:
             return tuple([int(min(max((x - low) / (high - low) * n, 0), n - 1)) for x, low, high, n in axes])
         except ValueError:
-            raise ValueError(f"can bin {len(self.bins)} numbers without NaN, got {observation!r}") from None
+            raise ValueError(f"expected {len(self.bins)} numbers to bin, and no NaN; got {observation!r}") from None
