@@ -47,9 +47,9 @@ CANDIDATES = [
     _settings(0.3, 1e-2, 1, 10_000),
 ]
 TUNED = {
-    "FR": {"scratch": _settings(0.9, 5e-3, 3, 3_000), "recipe": _settings(0.9, 5e-3, 3, 3_000)},
-    "FR31": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.9, 5e-3, 3, 3_000)},
-    "MR": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.9, 5e-3, 1, 10_000)},
+    "FR": {"scratch": _settings(0.9, 2e-3, 3, 10_000), "recipe": _settings(0.7, 5e-3, 1, 10_000)},
+    "FR31": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.9, 5e-3, 1, 10_000)},
+    "MR": {"scratch": _settings(0.95, 2e-3, 5, 10_000), "recipe": _settings(0.7, 5e-3, 1, 10_000)},
 }
 """For each map, the best of ``CANDIDATES``, as `tune` found them."""
 
@@ -93,7 +93,7 @@ def learn_target(
         venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
     options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the frozen embedding never learned")  # part of what is measured
+        warnings.filterwarnings("ignore", "the frozen embedding never|shaping has found no")  # part of what is measured
         record = deep.train(venv, "dqn", seed, embedding if features else None, **options)
     return {"steps_to_solve": record.steps_to_solve, "success": record.success}
 

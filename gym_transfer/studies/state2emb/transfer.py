@@ -51,16 +51,16 @@ CANDIDATES: list[dict[str, Any]] = [
     {"learning_rate": rate, "gamma": gamma} for rate in (1e-3, 4e-3) for gamma in (0.9, 0.97)
 ]
 TUNED = {
-    ("state2emb", "graded"): {"learning_rate": 0.001, "gamma": 0.9},
-    ("state2emb+", "graded"): {"learning_rate": 0.004, "gamma": 0.9},
+    ("state2emb", "graded"): {"learning_rate": 0.001, "gamma": 0.97},
+    ("state2emb+", "graded"): {"learning_rate": 0.004, "gamma": 0.97},
     ("state2emb-ac+", "graded"): {"learning_rate": 0.004, "gamma": 0.9},
     ("state2emb", "paper"): {"learning_rate": 0.001, "gamma": 0.97},
-    ("state2emb+", "paper"): {"learning_rate": 0.004, "gamma": 0.9},
+    ("state2emb+", "paper"): {"learning_rate": 0.004, "gamma": 0.97},
     ("state2emb-ac+", "paper"): {"learning_rate": 0.004, "gamma": 0.97},
     ("pvf", ""): {"learning_rate": 0.004, "gamma": 0.97},
     ("node2vec", ""): {"learning_rate": 0.001, "gamma": 0.97},
-    ("sr", ""): {"learning_rate": 0.001, "gamma": 0.97},
-    ("dsf", ""): {"learning_rate": 0.004, "gamma": 0.9},
+    ("sr", ""): {"learning_rate": 0.004, "gamma": 0.9},
+    ("dsf", ""): {"learning_rate": 0.004, "gamma": 0.97},
     ("dqn", ""): {"learning_rate": 0.001, "gamma": 0.9},
     ("a2c", ""): {"learning_rate": 0.004, "gamma": 0.97},
 }
