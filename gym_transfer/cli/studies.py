@@ -14,16 +14,10 @@ def demo(
     quick: Annotated[bool, Option("--quick", help="Train the deep agents too briefly to learn.")] = False,
 ) -> None:
     """Run each kind of transfer beside learning from scratch, and draw them."""
-    from gym_transfer.studies.demo import move_embedding, move_q_table, move_world
+    from gym_transfer.studies.demo import run_demo
 
-    print("The carried world: what was learned of FourRooms' walls serves a new goal.", flush=True)
-    print(move_world(out, seed))
-    print("\nSS2: a Q-table moves between two different mazes.", flush=True)
-    print(move_q_table(out, seed))
-    print("\nState2Emb: an embedding and its graph move between two goals of FourRooms.", flush=True)
-    print(move_embedding(out, seed, 0.05 if quick else 1))
-    print("So few seeds only show how it works; `reproduce state2emb` measures it.")
-    print(f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'} and {out / 'state2emb.png'}")
+    for text in run_demo(out, seed, 0.05 if quick else 1):
+        print(text, flush=True)
 
 
 def ss2(

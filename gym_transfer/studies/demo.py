@@ -1,6 +1,7 @@
 """``gym-transfer demo``: each kind of transfer, beside learning from scratch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import steps_to_threshold
 from gym_transfer.experiments.metrics import compare
 from gym_transfer.experiments.report import figure, markdown_table
-from gym_transfer.experiments.runner import run_jobs
+from gym_transfer.experiments.runner import Result, run_jobs
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies import deep, world
@@ -95,14 +96,12 @@ def _learn_both_goals(seed: int, scale: float) -> dict[str, Any]:
     return {"embedding": source, "success": [run["success"] for run in runs]}
 
 
-def move_embedding(out: Path, seed: int, scale: float = 1) -> str:
-    """Learn an embedding on one goal of FourRooms, and reuse it on another. Returns the results as a table."""
-    seeds = range(seed, seed + (2 if scale == 1 else 1))
-    runs = list(run_jobs({str(run): partial(_learn_both_goals, run, scale) for run in seeds}).values())
+def show_embedding(out: Path, seeds: range, runs: list[Result], scale: float) -> str:
+    """Draw the runs that learned an embedding on one goal of FourRooms and reused it on another. Returns a table."""
     curves = dict(zip(_DEEP_LABELS.values(), np.stack([run["success"] for run in runs], axis=1), strict=True))
     embedding = State2Emb.load(runs[0]["embedding"].tobytes())
     steps = deep.CHECK_EVERY * np.arange(runs[0]["success"].shape[1])
-    source, target = (GridEnv(**recipe.task("FR", seed, target)) for target in (False, True))
+    source, target = (GridEnv(**recipe.task("FR", seeds[0], target)) for target in (False, True))
     with figure(out / "state2emb.png", 1, 3, width=3.8) as (left, middle, right):
         plots.plot_visits(left, source, embedding.graph).set_title("source task")
         plots.plot_embedding(middle, target, embedding).set_title("its embedding, and the new goal")
@@ -110,3 +109,20 @@ def move_embedding(out: Path, seed: int, scale: float = 1) -> str:
         right.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # room for the legend
         right.get_legend().set_loc("upper left")
     return _table("DQN", seeds, steps, curves, [int(scale * recipe.MAPS["FR"][1])] * len(seeds))
+
+
+def run_demo(out: Path, seed: int, scale: float) -> Iterator[str]:
+    """Run the three parts, and yield what there is to print. The deep agents train while the first two run."""
+    out.mkdir(parents=True, exist_ok=True)  # a bad folder fails now, not after the training
+    seeds = range(seed, seed + (2 if scale == 1 else 1))
+    jobs = {str(run): partial(_learn_both_goals, run, scale) for run in seeds}
+    with ThreadPoolExecutor(1) as background:
+        training = background.submit(run_jobs, jobs, progress=False)
+        yield "The carried world: what was learned of FourRooms' walls serves a new goal."
+        yield move_world(out, seed)
+        yield "\nSS2: a Q-table moves between two different mazes."
+        yield move_q_table(out, seed)
+        yield "\nState2Emb: an embedding and its graph move between two goals of FourRooms."
+        yield show_embedding(out, seeds, list(training.result().values()), scale)
+    yield "So few seeds only show how it works; `reproduce state2emb` measures it."
+    yield f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'} and {out / 'state2emb.png'}"
