@@ -70,7 +70,11 @@ def the_recipe():
     yield f"Over shaping with nothing carried, {over_shaping}"
 
 
-@pytest.mark.parametrize("figures", [changed_walls, open_worlds, ss2, the_recipe])
+def speed():
+    yield f"{number(results('tabular.papers_pairs', 'Median of 100')[0][0]):.0f} times plain NumPy"
+
+
+@pytest.mark.parametrize("figures", [changed_walls, open_worlds, ss2, the_recipe, speed])
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []
 
