@@ -11,15 +11,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _survive_damage(cache: Any) -> None:
-    """Make a cut-off cache file, as a full disk leaves, count as a missing one. Numba would raise at every call."""
+    """Make a bad cache file count as a missing one.
+
+    At a file that a full disk cut off, Numba would raise at every call. And processes that compile at once can leave
+    one signature's code under another's name, which Numba would run on the wrong types.
+    """
     load = cache.load_overload
 
-    def load_or_forget(*arguments: Any) -> Any:
+    def load_or_forget(types: Any, context: Any) -> Any:
         try:
-            return load(*arguments)
+            found = load(types, context)
         except (EOFError, UnpicklingError):
             cache.flush()
             return None
+        return found if found is not None and found.signature.args == types else None
 
     cache.load_overload = load_or_forget
 
