@@ -61,9 +61,8 @@ def _split(number: int, line: str, taken: Container[str]) -> Row:
     separator = next((mark for mark in separators if mark in line), None)
     if separator is None and (" " in taken or '"' in taken or '"' not in line):
         return from_fields(number, line, [line], taken)
-    reader = csv.reader(
-        [line if " " in taken else line.rstrip(" ")], delimiter=separator or "\n", skipinitialspace=True
-    )
+    delimiter = separator or "\f"  # no line holds a form feed, so this only takes the quotes off
+    reader = csv.reader([line if " " in taken else line.rstrip(" ")], delimiter=delimiter, skipinitialspace=True)
     return from_fields(number, line, next(reader), taken)
 
 
