@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 
 import gym_transfer as gt
 
@@ -13,6 +15,8 @@ TAXI = next(name for name in ("Taxi-v4", "Taxi-v3") if name in gym.registry)
 CLIFF = next(name for name in ("CliffWalking-v1", "CliffWalking-v0") if name in gym.registry)
 CORRIDOR = ["S.....G"]
 ROOM = ["S...", ".#..", "...G"]
+
+needs_gensim = pytest.mark.skipif(find_spec("gensim") is None, reason="Gensim has no wheel for this Python")
 
 
 def grid(layout=ROOM, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import python
+from helpers import needs_gensim, python
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
@@ -18,6 +18,7 @@ from gym_transfer.experiments import Estimate
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.studies.ss2.protocol import data_file
 from gym_transfer.studies.state2emb.claims import Claim
+from gym_transfer.studies.state2emb.study import reproduce_state2emb
 from gym_transfer.studies.state2emb.transfer import METHODS
 
 
@@ -187,6 +188,17 @@ def test_an_emptied_numba_cache_compiles_again(tmp_path, suffix):
     assert python("own.py", cwd=tmp_path) == "2\n" and damaged.stat().st_size
 
 
+def test_code_cached_under_another_signature_is_not_run(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import numpy as np\nfrom gym_transfer._jit import kernel\n@kernel()\ndef f(x): return x[0] + 1\n"
+        "print(f(np.array([1])), f(np.array([1.5])), len(f.stats.cache_hits))"
+    )
+    assert python("own.py", cwd=tmp_path) == "2 2.5 0\n"
+    whole, fractional = sorted(tmp_path.rglob("*.nbc"))
+    whole.write_bytes(fractional.read_bytes())
+    assert python("own.py", cwd=tmp_path) == "2 2.5 1\n"
+
+
 def test_one_condition_matches_the_paper(run, tmp_path):
     run("reproduce", "ss2", "--mazes", "large-rotated", "--goal-reward", "1", "--trials", "10", "--out", "out")
     paper = list(csv.DictReader(data_file("ss2_table2.csv").splitlines()))
@@ -210,6 +222,7 @@ def test_the_ss2_study_depends_on_its_seed_alone(run, tmp_path):
     )
 
 
+@needs_gensim
 def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
     run("reproduce", "state2emb", "--quick", "--out", "out")
     summary = rows(tmp_path / "out" / "summary.csv")
@@ -217,6 +230,16 @@ def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
     assert len(list(tmp_path.glob("out/*.png"))) == 4
     verdicts = re.findall(r"\| ((?:not )?held) +\|", (tmp_path / "out" / "report.md").read_text())
     assert verdicts == ["not held"] * 22  # one seed gives no interval, so it can bear out no claim
+
+
+def test_without_gensim_the_study_says_that_it_leaves_node2vec_out(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    result = {"returns": np.ones((2, 4)), "steps": [9, 9], "states_seen": 3}
+    monkeypatch.setattr("gym_transfer.studies.state2emb.transfer.run_method", lambda *_: result)
+    with pytest.warns(UserWarning, match="node2vec is left out"):
+        report = reproduce_state2emb(tmp_path, quick=True, parts=["transfer"], n_jobs=1).read_text()
+    assert {row["method"] for row in rows(tmp_path / "summary.csv")} == {name for name, _ in METHODS} - {"node2vec"}
+    assert "node2vec was left out" in report and "competitive" not in report and "beats pvf" in report
 
 
 def test_a_claim_holds_only_if_its_whole_interval_does():

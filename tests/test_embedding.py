@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import grid, observe_all, trained
+from helpers import grid, needs_gensim, observe_all, trained
 from scipy import stats
 from stable_baselines3 import DQN
 
@@ -29,7 +29,9 @@ METHODS = {
     "sr": gt.SuccessorRepresentation,
     "dsf": gt.DeepSuccessorFeatures,
 }
-each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+each_method = pytest.mark.parametrize(
+    "method", [pytest.param(one, id=name, marks=[needs_gensim] * (one is gt.Node2Vec)) for name, one in METHODS.items()]
+)
 
 
 def all_hops(env):

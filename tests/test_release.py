@@ -86,8 +86,10 @@ def test_version_1_tables_graphs_and_results():
 def test_version_1_embeddings(name):
     embedding = Embedding.load(V1 / f"{name}.npz")
     np.testing.assert_allclose(embedding.encode(range(4)), WRITTEN["embeddings"][name], atol=1e-5)
-    embedding.update(1)
     assert type(embedding).__name__ in name and embedding.graph.n_edges == 6
+    if name == "Node2Vec":
+        pytest.importorskip("gensim")
+    embedding.update(1)
 
 
 @pickled

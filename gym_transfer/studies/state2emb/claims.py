@@ -34,7 +34,8 @@ def of_transfer(runs: Groups) -> Iterator[Claim]:
     for objective in ("paper", "graded"):
         ours, name = ("state2emb", objective), label(("state2emb", objective))
         yield Claim(f"{name} earns more in the source task than a random walk", lead(ours, ("pvf", ""), slice(1)))
-        yield Claim(f"{name} is competitive with node2vec (within 0.05)", lead(ours, ("node2vec", "")), 0.05)
+        if ("ER", "node2vec", "") in runs:
+            yield Claim(f"{name} is competitive with node2vec (within 0.05)", lead(ours, ("node2vec", "")), 0.05)
         for other in ("pvf", "sr", "dsf", "dqn"):
             yield Claim(f"{name} beats {other} in new tasks", lead(ours, (other, "")))
         yield Claim(f"state2emb+ ({objective}) beats {name}", lead(("state2emb+", objective), ours))

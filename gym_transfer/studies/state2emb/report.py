@@ -50,7 +50,7 @@ def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str
     ]
     with figure(out / "transfer.png", len(WORLDS), len(panels), width=5) as axes:
         for ax, (name, keys) in zip(axes, [(name, keys) for name in WORLDS for keys in panels], strict=True):
-            smoothed = {label(key): _smoothed(runs[(name, *key)]["returns"]) for key in keys}
+            smoothed = {label(key): _smoothed(runs[(name, *key)]["returns"]) for key in keys if (name, *key) in runs}
             plot_curves(ax, next(iter(smoothed.values()))[0], {shown: curve for shown, (_, curve) in smoothed.items()})
             for task in range(1, returns.shape[1]):
                 ax.axvline(task * returns.shape[2], color="grey", linewidth=0.5)
@@ -62,6 +62,8 @@ def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str
         "collects their graph. `dqn` and `a2c` start each task from scratch on one-hot states. Coverage is the share "
         "of cells that the embedding saw before it was frozen."
     )
+    if ("ER", "node2vec", "") not in runs:
+        yield "**node2vec was left out, since Gensim is not installed.**"
     yield markdown_table(
         ["map", "method", "source return", "target return", "source steps", "target steps", "coverage"], rows
     )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,13 @@ def label(key: tuple[str, str]) -> str:
     return f"{key[0]} ({key[1]})" if key[1] else key[0]
 
 
+def _runnable() -> list[tuple[str, str]]:
+    if find_spec("gensim") is not None:
+        return list(METHODS)
+    warnings.warn("node2vec is left out: it needs Gensim, which is not installed on Python 3.14", stacklevel=2)
+    return [key for key, method in METHODS.items() if method.embedding is not Node2Vec]
+
+
 def draw_tasks(world: str, seed: int, count: int) -> list[dict[str, Any]]:
     """Tasks on one map with start and goal drawn uniformly, as in the paper."""
     layout, rng = GridEnv(world).layout, np.random.default_rng(seed)
@@ -122,10 +130,11 @@ def run_method(
 
 def run(stage: Stage, seeds: range, episodes: int, n_tasks: int) -> dict[tuple[str, str, str, int], Result]:
     """Every method on every map, by map, method, objective and seed."""
+    keys = _runnable()
     jobs = {
         (name, *key, seed): partial(run_method, name, key, TUNED[key], seed, episodes, n_tasks)
         for name in WORLDS
-        for key in METHODS
+        for key in keys
         for seed in seeds
     }
     return stage("transfer", jobs)
@@ -136,16 +145,16 @@ def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
 
     The score is the mean return in one target task.
     """
-    runs = [(name, seed) for name in ("ER", "FR") for seed in seeds]
+    keys, runs = _runnable(), [(name, seed) for name in ("ER", "FR") for seed in seeds]
     jobs = {
         (*key, place, name, seed): partial(run_method, name, key, settings, seed, episodes, 2)
-        for key in METHODS
+        for key in keys
         for place, settings in enumerate(CANDIDATES)
         for name, seed in runs
     }
     results = stage("transfer-tuning", jobs)
     rows = []
-    for key in METHODS:
+    for key in keys:
         scores = [np.mean([results[(*key, c, *run)]["returns"][1] for run in runs]) for c in range(len(CANDIDATES))]
         rows.append([*key, *(round(float(score), 3) for score in scores), CANDIDATES[np.argmax(scores)]])
     return rows
