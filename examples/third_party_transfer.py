@@ -1,7 +1,7 @@
-"""SS2 between environments that are not ours: the mean reward in 2,500 steps, over 10 seeds.
+"""SS2 between environments that are not ours: the mean reward in 2,500 steps.
 
-Warns three times that the source's paths are too short. On FrozenLake it prints 0.4 from scratch, 1.7 with transfer,
-11.0 extended and 13.4 with planning; docs/results.md has the other two pairs.
+Warns three times that the source's paths are too short. On FrozenLake it prints 0.1 from scratch, 1.6 with transfer,
+10.7 extended and 12.4 with planning; docs/results.md has the other two pairs.
 """
 
 import gymnasium as gym
@@ -26,6 +26,7 @@ for pair, envs in PAIRS.items():
         "planning": gt.value_iteration(target.mdp),
     }
     print(f"{pair}, states that extending plans: {len(distance.beyond_reach())} of {target.mdp.live.sum()}")
+    seeds = range(100 if pair == "FrozenLake" else 10)  # on slippery ice, runs differ widely
     for name, table in tables.items():
-        earned = [gt.QLearning(target, q=table, seed=seed).learn(2500).total_reward for seed in range(10)]
+        earned = [gt.QLearning(target, q=table, seed=seed).learn(2500).total_reward for seed in seeds]
         print(f"{pair}, {name}: {np.mean(earned):.1f}")
