@@ -99,6 +99,14 @@ def test_maxqinit_waits_for_enough_tables():
     assert agent.first_table(None, new).tolist() == [[0.3, 0.5]]
 
 
+@pytest.mark.filterwarnings("error")
+def test_maxqinit_says_when_the_sequence_ends_before_it_starts():
+    methods = {"scratch": "scratch", "mine": partial(MaxQInit, p_min=0.5, delta=0.3)}
+    with pytest.warns(UserWarning, match="'mine' first transfers in task 3, so in 2"):
+        run(methods, [LEFT] * 2, 20, n_seeds=1)
+    run(methods, [LEFT] * 3, 20, n_seeds=1)
+
+
 def ppo(env, seed):
     return PPO("MlpPolicy", DummyVecEnv([lambda: env, env.another]), 0.01, n_steps=32, batch_size=64, seed=seed)
 

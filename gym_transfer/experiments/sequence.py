@@ -175,7 +175,7 @@ def run_sequence(
         redo: ``True``, or the names of the methods to run again.
         **options: ``n_jobs``, ``scheduler``, ``progress`` and ``version``.
     """
-    from gym_transfer.experiments.methods import READY
+    from gym_transfer.experiments.methods import READY, MaxQInit
 
     named = (
         methods
@@ -185,7 +185,15 @@ def run_sequence(
     made = {name: x if callable(x) else READY[_checks.choice("a method", x, READY)] for name, x in named.items()}
     _checks.choice("baseline", baseline, made)
     threshold, points = _checks.number("threshold", threshold, 0, 1), checkpoints(steps, n_points)
-    _check_tasks(tasks(seed) if callable(tasks) else tasks)
+    _check_tasks(listed := tasks(seed) if callable(tasks) else tasks)
+    for name, method in made.items():
+        agent = method(seed) if getattr(method, "func", method) is MaxQInit else None
+        if isinstance(agent, MaxQInit) and len(listed) - 1 <= agent.needed:
+            warnings.warn(
+                f"{name!r} first transfers in task {int(agent.needed) + 2}, so in {len(listed)} it learns each from "
+                "scratch; add tasks, or raise MaxQInit's p_min",
+                stacklevel=2,
+            )
     jobs = {name: partial(_live, method, tasks, points, success) for name, method in made.items()}
     results = over_seeds(jobs, seed, n_seeds, out, redo, **options)
     parts = (
