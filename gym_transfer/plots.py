@@ -129,7 +129,10 @@ def plot_waypoints(ax: Axes, graph: CellGraph, start: ArrayLike | None = None, g
 def plot_matching(
     source_ax: Axes, target_ax: Axes, source: gym.Env, target: gym.Env, distance: MDPDistance
 ) -> tuple[Axes, Axes]:
-    """Colour the source's cells by their steps to its goal, and each target cell like its nearest source cell."""
+    """Colour the source's cells by their steps to its goal, and each target cell like its nearest source cell.
+
+    Light grey are the source's cells that cannot reach the goal, and the target's that are nearest to such a cell.
+    """
     base = _grid(source)
     other = _grid(target)
     if (shape := (distance.source.n_states, distance.target.n_states)) != (base.mdp_size, other.mdp_size):
