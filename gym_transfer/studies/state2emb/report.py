@@ -102,8 +102,9 @@ def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[
         "Start and goal are at the map's two far ends, and episodes last at most "
         + ", ".join(f"{steps} steps on {name}" for name, steps in exploration.MAX_STEPS.items())
         + ". Coverage is after 100 episodes, the first goal is the median "
-        "episode (inf: not within the run), and the heat maps show Q-learning's first seed after 100 episodes. "
-        "DQN and A2C run 8 environments at once, and their episodes are numbered as they end."
+        "episode (inf: not within the run), and the heat maps show Q-learning's first seed after 100 episodes, "
+        "with cells that it never saw in white. DQN and A2C run 8 environments at once, and their episodes are "
+        "numbered as they end."
     )
     yield markdown_table(["map", "agent", "bonus", "seeds", "episodes", "coverage", "first goal", "return"], rows)
     yield "![Returns with each bonus](exploration.png)"
