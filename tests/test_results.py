@@ -30,6 +30,24 @@ def span(values, spec):
     return f"{min(values):{spec}} to {max(values):{spec}}"
 
 
+def carried_world():
+    def spread(name, measure, spec):
+        return span([number(parts[0]) for parts in results(name, f".*: {measure}")], spec)
+
+    yield f"{spread('world.goals', 'nothing carried over', '.1f')} times fewer steps than with nothing carried"
+    yield f"{spread('world.goals', 'new tasks that repay', '.0f')} goals repay the source task"
+    yield f"On FrozenLake, only {spread('world.lake', 'nothing carried over', '.1f')}"
+    yield f"needs {spread('world.goals', 'the better DQN', '.0f')} times fewer steps than DQN"
+    assert max(number(share) for (share,) in results("world.goals", ".*: carried steps over states")) < 1
+    yield "takes fewer steps than the map has cells"
+
+
+def warm_start():
+    assert {least for (least,) in results("world.fit", "")} == {"median 100.0%, least 100.0%"}
+    kept = [number(runs.split(" in ")[1]) for _, runs in results("world.keep", ".*True")]
+    yield f"start optimal, and {sum(kept):.0f} of {30 * len(kept)} runs stay above 90% success"
+
+
 def changed_walls():
     cases = ("eight new obstacles:", "all four doors moved:", "MultiRoom:", "one of ten stored: FourRooms")
     obstacles, doors, unrelated, stored = (number(results("many_tasks.walls", case)[0][3]) for case in cases)
@@ -74,7 +92,7 @@ def speed():
     yield f"{number(results('tabular.papers_pairs', 'Median of 100')[0][0]):.0f} times plain NumPy"
 
 
-@pytest.mark.parametrize("figures", [changed_walls, open_worlds, ss2, the_recipe, speed])
+@pytest.mark.parametrize("figures", [carried_world, warm_start, changed_walls, open_worlds, ss2, the_recipe, speed])
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []
 
