@@ -33,8 +33,9 @@ bench: $(INSTALLED)
 papers: $(INSTALLED)
 	$(BIN)/gym-transfer reproduce ss2 --out results/ss2
 	$(BIN)/gym-transfer reproduce state2emb --tune --out results/tuning
-	$(BIN)/gym-transfer reproduce state2emb --out results/state2emb
-	for table in ss2/summary ss2/choice ss2/extras tuning/summary state2emb/summary state2emb/claims; do \
+	$(BIN)/gym-transfer reproduce state2emb --part transfer --seeds 20 --out results/transfer
+	$(BIN)/gym-transfer reproduce state2emb --part exploration --part recipe --out results/state2emb
+	for table in ss2/summary ss2/choice ss2/extras tuning/summary transfer/summary transfer/claims state2emb/summary state2emb/claims; do \
 		cp results/$$table.csv benchmarks/summaries/$$(echo $$table | tr / .).csv; \
 	done
 

@@ -88,11 +88,19 @@ def the_recipe():
     yield f"Over shaping with nothing carried, {over_shaping}"
 
 
+def the_embedding():
+    claims = [row for row in table("transfer.claims") if re.search("beats (dqn|pvf)", row["claim"])]
+    assert [row["verdict"] for row in claims] == ["not held"] * 4
+    yield "embedding alone did not beat one-hot states or scaled PVF"
+
+
 def speed():
     yield f"{number(results('tabular.papers_pairs', 'Median of 100')[0][0]):.0f} times plain NumPy"
 
 
-@pytest.mark.parametrize("figures", [carried_world, warm_start, changed_walls, open_worlds, ss2, the_recipe, speed])
+@pytest.mark.parametrize(
+    "figures", [carried_world, warm_start, changed_walls, open_worlds, ss2, the_recipe, the_embedding, speed]
+)
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []
 
