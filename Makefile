@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench papers docs
+.PHONY: demo test lint types pytest bench papers docs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -13,11 +13,18 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: $(INSTALLED)
 	$(BIN)/gym-transfer demo
 
-test: $(INSTALLED) docs
+test: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 types lint docs pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check gym_transfer tests examples benchmarks
 	$(BIN)/ruff format --check gym_transfer tests examples benchmarks
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+types: $(INSTALLED)
+	$(BIN)/mypy
+
+pytest: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: $(INSTALLED)

@@ -224,7 +224,7 @@ def test_the_ss2_study_depends_on_its_seed_alone(run, tmp_path):
 
 @needs_gensim
 def test_the_quick_state2emb_study_runs_every_method(run, tmp_path):
-    run("reproduce", "state2emb", "--quick", "--out", "out")
+    run("reproduce", "state2emb", "--quick", "--jobs", "1", "--out", "out")
     summary = rows(tmp_path / "out" / "summary.csv")
     assert {(row["method"], row["objective"]) for row in summary if row["study"] == "transfer"} == set(METHODS)
     assert len(list(tmp_path.glob("out/*.png"))) == 4

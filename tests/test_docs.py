@@ -1,4 +1,3 @@
-import os
 import re
 import shlex
 
@@ -6,7 +5,6 @@ import pytest
 from helpers import ROOT, python
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 CLAIMS = {  # each example prints lines of "name: number"
     "carry_world": lambda found: (
         min(found["plan after 400 steps"], found["started PPO"]) > 0.75
@@ -35,7 +33,7 @@ CLAIMS = {  # each example prints lines of "name: number"
 def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_path):
     (tmp_path / "wrappers.py").write_text("raise ImportError('shadowed')")
     (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    python("page.py", cwd=tmp_path, env=ONE_THREAD)
+    python("page.py", cwd=tmp_path)
 
 
 def test_the_commands_in_the_reference_run(tmp_path):
@@ -56,6 +54,6 @@ def test_the_commands_in_the_reference_run(tmp_path):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_shows_what_it_claims(example, tmp_path):
-    printed = python(example, cwd=tmp_path, env=ONE_THREAD)
+    printed = python(example, cwd=tmp_path)
     found = {name: float(value) for name, value in re.findall(r"^([^:\n]+): (\d+\.?\d*)", printed, re.MULTILINE)}
     assert CLAIMS[example.stem](found), printed
