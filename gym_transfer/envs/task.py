@@ -102,7 +102,7 @@ def draw_task(layout: Layout, task_seed: int, start: Any = None, goal: Any = Non
             raise ValueError(
                 f"every other cell is unreachable from {name}={layout.cell(states[0])}; move it, or open a way"
             )
-        return layout.cell(rng.choice(np.flatnonzero(steps >= steps.max() / 2)))
+        return layout.cell(int(rng.choice(np.flatnonzero(steps >= steps.max() / 2))))
 
     if origin is None:
         origin = layout.cell(rng.choice(layout.largest_region())) if goal is None else far_from(goal, "goal")
