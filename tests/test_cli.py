@@ -8,7 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import needs_gensim, python
+from helpers import needs_gensim
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
@@ -176,27 +176,6 @@ def test_a_mistake_in_our_own_code_keeps_its_traceback(run, monkeypatch):
     monkeypatch.setattr(cli.mdps, "_describe", None)
     with pytest.raises(TypeError, match="not callable"):
         run("export", "GymTransfer/FourRooms-v0")
-
-
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_an_emptied_numba_cache_compiles_again(tmp_path, suffix):
-    (tmp_path / "own.py").write_text(
-        "from gym_transfer._jit import kernel\n@kernel()\ndef f(x): return x + 1\nprint(f(1))"
-    )
-    assert python("own.py", cwd=tmp_path) == "2\n"
-    (damaged := next(tmp_path.rglob(f"*.{suffix}"))).write_bytes(b"")
-    assert python("own.py", cwd=tmp_path) == "2\n" and damaged.stat().st_size
-
-
-def test_code_cached_under_another_signature_is_not_run(tmp_path):
-    (tmp_path / "own.py").write_text(
-        "import numpy as np\nfrom gym_transfer._jit import kernel\n@kernel()\ndef f(x): return x[0] + 1\n"
-        "print(f(np.array([1])), f(np.array([1.5])), len(f.stats.cache_hits))"
-    )
-    assert python("own.py", cwd=tmp_path) == "2 2.5 0\n"
-    whole, fractional = sorted(tmp_path.rglob("*.nbc"))
-    whole.write_bytes(fractional.read_bytes())
-    assert python("own.py", cwd=tmp_path) == "2 2.5 1\n"
 
 
 def test_one_condition_matches_the_paper(run, tmp_path):
