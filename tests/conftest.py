@@ -1,16 +1,8 @@
 import os
 
-import pytest
 from hypothesis import settings
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["OMP_NUM_THREADS"] = "1"  # for every child process too, since the tests already fill the cores
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True, scope="session")
-def one_torch_thread():
-    import torch
-
-    torch.set_num_threads(1)
