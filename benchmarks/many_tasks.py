@@ -8,12 +8,12 @@ import tempfile
 from functools import partial
 
 from harness import RESULTS, best_time, main, over_seeds, show
+from protocols import changes
 
 import gym_transfer as gt
 from gym_transfer.experiments import FineTuning, MaxQInit, Scratch, SS2FromLibrary, bootstrap, run_sequence
 from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.experiments.methods import READY
-from gym_transfer.studies import changes
 from gym_transfer.studies.ss2 import protocol
 
 SEQUENCE = partial(

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 from harness import RESULTS, main, over_seeds, show
+from protocols import levels, mazes
 
 from gym_transfer.experiments.estimates import median, steps_to_threshold
 from gym_transfer.experiments.report import figure
 from gym_transfer.plots import plot_curves
-from gym_transfer.studies import levels, mazes
 
 SEEDS = range(100, 105)
 

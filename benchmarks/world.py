@@ -11,12 +11,12 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 from harness import main, over_seeds, show
+from protocols import warm, world
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.estimates import median, speedup
-from gym_transfer.studies import warm, world
 
 SEEDS = range(100, 130)
 

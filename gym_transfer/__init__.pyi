@@ -3,6 +3,10 @@ from . import mdp as mdp
 from . import plots as plots
 from . import sb3_ext as sb3_ext
 from . import wrappers as wrappers
+from .agents.explorer import Explorer as Explorer
+from .agents.qlearning import QLearning as QLearning
+from .data.transition import Listener as Listener
+from .data.transition import Transition as Transition
 from .embedding.base import Embedding as Embedding
 from .embedding.baselines import PVF as PVF
 from .embedding.baselines import Node2Vec as Node2Vec
@@ -15,6 +19,8 @@ from .mdp import FiniteMDP as FiniteMDP
 from .mdp import MDPEnv as MDPEnv
 from .mdp import QTable as QTable
 from .mdp import value_iteration as value_iteration
+from .mdp.qfiles import load_q as load_q
+from .mdp.qfiles import save_q as save_q
 from .rewards.term import RewardTerm as RewardTerm
 from .similarity import MDPDistance as MDPDistance
 from .similarity import song_distance as song_distance
@@ -22,19 +28,13 @@ from .similarity import ss2_distance as ss2_distance
 from .similarity import uniform_distance as uniform_distance
 from .similarity.many import task_distances as task_distances
 from .states import BinningKey as BinningKey
-from .tabular import Explorer as Explorer
-from .tabular import QLearning as QLearning
-from .tabular import load_q as load_q
-from .tabular import rank_sources as rank_sources
-from .tabular import save_q as save_q
-from .tabular import transfer_q as transfer_q
-from .tabular.entry import StoredTask as StoredTask
-from .tabular.library import RankedTask as RankedTask
-from .tabular.library import TaskLibrary as TaskLibrary
-from .tabular.ranking import RankedSource as RankedSource
+from .transfer.entry import StoredTask as StoredTask
+from .transfer.library import RankedTask as RankedTask
+from .transfer.library import TaskLibrary as TaskLibrary
+from .transfer.ranking import RankedSource as RankedSource
+from .transfer.ranking import rank_sources as rank_sources
+from .transfer.tables import transfer_q as transfer_q
 from .world.cells import CellGraph as CellGraph
-from .world.experience import Listener as Listener
-from .world.experience import Transition as Transition
 from .world.graph import TransitionGraph as TransitionGraph
 from .world.model import WorldModel as WorldModel
 

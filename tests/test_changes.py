@@ -10,10 +10,10 @@ from helpers import edges, grid
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from protocols import changes
 
 import gym_transfer as gt
 from gym_transfer import plots
-from gym_transfer.studies import changes
 from gym_transfer.wrappers import MDPExport, ProgressShaping
 
 OPEN, SHUT = ["S.G", ".#.", "..."], ["S#G", ".#.", "..."]

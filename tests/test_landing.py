@@ -9,7 +9,7 @@ from stable_baselines3 import DQN
 
 import gym_transfer as gt
 from gym_transfer.sb3_ext import warm_start
-from gym_transfer.tabular.score import transfer_score
+from gym_transfer.transfer.score import transfer_score
 from gym_transfer.wrappers import DiscreteObservation, MDPExport
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

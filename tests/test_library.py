@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 import gym_transfer as gt
 from gym_transfer.plots import plot_task_distances
 from gym_transfer.storage import FileFormatError
-from gym_transfer.tabular.score import transfer_score
-from gym_transfer.tabular.transfer import transfer
+from gym_transfer.transfer.score import transfer_score
+from gym_transfer.transfer.tables import transfer
 from gym_transfer.wrappers import MDPExport
 
 pytestmark = pytest.mark.filterwarnings("ignore:for the best source")

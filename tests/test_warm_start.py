@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import CLIFF, grid, rollout, trained
+from protocols import warm
 from sb3_contrib import QRDQN, MaskablePPO
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
@@ -10,7 +11,6 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import gym_transfer as gt
 from gym_transfer.sb3_ext import State2EmbExtractor, warm_start
-from gym_transfer.studies import warm
 from gym_transfer.wrappers import MDPExport
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from gym_transfer import storage
 from gym_transfer.cli import tasks
-from gym_transfer.cli.options import AsJson, Folder, Jobs, Redo, Scheduler, Seed, Task
+from gym_transfer.cli.options import AsJson, Folder, Jobs, Redo, Scheduler, Seed, TaskArgument
 from gym_transfer.cli.output import aside, check_picture, show
 
 Many = Annotated[list[str] | None, Argument(help="Tasks, each in a form that export takes.", show_default=False)]
@@ -17,7 +17,7 @@ Library = Annotated[Path | None, Option(help="Take the tasks in this library's f
 
 def _gather(texts: list[str] | None, folder: Path | None, seed: int) -> dict[str, Any]:
     """Each task's MDP and its table, if it has one, by name."""
-    from gym_transfer.tabular.library import TaskLibrary
+    from gym_transfer.transfer.library import TaskLibrary
 
     if folder is not None and not (storage.as_path(folder) / "library.json").is_file():
         raise ValueError(f"{folder} is no task library; TaskLibrary(path) makes one")
@@ -64,7 +64,7 @@ def distances(
 
 
 def rank(
-    target: Task,
+    target: TaskArgument,
     source: Many = None,
     library: Library = None,
     method: Annotated[str, Option(help="state-act, state, avg-act or avg.")] = "state-act",
@@ -76,7 +76,8 @@ def rank(
 ) -> None:
     """Order sources by how good a start their tables give the target; 1 is the best score."""
     from gym_transfer.mdp import value_iteration
-    from gym_transfer.tabular import rank_sources, save_q
+    from gym_transfer.mdp.qfiles import save_q
+    from gym_transfer.transfer.ranking import rank_sources
 
     tasks.protect([target, *(source or [])], [out], library)
     found = _gather(source, library, seed)

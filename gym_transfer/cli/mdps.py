@@ -7,7 +7,7 @@ from typer import Option
 
 from gym_transfer import _checks
 from gym_transfer.cli import tasks
-from gym_transfer.cli.options import AsJson, Metric, Plot, Seed, Task
+from gym_transfer.cli.options import AsJson, Metric, Plot, Seed, TaskArgument
 from gym_transfer.cli.output import aside, check_picture, show
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _measure(
 
 
 def export(
-    task: Task,
+    task: TaskArgument,
     out: Annotated[Path | None, Option(help="Save the MDP to this file.")] = None,
     method: Annotated[str, Option(help="auto, model, search or observed.")] = "auto",
     steps: Annotated[int | None, Option(help="Steps to sample for an estimate.")] = None,
@@ -71,7 +71,12 @@ def export(
 
 
 def compare(
-    source: Task, target: Task, metric: Metric = "ss2", plot: Plot = None, seed: Seed = 0, as_json: AsJson = False
+    source: TaskArgument,
+    target: TaskArgument,
+    metric: Metric = "ss2",
+    plot: Plot = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
 ) -> None:
     """Measure how alike two tasks are."""
     tasks.protect([source, target], [plot])
@@ -80,8 +85,8 @@ def compare(
 
 
 def transfer(
-    source: Task,
-    target: Task,
+    source: TaskArgument,
+    target: TaskArgument,
     q: Annotated[Path | None, Option(help="The source's Q-table, ours or a .npy. The default is optimal.")] = None,
     method: Annotated[str | None, Option(help="state-act (the default for ss2), state, avg-act or avg.")] = None,
     metric: Metric = "ss2",
@@ -96,9 +101,11 @@ def transfer(
     as_json: AsJson = False,
 ) -> None:
     """Start the target's Q-table from the source's, and try it on the target's MDP beside scratch and planning."""
+    from gym_transfer.agents.qlearning import QLearning
     from gym_transfer.experiments.estimates import bootstrap
     from gym_transfer.mdp import value_iteration
-    from gym_transfer.tabular import QLearning, load_q, save_q, transfer_q
+    from gym_transfer.mdp.qfiles import load_q, save_q
+    from gym_transfer.transfer.tables import transfer_q
 
     tasks.protect([source, target], [plot, out], q)
     distance, summary = _measure(source, target, metric, seed, plot)

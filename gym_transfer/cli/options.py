@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Task = Annotated[
+TaskArgument = Annotated[
     str,
     Argument(help="A saved MDP, a map file or an environment id. The last two take arguments: 'maze.txt(slip=0.1)'."),
 ]

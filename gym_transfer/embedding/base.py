@@ -10,12 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
+from gym_transfer.data.transition import Transition
 from gym_transfer.embedding.files import Stored
 from gym_transfer.states import KeyFunction
 from gym_transfer.states.describe import space_to_json
 from gym_transfer.states.keys import observation_key
 from gym_transfer.states.observations import check_observation
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
 
 _WEAKEST_DIRECTION = 1e-3  # share of the largest variance below which whitening stops amplifying

@@ -18,7 +18,7 @@ _LONGEST_PATH = 1024
 _BOOKKEEPING = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
 
-class Print(NamedTuple):
+class Fingerprint(NamedTuple):
     """A digest, and the files that were named in what it covers."""
 
     digest: str
@@ -34,36 +34,38 @@ class Fingerprints:
 
     def __init__(self, deep: bool) -> None:
         self.deep = deep
-        self._known: dict[int, tuple[object, Print]] = {}  # the object is kept, so that its id is not used again
-        self._open: dict[int, Print] = {}  # what is being digested, or was as part of a cycle in this job
+        self._known: dict[int, tuple[object, Fingerprint]] = {}  # the object is kept, so that its id is not used again
+        self._open: dict[int, Fingerprint] = {}  # what is being digested, or was as part of a cycle in this job
         self._cycles = 0
 
-    def __call__(self, job: object) -> Print:
+    def __call__(self, job: object) -> Fingerprint:
         self._open.clear()
-        return self._print(job)
+        return self._fingerprint(job)
 
-    def _print(self, value: Any) -> Print:
+    def _fingerprint(self, value: Any) -> Fingerprint:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         if type(value) is str:
             named = len(value) < _LONGEST_PATH and os.path.isfile(path := os.path.expanduser(value))
-            return Print(repr(value), frozenset([os.path.abspath(path)] if named else []))
+            return Fingerprint(repr(value), frozenset([os.path.abspath(path)] if named else []))
         if value is None or value is ... or type(value) in (bool, int, float, complex):
-            return Print(repr(value))
+            return Fingerprint(repr(value))
         if isinstance(value, bytes | bytearray):
-            return Print(hashlib.sha256(value).hexdigest())
+            return Fingerprint(hashlib.sha256(value).hexdigest())
         if id(value) in self._known:
             return self._known[id(value)][1]
         if id(value) in self._open:
             self._cycles += 1
             return self._open[id(value)]
-        self._open[id(value)], cycles = Print(f"cycle {len(self._open)}"), self._cycles
-        parts = [self._print(part) for part in self._parts(value)]
+        self._open[id(value)], cycles = Fingerprint(f"cycle {len(self._open)}"), self._cycles
+        parts = [self._fingerprint(part) for part in self._parts(value)]
         digests = [part.digest for part in parts]
         text = repr((type(value).__name__, sorted(digests) if isinstance(value, set | frozenset) else digests))
-        found = Print(hashlib.sha256(text.encode()).hexdigest(), frozenset().union(*(part.files for part in parts)))
+        found = Fingerprint(
+            hashlib.sha256(text.encode()).hexdigest(), frozenset().union(*(part.files for part in parts))
+        )
         if cycles == self._cycles:
             del self._open[id(value)]
             self._known[id(value)] = value, found
@@ -76,7 +78,7 @@ class Fingerprints:
         if kind in (list, tuple, set, frozenset):
             return list(value)
         if kind is dict:
-            return sorted(value.items(), key=lambda item: self._print(item[0]).digest)
+            return sorted(value.items(), key=lambda item: self._fingerprint(item[0]).digest)
         if kind is np.ndarray:
             return [str(value.dtype), value.shape, value.tolist() if value.dtype.hasobject else value.tobytes()]
         if torch is not None and isinstance(value, torch.Tensor):

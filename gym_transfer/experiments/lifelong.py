@@ -12,7 +12,7 @@ from gym_transfer import _checks
 from gym_transfer.experiments.success import Policy, success_rate
 from gym_transfer.states import minigrid
 
-Task = EnvSpec | str | Callable[[], gym.Env]
+TaskSpec = EnvSpec | str | Callable[[], gym.Env]
 Success = Callable[[gym.Env, Policy], float]
 
 
@@ -29,10 +29,10 @@ class Agent(Protocol):
         """The greedy action. It is called while `learn` runs too, and must not change what is learned."""
 
 
-Method = Callable[[int], Agent]
+AgentFactory = Callable[[int], Agent]
 
 
-def make(task: Task) -> gym.Env:
+def make(task: TaskSpec) -> gym.Env:
     """A new environment of a task."""
     if isinstance(task, str | EnvSpec):
         return gym.make(minigrid.qualified(task) if isinstance(task, str) else task)
@@ -46,7 +46,7 @@ def make(task: Task) -> gym.Env:
 class _Exam:
     """Counts the steps in a task, and takes a score each time that they pass one of ``points``."""
 
-    task: Task
+    task: TaskSpec
     points: Sequence[int]
     score: Callable[[], float]
     rng: np.random.Generator
@@ -92,7 +92,9 @@ def checkpoints(steps: int, n_points: int) -> np.ndarray:
     return np.unique(np.linspace(0, steps, n_points + 1).round().astype(int))
 
 
-def examine(agent: Agent, task: Task, points: np.ndarray, success: Success, seed: list[int]) -> tuple[list[float], int]:
+def examine(
+    agent: Agent, task: TaskSpec, points: np.ndarray, success: Success, seed: list[int]
+) -> tuple[list[float], int]:
     """Let the agent learn a task. Returns its success at each of ``points``, and the steps that it took."""
     if not (callable(getattr(agent, "learn", None)) and callable(getattr(agent, "act", None))):
         raise TypeError(f"a method must make an agent with learn(env, steps) and act(observation), got {agent!r}")
@@ -108,7 +110,7 @@ def examine(agent: Agent, task: Task, points: np.ndarray, success: Success, seed
 
 
 def learning_curve(
-    method: Method, task: Task, steps: int, seed: int, *, n_points: int = 20, success: Success = success_rate
+    method: AgentFactory, task: TaskSpec, steps: int, seed: int, *, n_points: int = 20, success: Success = success_rate
 ) -> tuple[np.ndarray, np.ndarray]:
     """The steps and scores of a new agent on one task. Fix all but the seed with ``partial``, and `compare` takes it.
 

@@ -11,12 +11,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.experiments.lifelong import Method
+from gym_transfer.agents.explorer import Explorer
+from gym_transfer.agents.qlearning import QLearning
+from gym_transfer.experiments.lifelong import AgentFactory
 from gym_transfer.experiments.success import Policy
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.tabular import Explorer, QLearning
-from gym_transfer.tabular.library import TaskLibrary
+from gym_transfer.transfer.library import TaskLibrary
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
 
@@ -207,7 +208,7 @@ class SB3Agent:
         return action if np.ndim(action) else action.item()
 
 
-READY: dict[str, Method] = {
+READY: dict[str, AgentFactory] = {
     "scratch": Scratch,
     "fine-tuning": FineTuning,
     "maxqinit": MaxQInit,

@@ -20,15 +20,15 @@ from gym_transfer.experiments.estimates import (
     speedup,
     steps_to_threshold,
 )
-from gym_transfer.experiments.findings import Findings
+from gym_transfer.experiments.result import StudyResult
 from gym_transfer.experiments.runner import Redo, over_seeds
-from gym_transfer.experiments.table import Cell, Table
+from gym_transfer.experiments.table import Table, TableEntry
 
-Method = Callable[[int], tuple[ArrayLike, ArrayLike]]
+CurveFunction = Callable[[int], tuple[ArrayLike, ArrayLike]]
 
 
 @dataclass(frozen=True)
-class Comparison(Findings):
+class Comparison(StudyResult):
     """Learning curves of several methods on the same seeds.
 
     Attributes:
@@ -70,13 +70,15 @@ class Comparison(Findings):
         rows, other = {}, against or self.baseline
         for method in self.scores:
             found, times = self.metrics(method, other, average), self._times(method)
-            row: dict[str, Any] = {name: Cell(estimate) for name, estimate in found.items()}
+            row: dict[str, Any] = {name: TableEntry(estimate) for name, estimate in found.items()}
             never = np.isinf(found["steps_to_threshold"].value)
-            row["steps_to_threshold"] = Cell(found["steps_to_threshold"], ",.0f", "not reached" if never else "")
+            row["steps_to_threshold"] = TableEntry(found["steps_to_threshold"], ",.0f", "not reached" if never else "")
             if never or np.isinf(median(self._times(other))):
-                row["speedup"] = Cell(Estimate(*[np.nan] * 3), remark="not reached" + f" by {other}" * (not never))
+                row["speedup"] = TableEntry(
+                    Estimate(*[np.nan] * 3), remark="not reached" + f" by {other}" * (not never)
+                )
             elif np.isinf(found["speedup"].value):
-                row["speedup"] = Cell(found["speedup"], remark="reached at once")
+                row["speedup"] = TableEntry(found["speedup"], remark="reached at once")
             rows[method] = row | {"reached": f"{np.isfinite(times).sum()} of {len(times)}"}
         return Table(rows)
 
@@ -89,7 +91,7 @@ class Comparison(Findings):
         return ax
 
 
-def _curve(method: Method, seed: int) -> dict[str, np.ndarray]:
+def _curve(method: CurveFunction, seed: int) -> dict[str, np.ndarray]:
     steps, scores = (np.asarray(part, dtype=float) for part in method(seed))
     if steps.ndim != 1 or steps.shape != scores.shape or len(steps) < 2:
         raise ValueError(
@@ -101,7 +103,7 @@ def _curve(method: Method, seed: int) -> dict[str, np.ndarray]:
 
 
 def compare(
-    methods: Mapping[str, Method],
+    methods: Mapping[str, CurveFunction],
     *,
     baseline: str,
     threshold: float,

@@ -11,17 +11,17 @@ from scipy.integrate import trapezoid
 
 from gym_transfer import _checks, storage
 from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, lead, steps_to_threshold
-from gym_transfer.experiments.findings import Findings
-from gym_transfer.experiments.lifelong import Method, Success, Task, checkpoints, examine, make
+from gym_transfer.experiments.lifelong import AgentFactory, Success, TaskSpec, checkpoints, examine, make
+from gym_transfer.experiments.result import StudyResult
 from gym_transfer.experiments.runner import Redo, over_seeds
 from gym_transfer.experiments.success import success_rate
-from gym_transfer.experiments.table import Cell, Table
+from gym_transfer.experiments.table import Table, TableEntry
 
-Tasks = Sequence[Task] | Callable[[int], Sequence[Task]]
+Tasks = Sequence[TaskSpec] | Callable[[int], Sequence[TaskSpec]]
 
 
 @dataclass(frozen=True)
-class SequenceResult(Findings):
+class SequenceResult(StudyResult):
     """How several methods fared over the same tasks and seeds.
 
     Attributes:
@@ -85,11 +85,11 @@ class SequenceResult(Findings):
         rows: dict[str, Any] = {}
         for method in self.success:
             found, solved = self.metrics(method, against, average), np.isfinite(self._times(method))
-            row: dict[str, Any] = {name: Cell(found[name]) for name in ("area", "forward_transfer", "forgetting")}
+            row: dict[str, Any] = {name: TableEntry(found[name]) for name in ("area", "forward_transfer", "forgetting")}
             total = found["total_steps"] if solved.any() else Estimate(*[np.nan] * 3)
             remark = "" if solved.all() else "at least" if solved.any() else "not reached"
             rows[method] = row | {
-                "total_steps": Cell(total, ",.0f", remark),
+                "total_steps": TableEntry(total, ",.0f", remark),
                 "solved": f"{solved.sum()} of {solved.size}",
             }
         return Table(rows)
@@ -112,7 +112,7 @@ class SequenceResult(Findings):
         return ax
 
 
-def _check_tasks(tasks: Sequence[Task]) -> None:
+def _check_tasks(tasks: Sequence[TaskSpec]) -> None:
     if not isinstance(tasks, Sequence) or isinstance(tasks, str) or not tasks:
         raise ValueError(f"tasks must be a list, such as task_sequence gives, got {tasks!r}")
     found = []
@@ -126,7 +126,7 @@ def _check_tasks(tasks: Sequence[Task]) -> None:
             )
 
 
-def _live(method: Method, tasks: Tasks, points: np.ndarray, success: Success, seed: int) -> dict[str, Any]:
+def _live(method: AgentFactory, tasks: Tasks, points: np.ndarray, success: Success, seed: int) -> dict[str, Any]:
     if callable(tasks):
         _check_tasks(tasks := tasks(seed))
     agent, final = method(seed), []
@@ -142,7 +142,7 @@ def _live(method: Method, tasks: Tasks, points: np.ndarray, success: Success, se
 
 
 def run_sequence(
-    methods: Mapping[str, Method | str] | Iterable[str],
+    methods: Mapping[str, AgentFactory | str] | Iterable[str],
     tasks: Tasks,
     steps: int = 2000,
     *,

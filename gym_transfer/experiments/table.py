@@ -20,7 +20,7 @@ _LATEX = {
 }
 
 
-class Cell(NamedTuple):
+class TableEntry(NamedTuple):
     """An estimate, how to format it, and a ``remark`` that stands in its place unless it is finite."""
 
     estimate: Estimate
@@ -43,7 +43,7 @@ class Cell(NamedTuple):
 def _latex(cell: object) -> str:
     text = " ".join(str(cell).split())
     text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}", text)
-    if isinstance(cell, Cell):
+    if isinstance(cell, TableEntry):
         return re.sub(r"-(?=\d)", "$-$", text)
     return re.sub(r"^(?=[\[*])|(?<=-)(?=-)", "{}", text)  # or it would join the line break before it, or a dash
 
@@ -56,7 +56,7 @@ class Table:
         rows: For each method, its cells by column.
     """
 
-    rows: Mapping[str, Mapping[str, Cell | str]]
+    rows: Mapping[str, Mapping[str, TableEntry | str]]
 
     def _grid(self) -> list[list[Any]]:
         return [
@@ -84,10 +84,10 @@ class Table:
         names = [
             name + part
             for name, x in zip(header, rows[0], strict=True)
-            for part in parts[: 4 if isinstance(x, Cell) else 1]
+            for part in parts[: 4 if isinstance(x, TableEntry) else 1]
         ]
         return csv_text(
-            [names, *([y for x in row for y in (x.fields() if isinstance(x, Cell) else [x])] for row in rows)]
+            [names, *([y for x in row for y in (x.fields() if isinstance(x, TableEntry) else [x])] for row in rows)]
         )
 
     def save(self, path: storage.PathLike) -> None:

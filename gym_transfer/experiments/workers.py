@@ -34,7 +34,7 @@ class Done(NamedTuple):
     touched: inputs.Touched
 
 
-Outcomes = Generator[tuple[str, Done | str], None, None]
+JobOutcomes = Generator[tuple[str, Done | str], None, None]
 """Each job's name, with what came of it or why nothing did."""
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -120,7 +120,7 @@ def _copy(job: Job) -> Job:
     return Unpacker(io.BytesIO(data.getvalue())).load()
 
 
-def in_this_process(jobs: Mapping[str, Job]) -> Outcomes:
+def in_this_process(jobs: Mapping[str, Job]) -> JobOutcomes:
     """Run the jobs one after another."""
     for name, job in jobs.items():
         try:
@@ -146,7 +146,7 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, args=[psutil.Process(parent)], daemon=True).start()
 
 
-def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> Outcomes:
+def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> JobOutcomes:
     """Run the jobs in new processes. Each is a pool of its own, so that its death is one job's failure."""
     waiting = list(jobs)[::-1]
     idle: list[Any] = []
@@ -171,7 +171,7 @@ def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> Outcomes:
                     yield name, future.result()
 
 
-def on_cluster(jobs: Mapping[str, Job], scheduler: str) -> Outcomes:
+def on_cluster(jobs: Mapping[str, Job], scheduler: str) -> JobOutcomes:
     """Run the jobs on a Dask scheduler's workers."""
     try:
         from distributed import Client, as_completed

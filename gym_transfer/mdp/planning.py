@@ -7,7 +7,7 @@ from gym_transfer import _checks
 from gym_transfer.mdp.backups import back_up, expected, policy_values
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.mdp.qtable import QTable
-from gym_transfer.mdp.routes import NEVER, steps_to, steps_to_reward
+from gym_transfer.mdp.reach import NEVER, steps_to, steps_to_reward
 from gym_transfer.mdp.tables import table_of
 
 

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Hashable
 
 from gym_transfer import _checks
+from gym_transfer.data.transition import Transition
 from gym_transfer.rewards.term import RewardTerm, Worth
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
 
 _FIRST_REVIEW, _FAMILIAR = 32, 0.1

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gym_transfer.data.transition import Transition
 from gym_transfer.states import KeyFunction, ObservationKey, as_key
-from gym_transfer.world.experience import Transition
 
 GoalTest = Callable[[Any], bool]
 

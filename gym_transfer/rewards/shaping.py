@@ -8,12 +8,12 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks
+from gym_transfer.data.transition import Transition
 from gym_transfer.rewards.goals import FoundGoals, GoalTest, goal_keys
 from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.states import KeyFunction
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.revision import Evidence
+from gym_transfer.world.revision import EdgeCheck
 from gym_transfer.world.routes import Routes
 
 Distance = Literal["hops", "embedding"]
@@ -68,9 +68,9 @@ class Progress(RewardTerm):
 
     def attach(self, observation_space: gym.Space | None) -> None:
         self._space, actions = observation_space, self.action_space
-        self._evidence: Evidence | None = None
+        self._edge_check: EdgeCheck | None = None
         if self._carried and isinstance(actions, gym.spaces.Discrete):
-            self._evidence = Evidence(self.graph, actions, getattr(self.knowledge, "counts", None), self.directed)
+            self._edge_check = EdgeCheck(self.graph, actions, getattr(self.knowledge, "counts", None), self.directed)
         self.new_task()
 
     def new_task(self, goal: object = None) -> None:
@@ -99,8 +99,8 @@ class Progress(RewardTerm):
     def listen(self, transition: Transition) -> float:
         previous = self.graph.nodes.get(transition.state)  # unknown if it was entered while frozen
         node = self.graph.arrive(previous, transition.next_state)
-        if self._evidence is not None and previous is not None:
-            self._evidence.add(previous, transition.action, node)
+        if self._edge_check is not None and previous is not None:
+            self._edge_check.add(previous, transition.action, node)
         if not self._given and self._found.review(transition, node, self.episodes[transition.env]):
             self._aim() if self._found.nodes else self.new_task()
         hops, paid = self._routes.hops(), 0.0

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer.world.experience import Transition
+from gym_transfer.data.transition import Transition
 
 Worth = TypeVar("Worth", float, np.ndarray)
 

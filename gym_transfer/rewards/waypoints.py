@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
+from gym_transfer.data.transition import Transition
 from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.world.cells import CellGraph, Point, cell_sides
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.routes import Routes
 
 _PATIENCE = 50  # steps without getting a hop closer, after which a trip is given up
@@ -40,7 +40,7 @@ class _Trip:
         return self.stalled >= _PATIENCE
 
 
-class Guide(RewardTerm):
+class WaypointPlanner(RewardTerm):
     """Learns a `CellGraph`, picks each environment's waypoint, and pays for progress towards the one last shown.
 
     A transition's states are pairs of a position and a goal. `Waypoints` has the arguments.

@@ -12,14 +12,14 @@ from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
 from gym_transfer.sb3_ext.extractor import get_extractor
 from gym_transfer.sb3_ext.observations import channels_last
-from gym_transfer.sb3_ext.recorder import CallbackFeed
+from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.world.model import WorldModel, check_world
 from gym_transfer.wrappers.controls import RewardControls
-from gym_transfer.wrappers.feed import BENEATH
+from gym_transfer.wrappers.dispatcher import BENEATH
 
 _PREFIX = "gym_transfer"
 _LOGGED = {"intrinsic_reward": "bonus", "shaping_reward": "shaping", "waypoint_reward": "waypoints"}
@@ -122,7 +122,7 @@ class State2EmbCallback(BonusCallback):
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
                 "environment in DiscreteObservation, or give the embedding a state_key"
             )
-        self._feed = CallbackFeed(
+        self._dispatcher = CallbackDispatcher(
             self, self.embedding, self.embedding.observation_space, self.embedding.state_key, extractor.embed
         )
 
@@ -133,7 +133,7 @@ class State2EmbCallback(BonusCallback):
         self.embedding.train_online(self._every)  # the last rollout counts too
 
     def _on_step(self) -> bool:
-        self._feed.read_locals(self.locals)
+        self._dispatcher.read_locals(self.locals)
         if self.embedding.loss is not None:
             self.logger.record(f"{_PREFIX}/embedding_loss", self.embedding.loss)
         return super()._on_step()
@@ -160,9 +160,9 @@ class WorldModelCallback(BaseCallback):
             raise ValueError(
                 "RecordWorld already teaches this world model, so the callback would count each step twice"
             )
-        self._feed = CallbackFeed(self, world, world.observation_space, world.state_key)
+        self._dispatcher = CallbackDispatcher(self, world, world.observation_space, world.state_key)
 
     def _on_step(self) -> bool:
-        self._feed.read_locals(self.locals)
+        self._dispatcher.read_locals(self.locals)
         self.logger.record(f"{_PREFIX}/world_states", self.world.n_states)
         return True

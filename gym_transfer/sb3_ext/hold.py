@@ -24,7 +24,7 @@ _CONVINCING_STEPS = 1000
 _HOLDS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()  # an attribute would be saved
 
 
-class Hold:
+class RetentionHook:
     """A hook before each step of the model's optimiser.
 
     DQN's updates wear down the small lead of the best action, most of all where few states are ever visited. The hook

@@ -9,17 +9,17 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from gym_transfer.data.transition import Listener
 from gym_transfer.sb3_ext.buffers import RECEIPT
 from gym_transfer.sb3_ext.observations import own_layout
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
 from gym_transfer.states.observations import pick
-from gym_transfer.world.experience import Listener
-from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.dispatcher import Dispatcher, Info
 from gym_transfer.wrappers.stack import Layer, freeze, layers
 
 
-class VecFeed(Feed):
-    """A `Feed` that reads what an SB3 vector environment returns."""
+class VecDispatcher(Dispatcher):
+    """A `Dispatcher` that reads what an SB3 vector environment returns."""
 
     def __init__(self, venv: VecEnv, listener: Listener, read: Any, frozen: bool = False) -> None:
         super().__init__(listener, read, (venv.observation_space, venv.action_space), venv.num_envs, frozen)
@@ -46,8 +46,8 @@ class VecFeed(Feed):
                 self.begin(env, start)
 
 
-class CallbackFeed(VecFeed):
-    """A `VecFeed` for a callback, made when training starts. Its listener is given observations of ``space``.
+class CallbackDispatcher(VecDispatcher):
+    """A `VecDispatcher` for a callback, made when training starts. Its listener is given observations of ``space``.
 
     With ``entry`` they are that entry of a ``Dict``.
     """
@@ -93,12 +93,12 @@ class VecRecorder(Layer, VecEnvWrapper):
             )
         VecEnvWrapper.__init__(self, venv)
         read = WorkerKey(venv.observation_space, state_key, venv.has_attr(minigrid.MARK))
-        self.feed: VecFeed = VecFeed(venv, listener, read, frozen)
+        self.dispatcher: VecDispatcher = VecDispatcher(venv, listener, read, frozen)
 
     def reset(self) -> VecEnvObs:
         self.note_options(self.unwrapped._options[0])  # SB3 has a setter for them, but no getter
         observations = self.venv.reset()
-        self.feed.read_reset(observations, range(self.num_envs))
+        self.dispatcher.read_reset(observations, range(self.num_envs))
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -108,7 +108,7 @@ class VecRecorder(Layer, VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, _ = result = self.venv.step_wait()
         totals, infos = [], []
-        for env, (total, info) in enumerate(self.feed.read_step(self._actions, *result)):
+        for env, (total, info) in enumerate(self.dispatcher.read_step(self._actions, *result)):
             totals.append(total)
             infos.append(self.annotate(env, info, total - float(np.float32(rewards[env])), total))
         return observations, np.array(totals, dtype=np.float32), dones, infos

@@ -12,7 +12,7 @@ from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states import KeyFunction
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
-from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.stack import layers
 
 
@@ -37,7 +37,7 @@ class VecNeighborCountBonus(BonusControls, VecRecorder):
         VecRecorder.__init__(self, venv, self.term, state_key, frozen)
 
     def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
-        node = -1 if self.frozen else self.graph.nodes[self.feed.states[env]]
+        node = -1 if self.frozen else self.graph.nodes[self.dispatcher.states[env]]
         episodic = 0.0 if self.frozen else info["intrinsic_reward"] * self.graph.visits[node] ** 0.5
         return info | {RECEIPT: Receipt(id(self.term), node, episodic, paid, total)}
 

@@ -16,7 +16,7 @@ from gym_transfer import _checks
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.tables import as_table, check_rows
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor
-from gym_transfer.sb3_ext.hold import Hold
+from gym_transfer.sb3_ext.hold import RetentionHook
 from gym_transfer.sb3_ext.networks import ActorCritic, Targets, ValueNetwork, lead, make_targets, network_of
 from gym_transfer.sb3_ext.observations import channels_last, own_layout
 from gym_transfer.states.describe import space_to_json
@@ -177,7 +177,7 @@ def warm_start(
     report = _fit(network, targets, max_steps, rng)
     if isinstance(network, ValueNetwork):
         rows = QTable(table[: len(states)], table.gamma)
-        Hold(model, network, targets, rows, states, space, table.state_key, rng, pull=hold)
+        RetentionHook(model, network, targets, rows, states, space, table.state_key, rng, pull=hold)
     if report.agreement < _POOR_AGREEMENT:
         warnings.warn(
             f"the network agrees with the table in only {report.agreement:.0%} of states; raise max_steps or net_arch, "

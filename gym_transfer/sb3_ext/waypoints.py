@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gym_transfer.rewards.waypoints import Guide
+from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states.observations import pick
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
-from gym_transfer.wrappers.feed import Info
-from gym_transfer.wrappers.waypoints import Reader, Sight
+from gym_transfer.wrappers.dispatcher import Info
+from gym_transfer.wrappers.waypoints import Reader, WaypointObserver
 
 
 class VecWaypoints(WaypointControls, VecRecorder):
@@ -38,10 +38,10 @@ class VecWaypoints(WaypointControls, VecRecorder):
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
-        self._sight = Sight(venv.observation_space, position, goal, view)
-        self.term = Guide(self._sight.axes, cell, scale, lookahead, graph, seed)
-        VecRecorder.__init__(self, venv, self.term, self._sight, frozen)
-        self.observation_space = self._sight.space
+        self._observer = WaypointObserver(venv.observation_space, position, goal, view)
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, graph, seed)
+        VecRecorder.__init__(self, venv, self.term, self._observer, frozen)
+        self.observation_space = self._observer.space
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is not None:
@@ -49,8 +49,8 @@ class VecWaypoints(WaypointControls, VecRecorder):
         return super().seed(seed)
 
     def _show(self, env: int, observation: Any) -> dict[str, Any]:
-        position, goal = self.feed.states[env]
-        return self._sight.show(observation, position, self.term.aim(env, position, goal, self.frozen))
+        position, goal = self.dispatcher.states[env]
+        return self._observer.show(observation, position, self.term.aim(env, position, goal, self.frozen))
 
     def _show_all(self, observations: VecEnvObs) -> Any:
         shown = [self._show(env, pick(observations, env)) for env in range(self.num_envs)]

@@ -20,7 +20,7 @@ class Recursion(NamedTuple):
     matched: bool
 
 
-class Task(NamedTuple):
+class ComparedMDP(NamedTuple):
     """An MDP, with the rewards on which it is compared."""
 
     mdp: FiniteMDP
@@ -85,7 +85,7 @@ def _list_actions(
     )
 
 
-def read_actions(task: Task, order: np.ndarray, repeats: bool = False) -> Actions:
+def read_actions(task: ComparedMDP, order: np.ndarray, repeats: bool = False) -> Actions:
     """The available actions, with state i standing for the MDP's ``order[i]``.
 
     Outcomes come in that order too, which makes good first plans. Without ``repeats``, an action that equals another
@@ -114,8 +114,8 @@ class Indexable(Protocol):
 class ActionCosts:
     """``weight |r_α − r_β| + c EMD(p_α, p_β; e)`` between the actions of states."""
 
-    source: Task
-    target: Task
+    source: ComparedMDP
+    target: ComparedMDP
     e: Indexable
     how: Recursion
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_transfer._jit import kernel
 from gym_transfer.mdp.backups import back_up
-from gym_transfer.similarity.actions import Actions, Recursion, Task
+from gym_transfer.similarity.actions import Actions, ComparedMDP, Recursion
 
 
 class Ends(NamedTuple):
@@ -16,10 +16,10 @@ class Ends(NamedTuple):
     both: float
 
 
-def doom(task: Task, steps: np.ndarray, how: Recursion) -> np.ndarray:
+def ending_chance(task: ComparedMDP, steps: np.ndarray, how: Recursion) -> np.ndarray:
     """The discounted chance of ending in a state without actions, under the policy that avoids it best.
 
-    Two endings lie below zero, so zeros are no lower bound. ``ends.both`` times the lesser doom is one.
+    Two endings lie below zero, so zeros are no lower bound. ``ends.both`` times the lesser ending_chance is one.
     """
     mdp = task.mdp
     return -back_up(mdp, np.zeros(mdp.rewards.shape), mdp.live - 1.0, steps, how.scale * how.c)
@@ -29,7 +29,7 @@ def _with_margin(values: np.ndarray, how: Recursion) -> np.ndarray:
     return values * (1 + np.array([[-1e-11], [1e-11]]) / (1 - how.scale * how.c))
 
 
-def worth(task: Task, steps: np.ndarray, how: Recursion, ends: Ends, lowest_reward: float) -> np.ndarray:
+def worth(task: ComparedMDP, steps: np.ndarray, how: Recursion, ends: Ends, lowest_reward: float) -> np.ndarray:
     """Two optimal values, V and V', such that ``e(u, v) >= V(u) − V'(v)``, and the same the other way round.
 
     The distance pays at least the difference of any two values that obey the recursion's own discount. An ending is
@@ -51,7 +51,7 @@ def action_worth(actions: Actions, values: np.ndarray, how: Recursion, lowest_re
 
 @kernel()
 def fill_lower_bounds(e: np.ndarray, ours: np.ndarray, theirs: np.ndarray, both: float) -> None:
-    """Fill in the best bound. Each side has the rows V, V' and doom."""
+    """Fill in the best bound. Each side has the rows V, V' and ending_chance."""
     for u in range(len(e)):
         for v in range(e.shape[1]):
             gap = max(ours[0, u] - theirs[1, v], theirs[0, v] - ours[1, u])

@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from gym_transfer import _checks
-from gym_transfer.mdp.routes import endings, steps_to, usual_reward
+from gym_transfer.mdp.reach import endings, steps_to, usual_reward
 from gym_transfer.similarity import bounds, fixed_point, simplex
-from gym_transfer.similarity.actions import Actions, Recursion, Task, as_columns, read_actions
-from gym_transfer.similarity.fixed_point import Limits, Outcome
+from gym_transfer.similarity.actions import Actions, ComparedMDP, Recursion, as_columns, read_actions
+from gym_transfer.similarity.fixed_point import Convergence, Limits
 from gym_transfer.similarity.stochastic import Memory, Problem, sweep_stochastic
 from gym_transfer.similarity.sweeps import Bands, commit, sweep_deterministic
 
@@ -89,20 +89,26 @@ class _Stochastic:
 
 
 def _side(
-    task: Task, how: Recursion, ends: bounds.Ends, lowest_reward: float, plain: bool
+    task: ComparedMDP, how: Recursion, ends: bounds.Ends, lowest_reward: float, plain: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The order of a task's states, and in that order their steps and their part in the lower bounds."""
     mdp = task.mdp
     steps = steps_to(mdp, endings(mdp) | (mdp.outcome_rewards != usual_reward(mdp)))
     worth = np.tile([[0], [np.inf]], mdp.n_states) if plain else bounds.worth(task, steps, how, ends, lowest_reward)
-    parts = np.vstack([worth, bounds.doom(task, steps, how)])
+    parts = np.vstack([worth, bounds.ending_chance(task, steps, how)])
     order = np.lexsort((-worth[0], steps))
     return order, np.minimum(steps[order], 1) if plain else steps[order], parts.take(order, axis=1)
 
 
 def solve(
-    source: Task, target: Task, how: Recursion, ends: bounds.Ends, limits: Limits, plain: bool, advice: str
-) -> tuple[np.ndarray, Outcome]:
+    source: ComparedMDP,
+    target: ComparedMDP,
+    how: Recursion,
+    ends: bounds.Ends,
+    limits: Limits,
+    plain: bool,
+    advice: str,
+) -> tuple[np.ndarray, Convergence]:
     """The distances. ``plain`` sweeps all pairs at once, from a start that knows nothing of the rewards.
 
     ``advice`` ends the message if they do not fit in memory.

@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.mdp.routes import steps_to_reward
+from gym_transfer.mdp.reach import steps_to_reward
 from gym_transfer.similarity.storage import Levels, Matrix
 from gym_transfer.similarity.transport import uniform_plan
 

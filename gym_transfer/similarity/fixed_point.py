@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     progress: bool
 
 
-class Outcome(NamedTuple):
+class Convergence(NamedTuple):
     """How an iteration ended."""
 
     converged: bool
@@ -40,7 +40,7 @@ def _progress_bar(stack: ExitStack, sweeps: int) -> Any:
     return stack.enter_context(bar)
 
 
-def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Outcome:
+def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Convergence:
     """Call ``sweep`` with 1, 2, ... until none of the parts that it yields reports a change."""
     began, bar, sweeps, unstable = time.monotonic(), None, 0, True
     with ExitStack() as stack:
@@ -57,7 +57,7 @@ def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Outcome:
         warnings.warn(
             f"the distances had not converged after {sweeps} sweeps; raise max_sweeps", RuntimeWarning, stacklevel=4
         )
-    return Outcome(not unstable, sweeps)
+    return Convergence(not unstable, sweeps)
 
 
 def warn_of_underflow(how: Recursion, *distances: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from gym_transfer import _checks
 from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.similarity import dense, sparse
-from gym_transfer.similarity.actions import ActionCosts, Recursion, Task
+from gym_transfer.similarity.actions import ActionCosts, ComparedMDP, Recursion
 from gym_transfer.similarity.bounds import Ends
 from gym_transfer.similarity.distance import MDPDistance
 from gym_transfer.similarity.fixed_point import Limits
@@ -101,7 +101,7 @@ def ss2_distance(
     rewards = _normalized(check_mdp("source", source), check_mdp("target", target), normalize)
     how, floor = Recursion(1 - c_a, c_a, c_s, False), (1 - c_s) / (1 - c_s * c_a)
     limits = _limits(how, floor, stopping, tol, max_sweeps, n_jobs, progress)
-    tasks, ends = (Task(source, rewards[0]), Task(target, rewards[1])), Ends(1 - floor, 1 - c_s - floor)
+    tasks, ends = (ComparedMDP(source, rewards[0]), ComparedMDP(target, rewards[1])), Ends(1 - floor, 1 - c_s - floor)
     usual = "stopping='paper' counts dense sweeps" if stopping == "paper" else sparse.step_reward(*tasks)
     excess: Any
     if _checks.choice("solver", solver, ("auto", "dense", "sparse")) != "dense" and isinstance(usual, float):
@@ -146,7 +146,7 @@ def song_distance(
             f"song_distance needs the same actions in every state of both MDPs, got {source.n_actions} and "
             f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
         )
-    ours, theirs = map(Task, looping, _snapped(*(mdp.rewards for mdp in looping)))
+    ours, theirs = map(ComparedMDP, looping, _snapped(*(mdp.rewards for mdp in looping)))
     # Plain sweeps: many of these distances tie in the limit, and another order would pick other states among them.
     excess, outcome = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, True, "use smaller MDPs")
     return MDPDistance("song", source, target, excess, 0.0, *outcome)

@@ -11,15 +11,15 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer._jit import kernel
-from gym_transfer.mdp.routes import NEVER, endings, steps_to
+from gym_transfer.mdp.reach import NEVER, endings, steps_to
 from gym_transfer.similarity import bounds, fixed_point
-from gym_transfer.similarity.actions import Actions, Columns, Recursion, Task, as_columns, read_actions
-from gym_transfer.similarity.fixed_point import Limits, Outcome
+from gym_transfer.similarity.actions import Actions, Columns, ComparedMDP, Recursion, as_columns, read_actions
+from gym_transfer.similarity.fixed_point import Convergence, Limits
 from gym_transfer.similarity.storage import Levels, Side
 from gym_transfer.similarity.sweeps import Bands, deterministic_row, is_due
 
 
-def step_reward(source: Task, target: Task) -> float | str:
+def step_reward(source: ComparedMDP, target: ComparedMDP) -> float | str:
     """What every step pays that does not end an episode, or else why this solver does not apply."""
     for name, task in (("source", source), ("target", target)):
         if not task.mdp.deterministic:
@@ -69,18 +69,20 @@ def _sweep(
     return changed
 
 
-def _side(task: Task, how: Recursion, ends: bounds.Ends, usual: float) -> tuple[Side, Actions, np.ndarray]:
+def _side(task: ComparedMDP, how: Recursion, ends: bounds.Ends, usual: float) -> tuple[Side, Actions, np.ndarray]:
     levels = steps_to(task.mdp, endings(task.mdp))
     order = np.argsort(levels, kind="stable")
-    actions, doom = read_actions(task, order), bounds.doom(task, levels, how)[order]
-    return Side(order, levels[order], _from_afar(actions, levels[order], how, ends.one, usual)), actions, doom
+    actions, ending_chance = read_actions(task, order), bounds.ending_chance(task, levels, how)[order]
+    return Side(order, levels[order], _from_afar(actions, levels[order], how, ends.one, usual)), actions, ending_chance
 
 
 def solve(
-    source: Task, target: Task, how: Recursion, ends: bounds.Ends, limits: Limits, usual: float
-) -> tuple[Levels, Outcome]:
+    source: ComparedMDP, target: ComparedMDP, how: Recursion, ends: bounds.Ends, limits: Limits, usual: float
+) -> tuple[Levels, Convergence]:
     """The distances, given the tasks' `step_reward`. They settle exactly, so no tolerance applies."""
-    (rows, ours, our_doom), (columns, theirs, their_doom) = (_side(task, how, ends, usual) for task in (source, target))
+    (rows, ours, our_chances), (columns, theirs, their_chances) = (
+        _side(task, how, ends, usual) for task in (source, target)
+    )
     low, high = (np.searchsorted(columns.levels, rows.levels, side) for side in ("left", "right"))
     top, bottom = np.searchsorted(rows.levels, [1, NEVER]).tolist()
     sizes = high - low
@@ -91,7 +93,7 @@ def solve(
     _checks.fits_in_memory(f"storing {stops[-1]:,} pairs of states", 10.0 * stops[-1], advice)
     e = Bands(np.zeros(stops[-1]), stops - high, low, high, rows.far, columns.far)
     e.values[: sizes[0] if top else 0] = ends.both
-    _start(e, top, bottom, our_doom, their_doom, ends.both)
+    _start(e, top, bottom, our_chances, their_chances, ends.both)
     table, stamps = as_columns(theirs), np.zeros(len(low), dtype=np.uint8)
     stored = top + np.flatnonzero(sizes[top:bottom])
     count = min(int(stops[-1] * source.mdp.n_actions * len(table.ends) / fixed_point.BLOCK_WORK) + 1, len(stored))

@@ -1,1 +1,1 @@
-"""Our own studies: the two papers, what goes past them, and the demo."""
+"""The studies of the two papers, and the demo."""

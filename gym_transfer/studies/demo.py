@@ -6,21 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gym_transfer import plots
+from gym_transfer.agents.explorer import Explorer
+from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import steps_to_threshold
 from gym_transfer.experiments.metrics import compare
 from gym_transfer.experiments.report import figure, markdown_table
 from gym_transfer.experiments.runner import Result, run_jobs
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
-from gym_transfer.studies import deep, world
+from gym_transfer.studies import deep
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
 from gym_transfer.studies.state2emb import recipe
-from gym_transfer.tabular import Explorer, QLearning, transfer_q
+from gym_transfer.transfer.tables import transfer_q
 from gym_transfer.wrappers import MDPExport
 
 _DEEP_STEPS = 8_000
@@ -29,6 +33,21 @@ _DEEP_LABELS = {
     "shaping, nothing carried": "shaping, nothing carried",
     "recipe": "shaping, embedding and graph carried",
 }
+
+
+def carry(source: gym.Env, seed: int) -> Explorer:
+    """Return an agent that has explored ``source``, with its world ready for a new task."""
+    agent = Explorer(source, seed=seed).learn(10**6, until_explored=True)
+    agent.world.new_task()
+    return agent
+
+
+def grid_success(agent: Explorer) -> float:
+    """Return the share of cells from which the agent's plan reaches the goal."""
+    if not agent.total_reward:
+        return 0.0
+    env: Any = agent.env.unwrapped
+    return greedy_success(env, agent.q.argmax(axis=1)[env.mdp_states])
 
 
 def _table(agent: str, seeds: range, steps: np.ndarray, curves: Mapping[str, Any], spent: list[int]) -> str:
@@ -52,15 +71,15 @@ def move_world(out: Path, seed: int) -> str:
     """Explore FourRooms once, and find a new goal with that world and without. Returns the results as a table."""
     steps, seeds = np.arange(0, 1501, 20), range(seed, seed + 5)
     curves: dict[str, list[list[float]]] = {"carried world": [], "nothing carried": []}
-    sources = [world.carry(GridEnv(**world.task("FR", run, target=False)), run) for run in seeds]
+    sources = [carry(GridEnv(**recipe.task("FR", run, target=False)), run) for run in seeds]
     for run, source in zip(seeds, sources, strict=True):
         for runs, model in zip(curves.values(), (source.world, None), strict=True):
-            agent = Explorer(GridEnv(**world.task("FR", run, target=True)), model, seed=run)
-            runs.append([world.grid_success(agent.learn(step - agent.steps)) for step in steps.tolist()])
+            agent = Explorer(GridEnv(**recipe.task("FR", run, target=True)), model, seed=run)
+            runs.append([grid_success(agent.learn(step - agent.steps)) for step in steps.tolist()])
     with figure(out / "world.png", 1, 3, width=3.8) as (left, middle, right):
         plots.plot_map(left, sources[0].env).set_title("source task")
         values = sources[0].world.plan().max(axis=1)
-        plots.plot_heatmap(middle, GridEnv(**world.task("FR", seed, target=True)), np.where(values, values, np.nan))
+        plots.plot_heatmap(middle, GridEnv(**recipe.task("FR", seed, target=True)), np.where(values, values, np.nan))
         middle.set_title("values planned for the new goal")
         plots.plot_curves(right, steps, curves).set(xlabel="steps on the new goal", ylabel="share of cells solved")
     return _table("Explorer", seeds, steps, curves, [source.steps for source in sources])

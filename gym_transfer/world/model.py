@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
+from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
 from gym_transfer.mdp.qfiles import examples_from_arrays, examples_to_arrays
@@ -18,7 +19,6 @@ from gym_transfer.states import KeyFunction, describe
 from gym_transfer.states.keys import observation_key
 from gym_transfer.states.observations import check_observation, observation_of
 from gym_transfer.world.counts import Counts
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.world.records import check_records, from_records, merged, to_records
 from gym_transfer.world.revision import revise

@@ -37,7 +37,7 @@ def revise(graph: TransitionGraph, counts: Counts) -> None:
                 graph.link(node, end)
 
 
-class Evidence:
+class EdgeCheck:
     """Holds a carried ``graph`` against the steps of a task, for those who have no world model of it.
 
     With the ``carried`` counts of the model that the graph came from, one surprise can withdraw an edge. Without, no

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from gym_transfer.mdp.export.sandbox import Sandbox
-from gym_transfer.mdp.export.tally import check_state_limit
+from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.world.model import WorldModel
 
 _AFTER_ARRIVAL = 10  # steps, in an episode that was led to a state

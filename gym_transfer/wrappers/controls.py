@@ -6,7 +6,7 @@ from typing import Any
 
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.shaping import Progress
-from gym_transfer.rewards.waypoints import Guide
+from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.states import as_key
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
@@ -16,7 +16,7 @@ from gym_transfer.wrappers.stack import Layer
 class RewardControls(Layer):
     """What the reward wrappers that learn a graph offer, beside ``frozen``."""
 
-    term: NeighborCounts | Progress | Guide
+    term: NeighborCounts | Progress | WaypointPlanner
 
     @property
     def graph(self) -> TransitionGraph:
@@ -48,7 +48,7 @@ class BonusControls(Weighted, RewardControls):
 class WaypointControls(RewardControls):
     """What both forms of waypoints offer."""
 
-    term: Guide
+    term: WaypointPlanner
 
     @property
     def graph(self) -> CellGraph:

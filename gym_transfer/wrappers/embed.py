@@ -10,7 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding, check_embedding
-from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
 
 
@@ -39,7 +39,7 @@ class EmbedObservation(Recorder):
         self.observation_space = feature_space(self.embedding, env.observation_space)
 
     def _emit(self, info: Info) -> tuple[np.ndarray, Info]:
-        return self.embedding.encode(self.feed.states)[0], {**info, "state": deepcopy(self.feed.states[0])}
+        return self.embedding.encode(self.dispatcher.states)[0], {**info, "state": deepcopy(self.dispatcher.states[0])}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         return self._emit(super().reset(seed=seed, options=options)[1])

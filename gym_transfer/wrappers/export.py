@@ -10,15 +10,15 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
+from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.mdp.assemble import own_numbering
-from gym_transfer.mdp.export.choose import Method, export_exactly
+from gym_transfer.mdp.export.choose import ExportMethod, export_exactly
 from gym_transfer.mdp.export.sandbox import Sandbox, ShowsClock
-from gym_transfer.mdp.export.tally import check_state_limit
+from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import KeyFunction, as_key
 from gym_transfer.states.minigrid import redraws_world
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.model import WorldModel
 from gym_transfer.world.sampling import sample
 from gym_transfer.wrappers.recorder import Recorder
@@ -68,7 +68,7 @@ class MDPExport(Recorder):
 
     def export(
         self,
-        method: Method = "auto",
+        method: ExportMethod = "auto",
         seed: int = 0,
         *,
         steps: int | None = None,
@@ -94,7 +94,7 @@ class MDPExport(Recorder):
         Raises:
             ExportError: If the method asked for would give a wrong MDP, or there are too many states.
         """
-        _checks.choice("method", method, get_args(Method))
+        _checks.choice("method", method, get_args(ExportMethod))
         limit = self._max_states if max_states is None else _checks.integer("max_states", max_states, 1)
         if method == "observed":
             check_state_limit(self._recorded.n_states, min(limit, self._max_states))
@@ -107,7 +107,7 @@ class MDPExport(Recorder):
             return mdp
 
     def _export(
-        self, method: Method, seed: int, steps: int | None, limit: int, progress: bool, deadline: float
+        self, method: ExportMethod, seed: int, steps: int | None, limit: int, progress: bool, deadline: float
     ) -> FiniteMDP:
         notes = export_exactly(self.env, self._state_key, method, seed, limit, progress, deadline)
         if isinstance(notes, FiniteMDP):

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
+from gym_transfer.data.transition import Listener
 from gym_transfer.states import KeyFunction, env_key
-from gym_transfer.world.experience import Listener
-from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.dispatcher import Dispatcher, Info
 from gym_transfer.wrappers.stack import Layer, freeze, layers
 
 Argument = TypeVar("Argument")
@@ -67,11 +67,11 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
                 f"env must be one environment, got {env!r}; {self._FOR_VECTORS.format(type(self).__name__)}"
             )
         gym.Wrapper.__init__(self, env)
-        self.feed = Feed(
+        self.dispatcher = Dispatcher(
             current(listener), env_key(env, state_key, raw), (env.observation_space, env.action_space), 1, frozen
         )
         RecordConstructorArgs.__init__(
-            self, listener=live(self.feed.listener), state_key=state_key, frozen=frozen, raw=raw
+            self, listener=live(self.dispatcher.listener), state_key=state_key, frozen=frozen, raw=raw
         )
         self._autoreset, self._terminated, self._truncated = find_autoreset(env), False, False
 
@@ -80,21 +80,21 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         if options:
             self.note_options(options)
         self._terminated = self._truncated = False
-        self.feed.begin(0, self.feed.read(observation))
+        self.dispatcher.begin(0, self.dispatcher.read(observation))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
         resets = self._autoreset is not None and getattr(self._autoreset, "autoreset", False)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        feed = self.feed
-        state = feed.read(observation)
+        dispatcher = self.dispatcher
+        state = dispatcher.read(observation)
         # Nothing follows a termination, and a truncated episode that runs again was reset, by whatever means.
         if resets or self._terminated or (self._truncated and not (terminated or truncated)):
-            feed.begin(0, state)
-            if feed.term is not None:
-                info = {"extrinsic_reward": reward, **info, feed.term.info_name: 0.0, "extrinsic_so_far": 0.0}
+            dispatcher.begin(0, state)
+            if dispatcher.term is not None:
+                info = {"extrinsic_reward": reward, **info, dispatcher.term.info_name: 0.0, "extrinsic_so_far": 0.0}
         else:
-            reward, info = feed.step(0, action, state, observation, reward, terminated, truncated, info)
+            reward, info = dispatcher.step(0, action, state, observation, reward, terminated, truncated, info)
         self._terminated, self._truncated = terminated, truncated
         return observation, reward, terminated, truncated, info
 

@@ -83,7 +83,7 @@ class FirstVisitBonus(Weighted, Recorder):
         RecordConstructorArgs.__init__(self, beta=beta, state_key=state_key, frozen=frozen)
         Recorder.__init__(self, env, self.term, state_key, frozen)
         if state_key is None and minigrid.is_minigrid(env):
-            self.feed.read = minigrid.PlaceKey(env)
+            self.dispatcher.read = minigrid.PlaceKey(env)
 
 
 class ProgressShaping(ShapingControls, Recorder):

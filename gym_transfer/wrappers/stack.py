@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from gym_transfer.wrappers.feed import Feed
+from gym_transfer.wrappers.dispatcher import Dispatcher
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -19,7 +19,7 @@ def layers(env: Any) -> Iterator[Any]:
 class Layer:
     """A wrapper that records."""
 
-    feed: Feed
+    dispatcher: Dispatcher
 
     @property
     def frozen(self) -> bool:
@@ -27,23 +27,23 @@ class Layer:
 
         A reward wrapper's switch is its own. Any other passes it on to our wrappers inside.
         """
-        return self.feed.frozen
+        return self.dispatcher.frozen
 
     @frozen.setter
     def frozen(self, value: bool) -> None:
-        self.feed.frozen = bool(value)
-        if self.feed.term is None:
+        self.dispatcher.frozen = bool(value)
+        if self.dispatcher.term is None:
             freeze(self, value)
 
     @property
     def frozen_layers(self) -> list[bool]:
         """The switch of this layer, and of each of ours inside. This is how `freeze` reaches into a worker."""
-        return [layer.feed.frozen for layer in layers(self) if isinstance(layer, Layer)]
+        return [layer.dispatcher.frozen for layer in layers(self) if isinstance(layer, Layer)]
 
     @frozen_layers.setter
     def frozen_layers(self, values: Sequence[bool]) -> None:
         for layer, value in zip((x for x in layers(self) if isinstance(x, Layer)), values, strict=False):
-            layer.feed.frozen = bool(value)
+            layer.dispatcher.frozen = bool(value)
 
     def note_options(self, options: dict[str, Any] | None) -> None:
         """Look at the options of a reset."""

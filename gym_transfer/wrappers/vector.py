@@ -14,8 +14,8 @@ from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import KeyFunction
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
+from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.embed import feature_space
-from gym_transfer.wrappers.feed import Info
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
 
@@ -81,7 +81,9 @@ class VectorEmbedObservation(VectorRecorder):
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         _, infos = super().reset(seed=seed, options=options)
-        return self.embedding.encode(self.feed.states), self._with_states(infos, dict(enumerate(self.feed.states)))
+        return self.embedding.encode(self.dispatcher.states), self._with_states(
+            infos, dict(enumerate(self.dispatcher.states))
+        )
 
     def step(self, actions: Any) -> tuple[np.ndarray, Any, Any, Any, Info]:
         _, rewards, terminated, truncated, infos = super().step(actions)
@@ -91,5 +93,5 @@ class VectorEmbedObservation(VectorRecorder):
             infos["final_info"] = self._with_states(infos.get("final_info", {}), self.final_states)
             for env, state in self.final_states.items():
                 infos["final_obs"][env] = self.embedding.encode([state])[0]
-        infos = self._with_states(infos, dict(enumerate(self.feed.states)))
-        return self.embedding.encode(self.feed.states), rewards, terminated, truncated, infos
+        infos = self._with_states(infos, dict(enumerate(self.dispatcher.states)))
+        return self.embedding.encode(self.dispatcher.states), rewards, terminated, truncated, infos

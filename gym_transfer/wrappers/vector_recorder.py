@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
+from gym_transfer.data.transition import Listener
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
-from gym_transfer.world.experience import Listener
-from gym_transfer.wrappers.feed import Feed, Info
+from gym_transfer.wrappers.dispatcher import Dispatcher, Info
 from gym_transfer.wrappers.stack import Layer
 
 
@@ -48,7 +48,9 @@ class VectorRecorder(Layer, VectorWrapper):
         )
         is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARK))
         read = WorkerKey(env.single_observation_space, state_key, is_minigrid, raw)
-        self.feed = Feed(listener, read, (env.single_observation_space, env.single_action_space), self.num_envs, frozen)
+        self.dispatcher = Dispatcher(
+            listener, read, (env.single_observation_space, env.single_action_space), self.num_envs, frozen
+        )
         self._ended = np.zeros(self.num_envs, dtype=bool)
         self.final_states: dict[int, Any] = {}
 
@@ -59,13 +61,13 @@ class VectorRecorder(Layer, VectorWrapper):
         self._ended[mask] = False
         for env, observation in enumerate(iterate(self.env.observation_space, observations)):
             if mask[env]:
-                self.feed.begin(env, self.feed.read(observation, _entries(infos, env).get(INFO_KEY)))
+                self.dispatcher.begin(env, self.dispatcher.read(observation, _entries(infos, env).get(INFO_KEY)))
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
         reset = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
-        self._ended, self.final_states, term = terminated | truncated, {}, self.feed.term
+        self._ended, self.final_states, term = terminated | truncated, {}, self.dispatcher.term
         added: Info = {}
         if term is not None:  # these are present on every step, even one of resets alone
             rewards = np.array(rewards, dtype=np.float64)
@@ -74,16 +76,16 @@ class VectorRecorder(Layer, VectorWrapper):
         each = zip(iterate(self.env.observation_space, observations), iterate(self.action_space, actions), strict=True)
         for env, (observation, action) in enumerate(each):
             info = _entries(infos, env)
-            state = end = self.feed.read(observation, info.pop(INFO_KEY, None))
+            state = end = self.dispatcher.read(observation, info.pop(INFO_KEY, None))
             if over := self._mode == AutoresetMode.SAME_STEP and self._ended[env]:
                 observation, info = infos["final_obs"][env], _entries(infos.get("final_info", {}), env) | info
-                end = self.final_states[env] = self.feed.read(observation, info.pop(INFO_KEY, None))
-                self.feed.check_ending(env, observation, end, state, bool(terminated[env]))
+                end = self.final_states[env] = self.dispatcher.read(observation, info.pop(INFO_KEY, None))
+                self.dispatcher.check_ending(env, observation, end, state, bool(terminated[env]))
             if not reset[env]:
                 ends = bool(terminated[env]), bool(truncated[env])
-                reward, info = self.feed.step(env, action, end, observation, rewards[env], *ends, info)
+                reward, info = self.dispatcher.step(env, action, end, observation, rewards[env], *ends, info)
                 if term is not None:
                     rewards[env], added = reward, self._add_info(added, info, env)
             if over or reset[env]:
-                self.feed.begin(env, state)
+                self.dispatcher.begin(env, state)
         return observations, rewards, terminated, truncated, infos | added

@@ -10,16 +10,16 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
-from gym_transfer.rewards.waypoints import Guide
+from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.world.cells import CellGraph, Point, as_point
 from gym_transfer.wrappers.controls import WaypointControls
-from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
 
 Reader = Callable[[Any], ArrayLike]
 
 
-class Sight:
+class WaypointObserver:
     """Reads the position and the goal from an observation of ``space``, and makes what the agent sees of it.
 
     Attributes:
@@ -109,17 +109,19 @@ class Waypoints(WaypointControls, Recorder):
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
-        self._sight = Sight(getattr(env, "single_observation_space", env.observation_space), position, goal, view)
-        self.term = Guide(self._sight.axes, cell, scale, lookahead, current(graph), seed)
+        self._observer = WaypointObserver(
+            getattr(env, "single_observation_space", env.observation_space), position, goal, view
+        )
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, current(graph), seed)
         settings: dict[str, Any] = {"position": position, "goal": goal, "view": view, "scale": scale, "seed": seed}
         settings |= {"cell": cell, "lookahead": lookahead, "graph": live(self.graph), "frozen": frozen}
         RecordConstructorArgs.__init__(self, **settings)
-        Recorder.__init__(self, env, self.term, self._sight, frozen)
-        self.observation_space = self._sight.space
+        Recorder.__init__(self, env, self.term, self._observer, frozen)
+        self.observation_space = self._observer.space
 
     def _show(self, observation: Any) -> dict[str, Any]:
-        position, goal = self.feed.states[0]
-        return self._sight.show(observation, position, self.term.aim(0, position, goal, self.frozen))
+        position, goal = self.dispatcher.states[0]
+        return self._observer.show(observation, position, self.term.aim(0, position, goal, self.frozen))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[dict[str, Any], Info]:
         if seed is not None:

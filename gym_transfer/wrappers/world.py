@@ -9,11 +9,11 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
+from gym_transfer.data.transition import Transition
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import as_key
-from gym_transfer.world.experience import Transition
 from gym_transfer.world.model import WorldModel, check_world
-from gym_transfer.wrappers.feed import Info
+from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.stack import Layer
 from gym_transfer.wrappers.vector_recorder import VectorRecorder

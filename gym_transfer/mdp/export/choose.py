@@ -9,19 +9,19 @@ from gym_transfer.mdp.export.grid import bears_out, grid_mdp, is_bare_grid
 from gym_transfer.mdp.export.model import read_model
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.search import search
-from gym_transfer.mdp.export.tally import TooManyStates, check_state_limit
+from gym_transfer.mdp.export.table import TooManyStates, check_state_limit
 from gym_transfer.mdp.export.toy_text import NoModel, refuse_hidden_rules
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.states import KeyFunction
 from gym_transfer.states.minigrid import redraws_world
 
-Method = Literal["auto", "model", "search", "observed"]
+ExportMethod = Literal["auto", "model", "search", "observed"]
 
 
 def export_exactly(
     env: gym.Env,
     state_key: KeyFunction | None,
-    method: Method,
+    method: ExportMethod,
     seed: int,
     max_states: int,
     progress: bool,

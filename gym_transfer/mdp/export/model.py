@@ -10,7 +10,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.env import MDPEnv
 from gym_transfer.mdp.export import toy_text
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
-from gym_transfer.mdp.export.tally import Tally, check_state_limit
+from gym_transfer.mdp.export.table import ExportTable, check_state_limit
 from gym_transfer.mdp.export.verify import ESTIMATED_STARTS, RESETS, Verifier, is_plausible
 
 _REAL_STEPS, _WATCHED_STEPS = 20_000, 200
@@ -44,7 +44,9 @@ class _Script:
         return self.observe(self.base.s), reward, terminated, False, {"prob": chance}
 
 
-def _replay(box: Sandbox, tally: Tally, states: range, outcomes: Callable[[int, Any], list[Any]]) -> list[Hashable]:
+def _replay(
+    box: Sandbox, tally: ExportTable, states: range, outcomes: Callable[[int, Any], list[Any]]
+) -> list[Hashable]:
     """Fill ``tally`` with what the wrappers make of every outcome, and return the key of each state."""
     script, keys, rows = _Script(box.base, outcomes), [], []
     box.base.reset, box.base.step = script.reset, script.step
@@ -73,7 +75,7 @@ def _replay(box: Sandbox, tally: Tally, states: range, outcomes: Callable[[int, 
     return keys
 
 
-def _wrappers_draw(box: Sandbox, tally: Tally) -> bool:
+def _wrappers_draw(box: Sandbox, tally: ExportTable) -> bool:
     """Whether, in some steps of play, a generator moves outside the bare environment's ``step``."""
     step, marks = box.base.step, []
 
@@ -94,7 +96,7 @@ def _wrappers_draw(box: Sandbox, tally: Tally) -> bool:
     return False
 
 
-def _read_starts(box: Sandbox, tally: Tally, keys: dict[int, Hashable]) -> None:
+def _read_starts(box: Sandbox, tally: ExportTable, keys: dict[int, Hashable]) -> None:
     """Take the environment's own distribution if resets fit it and no wrapper changes them; otherwise count resets."""
     counts: Counter[Hashable] = Counter()
     chances, untouched = getattr(box.base, "initial_state_distrib", None), True
@@ -111,11 +113,11 @@ def _read_starts(box: Sandbox, tally: Tally, keys: dict[int, Hashable]) -> None:
         tally.doubt(ESTIMATED_STARTS)
 
 
-def read_model(box: Sandbox, max_states: int) -> Tally:
+def read_model(box: Sandbox, max_states: int) -> ExportTable:
     """Read the table through the wrappers, then hold it against real steps."""
     states, outcomes = _find_model(box.base)
     check_state_limit(len(states), max_states)
-    tally, fresh = Tally(max_states), box.snapshot()
+    tally, fresh = ExportTable(max_states), box.snapshot()
     box.restore(fresh)
     box.reset()  # which may be what makes the generators
     box.restore(fresh := box.snapshot())

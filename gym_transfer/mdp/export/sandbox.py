@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.mdp.export import noise
+from gym_transfer.mdp.export import generators as random_generators
 from gym_transfer.states import KeyFunction, env_key, minigrid
 
 Snapshot = list[dict[str, Any]]
@@ -85,13 +85,13 @@ class Sandbox:
             self._limit = min(self._limit, self.base.max_steps or math.inf)
         if self._limit < math.inf:
             self.episode_limit = max(self.episode_limit, int(self._limit) + _OVERTIME)
-        self._ambient = noise.Ambient(self.layers, self.seed)
+        self._global_generators = random_generators.GlobalGenerators(self.layers, self.seed)
         return self
 
     def __exit__(self, *error: object) -> None:
         for layer, values in zip(self.layers, self._original, strict=True):
             layer.__dict__ = values
-        self._ambient.put_back()
+        self._global_generators.put_back()
 
     def reset(self, episode: int = 0, reseed: bool = True) -> Any:
         """Start the numbered episode, in the one world of ``seed`` where resets redraw it. Returns the state's key."""
@@ -135,9 +135,12 @@ class Sandbox:
     def restore(self, snapshot: Snapshot, retry: int | None = None) -> None:
         """Go on from a copy of ``snapshot``; for a ``retry``, every random generator in it is replaced as well."""
         copies, memo = self._copy(snapshot, {})
-        found = {place: value for place, value in memo.items() if isinstance(value, noise.KINDS)}
+        found = {place: value for place, value in memo.items() if isinstance(value, random_generators.KINDS)}
         if retry is not None:  # a copied generator would repeat its draws, and so look deterministic
-            found = {place: noise.replacement(x, [self.seed, n], retry) for n, (place, x) in enumerate(found.items())}
+            found = {
+                place: random_generators.replacement(x, [self.seed, n], retry)
+                for n, (place, x) in enumerate(found.items())
+            }
             copies, _ = self._copy(snapshot, found)
         self._generators = list(found.values())
         for layer, values in zip(self.layers, copies, strict=True):
@@ -154,9 +157,9 @@ class Sandbox:
 
     def draws(self) -> list[Any]:
         """The states of the random generators, as of the latest `restore`; they change if a step draws a number."""
-        held = [x for layer in self.layers for x in vars(layer).values() if isinstance(x, noise.KINDS)]
-        generators = {id(one): one for one in self._generators + held + self._ambient.generators}
-        return list(map(noise.state_of, generators.values()))
+        held = [x for layer in self.layers for x in vars(layer).values() if isinstance(x, random_generators.KINDS)]
+        generators = {id(one): one for one in self._generators + held + self._global_generators.generators}
+        return list(map(random_generators.state_of, generators.values()))
 
 
 def _is_window(value: Any) -> bool:

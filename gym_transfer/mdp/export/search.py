@@ -6,16 +6,16 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from gym_transfer.mdp.export.noise import N_EXTREMES
+from gym_transfer.mdp.export.generators import N_EXTREMES
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox, Snapshot
-from gym_transfer.mdp.export.tally import Tally
+from gym_transfer.mdp.export.table import ExportTable
 from gym_transfer.mdp.export.verify import ESTIMATED_STARTS, RESETS, Verifier
 
 _FEW_RESETS, _RETRIES, _FIRST_RETRIES = 50, 12, 100
 _REAL_STEPS = 3_000
 
 
-def _find_starts(box: Sandbox, tally: Tally) -> dict[Hashable, Snapshot]:
+def _find_starts(box: Sandbox, tally: ExportTable) -> dict[Hashable, Snapshot]:
     starts: dict[Hashable, Snapshot] = {}
     for episode in range(1 if box.one_world else RESETS):
         tally.start(key := box.reset(episode))
@@ -47,9 +47,9 @@ def _retry(box: Sandbox, snapshot: Snapshot, action: int, outcome: tuple[Any, ..
     return settled
 
 
-def search(box: Sandbox, max_states: int, progress: bool) -> Tally:
+def search(box: Sandbox, max_states: int, progress: bool) -> ExportTable:
     """Try every action in every reachable state, on copies. Raises `ExportError` at the first sign of randomness."""
-    tally = Tally(max_states)
+    tally = ExportTable(max_states)
     queue = deque(_find_starts(box, tally).items())
     queued, drawing = {key for key, _ in queue}, 0
     with tqdm(desc="searching", unit=" states", delay=2, disable=not progress or None, leave=False) as bar:

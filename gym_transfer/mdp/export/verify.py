@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.special import bdtr, bdtrc
 
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
-from gym_transfer.mdp.export.tally import Tally
+from gym_transfer.mdp.export.table import ExportTable
 
 RESETS, _TOURS = 2_000, 48
 ESTIMATED_STARTS = f"the initial distribution is estimated from {RESETS:,} resets"
@@ -25,7 +25,7 @@ def is_plausible(count: int, tries: int, chance: float) -> bool:
 class Verifier:
     """Raises `ExportError` as soon as the environment does what ``tally`` says it cannot."""
 
-    def __init__(self, box: Sandbox, tally: Tally) -> None:
+    def __init__(self, box: Sandbox, tally: ExportTable) -> None:
         self.box, self.tally = box, tally
         self._rng, self._episodes = np.random.default_rng(box.seed), 0
         self._seen: dict[tuple[Hashable, int], Counter[tuple[Hashable, bool]]] = {}

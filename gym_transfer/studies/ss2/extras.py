@@ -12,7 +12,7 @@ from gym_transfer.experiments.runner import Stage, by_group
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies.ss2 import protocol
 from gym_transfer.studies.ss2.protocol import Maze
-from gym_transfer.tabular.transfer import METHODS
+from gym_transfer.transfer.tables import METHODS
 
 _LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}  # by slip
 _PAIRS = {0.0: 20, 0.1: 5}

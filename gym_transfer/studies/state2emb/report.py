@@ -10,7 +10,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import Estimate, bootstrap, median, speedup
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
 from gym_transfer.experiments.runner import Groups, by_group
-from gym_transfer.experiments.table import Cell
+from gym_transfer.experiments.table import TableEntry
 from gym_transfer.plots import plot_curves, plot_heatmap
 from gym_transfer.studies import deep
 from gym_transfer.studies.state2emb import claims, exploration, recipe
@@ -111,11 +111,11 @@ def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[
     yield "![Visits and bonus](heatmaps.png)"
 
 
-def _gain(steps: np.ndarray, baseline: np.ndarray) -> Cell:
+def _gain(steps: np.ndarray, baseline: np.ndarray) -> TableEntry:
     """How many times fewer steps than the baseline; in words where a median run never got there."""
     if np.isinf(median(steps)):
-        return Cell(Estimate(*[np.nan] * 3), remark="not solved")
-    return Cell(
+        return TableEntry(Estimate(*[np.nan] * 3), remark="not solved")
+    return TableEntry(
         bootstrap(steps, baseline, statistic=speedup), ".1f", "scratch not solved" * bool(np.isinf(median(baseline)))
     )
 
@@ -127,7 +127,7 @@ def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
         baseline = steps[name, better[name]]
         source = recipe.MAPS[name][1] if recipe.carries(variant) else 0
         cells = {
-            "steps_to_solve": Cell(
+            "steps_to_solve": TableEntry(
                 bootstrap(ours, statistic=median), ",.0f", "not solved" * bool(np.isinf(median(ours)))
             ),
             "speedup": _gain(ours, baseline),

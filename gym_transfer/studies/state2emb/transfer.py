@@ -20,7 +20,7 @@ from gym_transfer.studies import deep
 WORLDS = {"ER": "EmptyRoom", "FR": "FourRooms", "MR": "MultiRoom"}
 
 
-class Method(NamedTuple):
+class Contender(NamedTuple):
     """An agent, its embedding, whether it is paid the bonus, and whether a random walk takes its source task."""
 
     algorithm: str
@@ -31,7 +31,7 @@ class Method(NamedTuple):
 
 METHODS = {
     **{
-        (name, objective): Method(algorithm, partial(State2Emb, objective=objective), bonus)
+        (name, objective): Contender(algorithm, partial(State2Emb, objective=objective), bonus)
         for objective in ("graded", "paper")
         for name, algorithm, bonus in (
             ("state2emb", "dqn", False),
@@ -39,12 +39,12 @@ METHODS = {
             ("state2emb-ac+", "a2c", True),
         )
     },
-    ("pvf", ""): Method("dqn", PVF, random_source=True),
-    ("node2vec", ""): Method("dqn", Node2Vec, random_source=True),
-    ("sr", ""): Method("dqn", SuccessorRepresentation),
-    ("dsf", ""): Method("dqn", DeepSuccessorFeatures),
-    ("dqn", ""): Method("dqn"),
-    ("a2c", ""): Method("a2c"),
+    ("pvf", ""): Contender("dqn", PVF, random_source=True),
+    ("node2vec", ""): Contender("dqn", Node2Vec, random_source=True),
+    ("sr", ""): Contender("dqn", SuccessorRepresentation),
+    ("dsf", ""): Contender("dqn", DeepSuccessorFeatures),
+    ("dqn", ""): Contender("dqn"),
+    ("a2c", ""): Contender("a2c"),
 }
 """By name and State2Emb objective."""
 

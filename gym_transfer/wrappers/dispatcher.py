@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from gym_transfer import _checks
+from gym_transfer.data.transition import Listener, Transition
 from gym_transfer.rewards.term import RewardTerm
-from gym_transfer.world.experience import Listener, Transition
 
 Info = dict[str, Any]
 BENEATH = "extrinsic"
@@ -20,7 +20,7 @@ _ECHOES = 5
 _UNKNOWN = ...  # no state's key, and still itself after pickling
 
 
-class Feed:
+class Dispatcher:
     """Turns resets and steps into a listener's `Transition`s, and a reward term's payments into entries of ``info``.
 
     Attributes:

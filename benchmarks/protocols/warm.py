@@ -13,8 +13,9 @@ from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import warm_start
-from gym_transfer.studies import deep, world
+from gym_transfer.studies import deep
 from gym_transfer.wrappers import MDPExport
+from protocols import world
 
 HOLES = ["S.......", "........", "...H....", ".....H..", "...H....", ".HH...H.", ".H..H.H.", "...H...G"]
 """FrozenLake's large map."""

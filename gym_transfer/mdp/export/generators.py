@@ -46,7 +46,7 @@ def replacement(generator: Any, entropy: list[int], retry: int) -> Any:
     return extreme
 
 
-class Ambient:
+class GlobalGenerators:
     """The generators that no copy of an environment holds: the process's own, and those of its classes and modules.
 
     From creation until `put_back` they follow ``seed``, so an export is repeatable and leaves them where they were.

@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gym_transfer.agents.explorer import Explorer
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.envs.sequence import task_sequence
-from gym_transfer.studies.world import carry, steps_to_plan
-from gym_transfer.tabular import Explorer
-from gym_transfer.tabular.library import TaskLibrary
+from gym_transfer.transfer.library import TaskLibrary
+from protocols.world import carry, steps_to_plan
 
 CASES = ("same walls", "eight new obstacles", "all four doors moved", "MultiRoom", "scattered walls")
 LIBRARIES = ("FourRooms", "scattered walls")

@@ -25,7 +25,7 @@ class Rules(NamedTuple):
     random_ties: bool
 
 
-class World(NamedTuple):
+class CompiledMDP(NamedTuple):
     """An MDP as the loop reads it: a linked list of outcomes for each action, whose last has an infinite chance.
 
     The list of action a in state s begins at index ``s * actions + a``, so a deterministic step is one look-up.
@@ -41,7 +41,7 @@ class World(NamedTuple):
     noisy: bool
 
 
-def make_world(mdp: FiniteMDP, max_steps: int) -> World:
+def compile_mdp(mdp: FiniteMDP, max_steps: int) -> CompiledMDP:
     """Lay an MDP out for `run`."""
     pairs, ends, chances, rewards = mdp.outcomes
     later = np.append(False, pairs[1:] == pairs[:-1])
@@ -54,7 +54,7 @@ def make_world(mdp: FiniteMDP, max_steps: int) -> World:
 
     initial = start_chances(mdp)
     starts = np.flatnonzero(initial)
-    return World(
+    return CompiledMDP(
         placed(np.roll(places, -1), np.uint64),
         placed(ends, np.uint32),
         placed(np.where(np.roll(later, -1), chances, np.inf), float, np.inf),
@@ -142,7 +142,7 @@ def run(
     q: np.ndarray,
     bars: np.ndarray,
     actions: tuple[int, ...],
-    world: World,
+    world: CompiledMDP,
     rules: Rules,
     draws: np.ndarray,
     now: tuple[int, int, float, float],

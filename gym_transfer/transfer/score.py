@@ -7,10 +7,10 @@ import numpy as np
 from gym_transfer.mdp.backups import back_up, expected, policy_values
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.mdp.planning import value_iteration
-from gym_transfer.mdp.routes import reachable, steps_to_reward
+from gym_transfer.mdp.reach import reachable, steps_to_reward
 from gym_transfer.mdp.tables import state_values
 from gym_transfer.mdp.union import side_by_side
-from gym_transfer.tabular.landing import USUAL_GAMMA
+from gym_transfer.transfer.extension import USUAL_GAMMA
 
 _EPSILON, _PATIENT_GAMMA, _ROUNDING = 0.1, 0.999, 1e-7
 _STATES_AT_ONCE = 4096  # enough to hide the cost of a call, and few enough for the cache

@@ -11,8 +11,8 @@ from gym_transfer.similarity.distance import MDPDistance
 from gym_transfer.similarity.storage import ties, within_rounding
 from gym_transfer.similarity.transport import uniform_plan
 
-Method = Literal["state-act", "state", "avg-act", "avg"]
-METHODS = get_args(Method)
+TransferMethod = Literal["state-act", "state", "avg-act", "avg"]
+METHODS = get_args(TransferMethod)
 
 _ACTION_PAIRS = 2**18  # compared at once
 
@@ -40,7 +40,7 @@ def beyond_reach(distances: Sequence[MDPDistance]) -> np.ndarray:
     return np.sort(np.concatenate([states[owners[states] == number] for number, states in enumerate(each)]))
 
 
-def _shares(distances: Sequence[MDPDistance], method: Method) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shares(distances: Sequence[MDPDistance], method: TransferMethod) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Source states, numbered through all the sources; target states; and the weight of one in the other."""
     n, m = sum(one.source.n_states for one in distances), distances[0].target.n_states
     if method.startswith("avg"):
@@ -53,7 +53,7 @@ def _shares(distances: Sequence[MDPDistance], method: Method) -> tuple[np.ndarra
     return firsts[owners] + np.array([one.nearest() for one in distances])[owners, columns], columns, np.ones(m)
 
 
-def match(tables: Sequence[np.ndarray], distances: Sequence[MDPDistance], method: Method) -> np.ndarray:
+def match(tables: Sequence[np.ndarray], distances: Sequence[MDPDistance], method: TransferMethod) -> np.ndarray:
     """The target's table, from finite tables that fit their distances."""
     result = np.zeros(distances[0].target.action_mask.shape)
     if distances[0].metric == "uniform":  # every plan is optimal, so take the one that favours no state
@@ -69,7 +69,7 @@ def match(tables: Sequence[np.ndarray], distances: Sequence[MDPDistance], method
     return result
 
 
-def match_each(table: np.ndarray, distance: MDPDistance, sizes: Sequence[int], method: Method) -> np.ndarray:
+def match_each(table: np.ndarray, distance: MDPDistance, sizes: Sequence[int], method: TransferMethod) -> np.ndarray:
     """`match` by a ``state`` method for each source lying side by side; shape (sources, states, actions)."""
     firsts, excess = np.cumsum([0, *sizes[:-1]]), distance.excess
     tied = excess <= np.repeat(within_rounding(np.minimum.reduceat(excess, firsts)), sizes, axis=0)

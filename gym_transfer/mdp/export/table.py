@@ -14,7 +14,7 @@ from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.states import KeyFunction, StateIndex
 
 
-class Cell:
+class OutcomeWeight:
     """The weight and the rewards of one outcome."""
 
     __slots__ = ("highest", "lowest", "total", "weight")
@@ -33,20 +33,20 @@ class Cell:
         return self.lowest - slack <= reward <= self.highest + slack
 
 
-class Tally:
+class ExportTable:
     """Transitions with their probabilities.
 
     Attributes:
         states: Every key met, in order.
         starts: The weight of each first state.
-        table: For each ``(key, action)``, a `Cell` for each ``(next key, terminated)``.
+        table: For each ``(key, action)``, a `OutcomeWeight` for each ``(next key, terminated)``.
     """
 
     def __init__(self, max_states: int) -> None:
         self.max_states = max_states
         self.states = StateIndex()
         self.starts: Counter[Hashable] = Counter()
-        self.table: dict[tuple[Hashable, int], dict[tuple[Hashable, bool], Cell]] = {}
+        self.table: dict[tuple[Hashable, int], dict[tuple[Hashable, bool], OutcomeWeight]] = {}
         self.notes: list[str] = []
         self.exact = True
 
@@ -73,7 +73,7 @@ class Tally:
         self.meet(key)
         self.meet(next_key)
         cells = self.table.setdefault((key, action), {})
-        cell = cells.get((next_key, terminated)) or cells.setdefault((next_key, terminated), Cell())
+        cell = cells.get((next_key, terminated)) or cells.setdefault((next_key, terminated), OutcomeWeight())
         cell.weight += weight
         cell.total += weight * reward
         cell.lowest, cell.highest = min(reward, cell.lowest), max(reward, cell.highest)

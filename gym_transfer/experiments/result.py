@@ -9,7 +9,7 @@ from gym_transfer.experiments.report import figure
 from gym_transfer.experiments.table import Table
 
 
-class Findings(ABC):
+class StudyResult(ABC):
     """It prints as its `table`."""
 
     _WIDTH = 5.5

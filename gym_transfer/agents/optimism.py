@@ -7,7 +7,9 @@ import numpy as np
 from gym_transfer.mdp.assemble import Steps
 
 
-def with_hope(steps: Steps, pairs: Iterable[int], enough: int, plan: np.ndarray, gamma: float, prize: float) -> Steps:
+def with_optimism(
+    steps: Steps, pairs: Iterable[int], enough: int, plan: np.ndarray, gamma: float, prize: float
+) -> Steps:
     """``steps``, with ``enough`` more tries of each of ``pairs`` that turn out well.
 
     Such a try has the best outcome that any action has had in that state, by ``plan[node, action]``. For an action

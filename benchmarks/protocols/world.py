@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS as LAKES
 
+from gym_transfer.agents.explorer import Explorer
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
@@ -14,9 +15,9 @@ from gym_transfer.mdp.backups import policy_values
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies import deep
+from gym_transfer.studies.demo import carry, grid_success
 from gym_transfer.studies.state2emb import recipe
-from gym_transfer.tabular import Explorer
-from gym_transfer.tabular.transfer import transfer
+from gym_transfer.transfer.tables import transfer
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
 
@@ -39,19 +40,6 @@ def dqn_from_scratch(name: str, tuned: bool, seed: int) -> dict[str, float]:
     venv = deep.make_venv(task(name, seed, target=True))
     record = deep.train(venv, "dqn", seed, steps=recipe.MAPS[world][2], until_solved=True, **settings)
     return {"steps": record.steps_to_solve}
-
-
-def carry(source: gym.Env, seed: int) -> Explorer:
-    """An agent that has explored ``source``, with its world ready for a new task."""
-    agent = Explorer(source, seed=seed).learn(10**6, until_explored=True)
-    agent.world.new_task()
-    return agent
-
-
-def grid_success(agent: Explorer) -> float:
-    """The share of cells from which the plan reaches the goal."""
-    env: Any = agent.env.unwrapped
-    return greedy_success(env, agent.q.argmax(axis=1)[env.mdp_states]) if agent.total_reward else 0.0
 
 
 def steps_to_plan(agent: Explorer, success: Callable[[Explorer], float] = grid_success, most: int = 50_000) -> float:

@@ -1,0 +1,1 @@
+"""The runs that the benchmark scripts repeat over seeds."""

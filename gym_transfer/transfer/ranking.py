@@ -1,0 +1,113 @@
+"""Choosing a source without learning in the target."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gym_transfer import _checks
+from gym_transfer.mdp.finite import FiniteMDP, check_mdp
+from gym_transfer.mdp.tables import finite_table, table_of
+from gym_transfer.mdp.union import side_by_side
+from gym_transfer.similarity import ss2_distance
+from gym_transfer.similarity.actions import ComparedMDP
+from gym_transfer.similarity.sparse import step_reward
+from gym_transfer.transfer.extension import USUAL_GAMMA
+from gym_transfer.transfer.matching import match_each
+from gym_transfer.transfer.score import transfer_scores
+from gym_transfer.transfer.tables import TransferMethod, Transferred, source_table, transfer
+
+_PAIRS_AT_ONCE = 2**19
+
+
+class RankedSource(NamedTuple):
+    """A source's place in the given list, its score (1 at best), and the target table that it yields."""
+
+    source: int
+    score: float
+    q: np.ndarray
+
+
+def _batches(sources: Sequence[FiniteMDP], target: FiniteMDP) -> Iterator[list[int]]:
+    """The places of small deterministic sources that SS2 would scale alike, in groups whose distances fit a matrix."""
+    groups: dict[object, list[int]] = {}
+    for place, source in enumerate(sources):
+        if source.deterministic and target.deterministic and source.n_states * target.n_states < _PAIRS_AT_ONCE / 4:
+            groups.setdefault(
+                (source.n_actions, min(source.rewards.min(), 0), max(source.rewards.max(), 0)), []
+            ).append(place)
+    for places in groups.values():
+        pairs = target.n_states * sum(sources[place].n_states for place in places)
+        yield from (some.tolist() for some in np.array_split(places, pairs // _PAIRS_AT_ONCE + 1) if len(some) > 1)
+
+
+def _together(
+    sources: Sequence[FiniteMDP], qs: Sequence[ArrayLike], target: FiniteMDP, method: TransferMethod
+) -> dict[int, Any]:
+    """The transferred tables of those sources that one run of the sparse solver can serve, as it is exact."""
+    tables = {}
+    for places in _batches(sources, target):
+        some = [sources[place] for place in places]
+        if isinstance(
+            step_reward(ComparedMDP(whole := side_by_side(some), whole.rewards), ComparedMDP(target, target.rewards)),
+            str,
+        ):
+            continue
+        distance = ss2_distance(whole, target, progress=False)
+        given = np.concatenate([source_table(qs[place], sources[place], target, "ss2", method) for place in places])
+        found = match_each(finite_table(given), distance, [source.n_states for source in some], method)
+        values = finite_table(np.where(target.action_mask, found, -np.inf).reshape(-1, target.n_actions))
+        for place, one in zip(places, values.reshape(found.shape), strict=True):
+            tables[place] = table_of(target, one, getattr(qs[place], "gamma", None) or None)
+    return tables
+
+
+def rank_sources(
+    sources: Sequence[FiniteMDP],
+    qs: Sequence[ArrayLike],
+    target: FiniteMDP,
+    method: TransferMethod = "state-act",
+    *,
+    extend: bool = False,
+    rescale: bool = False,
+    gamma: float | None = None,
+    **options: Any,
+) -> list[RankedSource]:
+    """Transfer from each source with SS2, and return them all, the most promising first.
+
+    It gives the warnings of `transfer_q` for that first one alone.
+
+    Args:
+        sources: The source MDPs.
+        qs: A Q-table for each.
+        target: The target MDP.
+        method: See `transfer_q`.
+        extend: See `transfer_q`.
+        rescale: See `transfer_q`.
+        gamma: The learner's discount. The default is the one that the tables know, if they agree, or else 0.95.
+        **options: For `ss2_distance`.
+    """
+    check_mdp("target", target)
+    if not len(sources) or len(sources) != len(qs):
+        raise ValueError(f"sources and qs must be equally many, at least one; got {len(sources)} and {len(qs)}")
+    known = {one for q in qs if (one := getattr(q, "gamma", None))}
+    gamma = (known.pop() if len(known) == 1 else USUAL_GAMMA) if gamma is None else gamma
+    _checks.number("gamma", gamma, 0, 1, "(]")
+    for source in sources:
+        check_mdp("source", source)
+
+    @cache
+    def alone(place: int) -> Transferred:
+        return transfer(qs[place], ss2_distance(sources[place], target, **options), method, extend, rescale)
+
+    plain = method in ("state", "state-act") and not (extend or rescale or options.keys() - {"n_jobs", "progress"})
+    shared = _together(sources, qs, target, method) if plain else {}
+    tables = [shared[place] if place in shared else alone(place).q for place in range(len(sources))]
+    ranked = list(map(RankedSource, range(len(tables)), transfer_scores(target, tables, gamma), tables))
+    ranked.sort(key=lambda entry: -entry.score)
+    for doubt in alone(ranked[0].source).doubts:
+        warnings.warn(f"for the best source, {doubt}", stacklevel=2)
+    return ranked
