@@ -2,12 +2,8 @@
 
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from gym_transfer.experiments import run_jobs
 from gym_transfer.experiments.report import write_csv
 
 RESULTS, SUMMARIES = Path("results"), Path(__file__).parent / "summaries"
@@ -22,21 +18,6 @@ def best_time(function, repeats=5):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def over_seeds(cases, seeds, folder=None):
-    """Each case, a function of the seed, gives each of its results as an array with a row for each seed.
-
-    With a ``folder`` the runs are stored, and resume.
-    """
-
-    def label(name, seed):
-        return "/".join(map(str, (*name, seed) if isinstance(name, tuple) else (name, seed)))
-
-    jobs = {label(name, seed): partial(case, seed) for seed in seeds for name, case in cases.items()}
-    results = run_jobs(jobs, folder and RESULTS / folder)
-    runs = {name: [results[label(name, seed)] for seed in seeds] for name in cases}
-    return {name: {key: np.array([run[key] for run in each]) for key in each[0]} for name, each in runs.items()}
 
 
 def show(case, result):

@@ -6,13 +6,14 @@ Name the parts to run, or none for all. They take most of a core-hour, and resum
 from functools import partial
 
 import numpy as np
-from harness import main, over_seeds, show
+from harness import RESULTS, main, show
 from scipy.stats import spearmanr
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.estimates import median, speedup
+from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.sb3_ext import BonusReplayBuffer, VecNeighborCountBonus
 from gym_transfer.studies import deep
 
@@ -31,7 +32,7 @@ def solve(algorithm, seed, embedded=False, centered=None, **settings):
 
 
 def steps(cases, seeds, folder):
-    return {name: runs["steps"] for name, runs in over_seeds(cases, seeds, f"learning/{folder}").items()}
+    return {name: runs["steps"] for name, runs in over_seeds(cases, seeds, RESULTS / "learning" / folder).items()}
 
 
 def interval():

@@ -7,13 +7,14 @@ import itertools
 import tempfile
 from functools import partial
 
-from harness import RESULTS, best_time, main, over_seeds, show
+from harness import RESULTS, best_time, main, show
 from protocols import changes
 
 import gym_transfer as gt
 from gym_transfer.experiments import FineTuning, MaxQInit, Scratch, SS2FromLibrary, bootstrap, run_sequence
 from gym_transfer.experiments.estimates import median, speedup
 from gym_transfer.experiments.methods import READY
+from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.studies.ss2 import protocol
 
 SEQUENCE = partial(
@@ -26,7 +27,7 @@ def walls():
     cases = {case: partial(changes.after_a_change, case, 0.0) for case in changes.CASES}
     cases |= {f"{case}, slip 0.1": partial(changes.after_a_change, case, 0.1) for case in changes.CASES[1:3]}
     cases |= {f"one of ten stored: {world}": partial(changes.from_a_library, world) for world in changes.LIBRARIES}
-    for name, found in over_seeds(cases, range(100, 130), "many_tasks/walls").items():
+    for name, found in over_seeds(cases, range(100, 130), RESULTS / "many_tasks/walls").items():
         steps = "; ".join(f"{median(found[key]):,.0f}" for key in ("source", "nothing carried", "carried"))
         right = f"; matched in {found['right'].sum()} runs" if "right" in found else ""
         show(

@@ -6,11 +6,12 @@ Name the parts to run, or none for both. They take about four core-hours, and re
 from functools import partial
 
 import numpy as np
-from harness import RESULTS, main, over_seeds, show
+from harness import RESULTS, main, show
 from protocols import levels, mazes
 
 from gym_transfer.experiments.estimates import median, steps_to_threshold
 from gym_transfer.experiments.report import figure
+from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.plots import plot_curves
 
 SEEDS = range(100, 105)
@@ -29,7 +30,7 @@ def generated():
     with figure(RESULTS / "open_worlds/levels.png", 2, 2) as axes:
         for ax, (task, methods) in zip(axes, tried.items(), strict=True):
             cases = {method: partial(levels.train, task, method) for method in methods}
-            found = over_seeds(cases, SEEDS, f"open_worlds/{task}")
+            found = over_seeds(cases, SEEDS, RESULTS / "open_worlds" / task)
             measure = "return" if task.startswith("DoorKey") else "success"
             curves = {method: runs[measure] for method, runs in found.items()}
             steps = levels.CHECK_EVERY * np.arange(curves["first visit"].shape[1])
@@ -50,7 +51,7 @@ def continuous():
             cases[f"{method}, γ {gamma}"] = partial(
                 mazes.train, method, checks=1, every=6 * mazes.CHECK_EVERY, gamma=gamma
             )
-    for name, runs in over_seeds(cases, SEEDS, "open_worlds/mazes").items():
+    for name, runs in over_seeds(cases, SEEDS, RESULTS / "open_worlds/mazes").items():
         show(f"Large maze, {name}: success at the end", spread(runs["success"][:, -1], ".0%"))
         if name in guided:
             needed = steps_to_threshold(mazes.CHECK_EVERY * np.arange(1, 7), runs["success"], 0.9)

@@ -10,13 +10,14 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from harness import main, over_seeds, show
+from harness import RESULTS, main, show
 from protocols import warm, world
 
 import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.estimates import median, speedup
+from gym_transfer.experiments.runner import over_seeds
 
 SEEDS = range(100, 130)
 
@@ -24,7 +25,7 @@ SEEDS = range(100, 130)
 def over_cases(function, *arguments, out=None):
     """`over_seeds` for each combination of the ``arguments``' values."""
     cases = {case: partial(function, *case) for case in itertools.product(*arguments)}
-    return over_seeds(cases, SEEDS, out and f"world/{out}")
+    return over_seeds(cases, SEEDS, out and RESULTS / "world" / out)
 
 
 def show_gain(name, found):

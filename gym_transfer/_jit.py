@@ -1,32 +1,14 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
-from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.extending import register_jitable
 
+from gym_transfer._internals.numba import ignore_bad_cache_files
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _survive_damage(cache: Any) -> None:
-    """Make a bad cache file count as a missing one.
-
-    At a file that a full disk cut off, Numba would raise at every call. And processes that compile at once can leave
-    one signature's code under another's name, which Numba would run on the wrong types.
-    """
-    load = cache.load_overload
-
-    def load_or_forget(types: Any, context: Any) -> Any:
-        try:
-            found = load(types, context)
-        except (EOFError, UnpicklingError):
-            cache.flush()
-            return None
-        return found if found is not None and found.signature.args == types else None
-
-    cache.load_overload = load_or_forget
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -38,7 +20,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         try:
             compiled = njit(nogil=True, cache=True, error_model="numpy", **options)(function)
-            _survive_damage(compiled._cache)
+            ignore_bad_cache_files(compiled)
         except RuntimeError:  # no cache folder is writable, as in a read-only install
             compiled = njit(nogil=True, error_model="numpy", **options)(function)
         return cast(Function, compiled)

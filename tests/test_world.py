@@ -13,10 +13,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import gym_transfer as gt
+from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp.backups import policy_values
 from gym_transfer.sb3_ext import VecNeighborCountBonus, WorldModelCallback
 from gym_transfer.storage import FileFormatError
-from gym_transfer.studies.deep import greedy_success
 from gym_transfer.wrappers import MDPExport, NeighborCountBonus, ProgressShaping, RecordWorld, VectorRecordWorld, freeze
 
 

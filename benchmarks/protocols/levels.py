@@ -1,19 +1,18 @@
 """Bonuses on MiniGrid levels that are drawn anew for each episode, under stock PPO."""
 
 import warnings
-from collections import deque
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from gym_transfer.sb3_ext import VecNeighborCountBonus
 from gym_transfer.states import minigrid
+from gym_transfer.studies.curves import CurveCallback, Record
 from gym_transfer.wrappers import FirstVisitBonus, OneHotView, RecordStateKey
 
 BETAS = {"MultiRoom-N4-S5": 0.02, "DoorKey-8x8": 0.005, "MultiRoom-N6": 0.02, "KeyCorridorS3R3": 0.005}
@@ -48,19 +47,10 @@ def _make(task: str, method: str, beta: float) -> gym.Env:
     return _StepCost(env, beta) if method == "step cost" else RecordStateKey(env) if "counts" in method else env
 
 
-class _Curve(BaseCallback):
-    """Notes the success and the return of the latest training episodes, each of which had a level of its own."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.latest, self.points = deque([0.0] * WINDOW, WINDOW), [(0.0, 0.0)]
-
-    def _on_step(self) -> bool:
-        for env in np.flatnonzero(self.locals["dones"]):  # only an episode's last step is ever rewarded
-            self.latest.append(float(self.locals["infos"][env].get("extrinsic_reward", self.locals["rewards"][env])))
-        if self.num_timesteps % CHECK_EVERY == 0:
-            self.points.append((np.count_nonzero(self.latest) / WINDOW, float(np.mean(self.latest))))
-        return True
+def _recent_scores(record: Record) -> tuple[float, float]:
+    """The success and the mean return of the latest training episodes, each of which had a level of its own."""
+    latest = record.returns[-WINDOW:]
+    return np.count_nonzero(latest) / WINDOW, sum(latest) / WINDOW
 
 
 def train(task: str, method: str, seed: int, steps: int = 200_000, **settings: Any) -> dict[str, np.ndarray]:
@@ -72,6 +62,7 @@ def train(task: str, method: str, seed: int, steps: int = 200_000, **settings: A
         venv = VecNeighborCountBonus(venv, beta, centered="centred" in method) if "counts" in method else venv
         model = PPO("MlpPolicy", venv, seed=8 * seed, device="cpu", **PPO_SETTINGS | settings)  # no shared levels
         model.set_logger(Logger(None, []))
-        model.learn(steps, callback=(curve := _Curve()))
-    success, returns = np.transpose(curve.points[: steps // CHECK_EVERY + 1])
+        record = Record(check_every=CHECK_EVERY)
+        model.learn(steps, callback=CurveCallback(record, partial(_recent_scores, record)))
+    success, returns = np.transpose(record.success[: steps // CHECK_EVERY + 1])
     return {"success": success, "return": returns}

@@ -1,19 +1,19 @@
 """Whether a warm start takes, lasts, and can be unlearned."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import warm_start
 from gym_transfer.studies import deep
+from gym_transfer.studies.curves import CurveCallback, Record, model_success
 from gym_transfer.wrappers import MDPExport
 from protocols import world
 
@@ -43,29 +43,20 @@ def fit(env_id: str, algorithm: str, seed: int) -> dict[str, float]:
     return {"optimal": optimal[~mdp.terminal[: len(actions)]].mean()}
 
 
-class _Watch(BaseCallback):
-    """Notes the greedy policy's success every 200 steps: from the start if that is fixed, else from all cells."""
-
-    def __init__(self, env: GridEnv, until_solved: bool = False) -> None:
-        super().__init__()
-        self.env, self.until_solved, self.record = env, until_solved, deep.Record()
-
-    def _on_training_start(self) -> None:
-        self._on_step()
-
-    def _on_step(self) -> bool:
-        if self.model.num_timesteps % deep.CHECK_EVERY == 0:
-            self.record.success.append(greedy_success(self.env, _greedy(self.model), self.env.task.starts))
-        return not (self.until_solved and self.record.success[-1] >= deep.SOLVED)
+def _learn(model: Any, env: GridEnv, steps: int, until_solved: bool = False) -> Record:
+    """Train, and record the greedy policy's success from the task's starts."""
+    record = Record()
+    score = partial(model_success, env, model, env.task.starts)
+    model.learn(steps, callback=CurveCallback(record, score, until_solved=until_solved))
+    return record
 
 
 def keep(name: str, algorithm: str, hold: bool, seed: int, steps: int = 10_000, **settings: Any) -> dict[str, float]:
     """The lowest success of a stock agent while it learns on from the optimum, on ``"FR"`` or ``"holes"``."""
     env = GridEnv(**world.task("FR", seed, target=True)) if name == "FR" else GridEnv(layout=HOLES)
-    model, watch = _agent(algorithm, env, seed, **settings), _Watch(env)
+    model = _agent(algorithm, env, seed, **settings)
     warm_start(model, value_iteration(grid_mdp(env), model.gamma), hold=hold, seed=seed)
-    model.learn(steps, callback=watch)
-    return {"lowest": min(watch.record.success)}
+    return {"lowest": min(_learn(model, env, steps).success)}
 
 
 def unlearn(wrong: bool, seed: int, steps: int = 60_000) -> dict[str, float]:
@@ -76,5 +67,5 @@ def unlearn(wrong: bool, seed: int, steps: int = 60_000) -> dict[str, float]:
     model = _agent("dqn", deep.make_venv(target), seed, policy_kwargs={"optimizer_kwargs": {"fused": True}}, **settings)
     if wrong:
         warm_start(model, value_iteration(grid_mdp(GridEnv(**source)), model.gamma), seed=seed)
-    model.learn(steps, callback=(watch := _Watch(GridEnv(**target), until_solved=True)))
-    return {"steps": watch.record.steps_to_solve}
+    record = _learn(model, GridEnv(**target), steps, until_solved=True)
+    return {"steps": record.steps_to_solve}

@@ -15,6 +15,7 @@ from gym_transfer.mdp.backups import policy_values
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies import deep
+from gym_transfer.studies.curves import SOLVED
 from gym_transfer.studies.demo import carry, grid_success
 from gym_transfer.studies.state2emb import recipe
 from gym_transfer.transfer.tables import transfer
@@ -45,7 +46,7 @@ def dqn_from_scratch(name: str, tuned: bool, seed: int) -> dict[str, float]:
 def steps_to_plan(agent: Explorer, success: Callable[[Explorer], float] = grid_success, most: int = 50_000) -> float:
     """Steps until the agent's plan has 90% success, checked every 10; infinite if ``most`` do not do."""
     while agent.learn(10).steps <= most:
-        if success(agent) >= deep.SOLVED:
+        if success(agent) >= SOLVED:
             return agent.steps
     return np.inf
 

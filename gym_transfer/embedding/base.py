@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer import _checks, storage
+from gym_transfer import _checks, _graphs, storage
 from gym_transfer.data.transition import Transition
 from gym_transfer.embedding.files import Stored
 from gym_transfer.states import KeyFunction
@@ -140,13 +140,8 @@ class Embedding(Stored, ABC):
 
     def diameter(self) -> float:
         """The longest hop distance in the graph, estimated by two sweeps from the most visited state."""
-        from scipy.sparse.csgraph import dijkstra
-
-        adjacency, node = self.graph.adjacency(), int(np.argmax(self.graph.visits))
-        for _ in range(2):
-            hops = np.nan_to_num(dijkstra(adjacency, indices=node, unweighted=True), posinf=0)
-            node = int(hops.argmax())
-        return float(hops[node])
+        most_visited = int(np.argmax(self.graph.visits))
+        return float(_graphs.far_pair(self.graph.adjacency(), most_visited).hops)
 
     def _look_up(self, states: Any, table: np.ndarray, whiten: bool) -> np.ndarray:
         if isinstance(states, bytes | dict) or not np.iterable(states):

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph, linalg
 
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding
-from gym_transfer.embedding.successors import CountsSteps
+from gym_transfer.embedding.successors import EdgeFrequencyEmbedding
 from gym_transfer.states import KeyFunction
 
 _LARGEST_DENSE = 500
@@ -119,7 +119,7 @@ class Node2Vec(SolvedEmbedding):
         return self._aligned(model.wv[[str(node) for node in range(self.graph.n_states)]])
 
 
-class SuccessorRepresentation(CountsSteps, SolvedEmbedding):
+class SuccessorRepresentation(EdgeFrequencyEmbedding, SolvedEmbedding):
     """The successor representation (Dayan) of the behaviour observed, cut to ``dim`` principal components.
 
     ``M = (I − γ P)⁻¹``, with P the observed transition frequencies, is the point to which TD learning on those

@@ -8,13 +8,13 @@ import torch
 
 from gym_transfer import _checks
 from gym_transfer.embedding.networks import Network, NeuralEmbedding
-from gym_transfer.embedding.successors import CountsSteps
+from gym_transfer.embedding.successors import EdgeFrequencyEmbedding
 from gym_transfer.states import KeyFunction
 
 _BATCH = 128
 
 
-class DeepSuccessorFeatures(CountsSteps, NeuralEmbedding):
+class DeepSuccessorFeatures(EdgeFrequencyEmbedding, NeuralEmbedding):
     """Successor features (Barreto et al.) of the behaviour observed: an MLP trained by TD learning.
 
     ``ψ(s) = (1 − γ) φ(s) + γ E ψ(s')``. The base features φ are fixed and random, which makes ψ a random projection

@@ -9,7 +9,7 @@ from gym_transfer import storage
 from gym_transfer.embedding.base import Embedding
 
 
-class CountsSteps(Embedding):
+class EdgeFrequencyEmbedding(Embedding):
     """An embedding that counts each ``(node, next node)``."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gym_transfer import _graphs
+
 Cell = tuple[int, int]
 Cells = Cell | Sequence[Cell] | np.ndarray
 
@@ -102,18 +104,14 @@ class Layout:
 
     @cached_property
     def _paths(self) -> Any:
-        from scipy.sparse import csr_array
-
-        origins, ends = np.repeat(np.arange(self.n_states), 4), self.moves.ravel()
+        origins = np.repeat(np.arange(self.n_states), 4)
+        ends = self.moves.ravel()
         safe = ~self.holes[origins] & ~self.holes[ends]
-        edges = (origins[safe].astype(np.int32), ends[safe].astype(np.int32))
-        return csr_array((np.ones(safe.sum()), edges), shape=(self.n_states, self.n_states))
+        return _graphs.edge_matrix(origins[safe], ends[safe], self.n_states)
 
     def distances(self, state: int | np.ndarray) -> np.ndarray:
         """Steps from ``state``, or the nearest of several, to every state, around the holes; infinite if no way."""
-        from scipy.sparse.csgraph import dijkstra
-
-        return dijkstra(self._paths, indices=state, unweighted=True, min_only=True)
+        return _graphs.hop_distances(self._paths, state)
 
     def largest_region(self) -> np.ndarray:
         """The states of the largest part of the map that hangs together."""
@@ -124,11 +122,8 @@ class Layout:
 
     def far_pair(self, state: int = 0) -> tuple[int, int, int]:
         """Two states far apart in the region of ``state``, and their distance: at least half the region's diameter."""
-        end = int(np.isfinite(self.distances(state)).argmax())
-        for _ in range(2):
-            steps = np.nan_to_num(self.distances(end), posinf=-1)
-            begin, end = end, int(steps.argmax())
-        return begin, end, int(steps[end])
+        first_in_region = int(np.isfinite(self.distances(state)).argmax())
+        return _graphs.far_pair(self._paths, first_in_region)
 
     def rows(self, marks: Iterable[tuple[Any, str]] = ()) -> list[str]:
         """The map as text, with each ``(states, letter)`` of ``marks`` written on it."""

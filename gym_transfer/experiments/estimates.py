@@ -56,8 +56,9 @@ def iqm(values: np.ndarray) -> np.ndarray:
     >>> float(iqm(np.array([0.0, 2.0, 4.0, 100.0])))
     3.0
     """
-    cut = (count := np.shape(values)[-1]) // 4
-    return np.sort(values, axis=-1)[..., cut : count - cut].mean(axis=-1)
+    from scipy.stats import trim_mean  # scipy.stats takes most of a second to import
+
+    return trim_mean(values, 0.25, axis=-1)
 
 
 def averaging(average: Average) -> Callable[[np.ndarray], Any]:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from gym_transfer._internals.gymnasium import SPACE_GENERATOR
+from gym_transfer._internals.scipy import SPARSE_CACHES
 from gym_transfer.experiments.inputs import is_users
 from gym_transfer.world.model import WorldModel
 
@@ -135,8 +137,8 @@ class Fingerprints:
             return [reduced]
         make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
         if type(state) is dict:
-            caches = {"_has_sorted_indices", "_has_canonical_format"}  # SciPy's
-            caches |= {"_np_random"} if isinstance(value, gym.Space) and not self.deep else set()
+            caches = set(SPARSE_CACHES)
+            caches |= {SPACE_GENERATOR} if isinstance(value, gym.Space) and not self.deep else set()
             caches |= {name for name in state if isinstance(getattr(kind, str(name), None), cached_property)}
             state = {name: x for name, x in state.items() if name not in caches}
         return [kind, make, arguments, state, list(items or ()), list(pairs or ())]

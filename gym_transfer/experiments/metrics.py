@@ -21,7 +21,7 @@ from gym_transfer.experiments.estimates import (
     steps_to_threshold,
 )
 from gym_transfer.experiments.result import StudyResult
-from gym_transfer.experiments.runner import Redo, over_seeds
+from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
 from gym_transfer.experiments.table import Table, TableEntry
 
 CurveFunction = Callable[[int], tuple[ArrayLike, ArrayLike]]
@@ -131,10 +131,10 @@ def compare(
     threshold = _checks.number("threshold", threshold)
     options: dict[str, Any] = {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress, "version": version}
     jobs = {name: partial(_curve, method) for name, method in methods.items()}
-    results = over_seeds(jobs, seed, n_seeds, out, redo, **options)
-    steps = results[baseline][0]["steps"]
+    results = over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options)
+    steps = results[baseline]["steps"][0]
     for name, runs in results.items():
-        if not all(np.array_equal(run["steps"], steps) for run in runs):
+        if not all(np.array_equal(measured_at, steps) for measured_at in runs["steps"]):
             raise ValueError(f"all curves must be measured at the same steps, but {name} differs from the baseline")
-    scores = {name: np.stack([run["scores"] for run in runs]) for name, runs in results.items()}
+    scores = {name: runs["scores"] for name, runs in results.items()}
     return Comparison(steps, scores, baseline, threshold)

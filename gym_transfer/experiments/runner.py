@@ -1,6 +1,6 @@
 """Run many independent jobs in parallel, store each as it ends, and resume after any interruption."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
@@ -108,19 +108,54 @@ def run_jobs(
     return results
 
 
+def seed_range(seed: int, n_seeds: int) -> range:
+    """Return ``n_seeds`` seeds, counted up from ``seed``."""
+    first = _checks.integer("seed", seed)
+    return range(first, first + _checks.integer("n_seeds", n_seeds, 1))
+
+
+def _job_name(key: Any) -> str:
+    """Join the parts of a tuple with slashes."""
+    if isinstance(key, tuple):
+        return "/".join(map(str, key))
+    return str(key)
+
+
 def over_seeds(
-    methods: Mapping[str, Callable[[int], Mapping[str, Any]]],
-    seed: int,
-    n_seeds: int,
+    cases: Mapping[Any, Callable[[int], Mapping[str, Any]]],
+    seeds: Sequence[int],
     out: storage.PathLike | None = None,
     redo: Redo = False,
     **options: Any,
-) -> dict[str, list[Result]]:
-    """`run_jobs` for each method on the same seeds, counted up from ``seed``. Here ``redo`` names methods."""
-    seeds = range(_checks.integer("seed", seed), seed + _checks.integer("n_seeds", n_seeds, 1))
-    jobs = {f"{name}/{run}": partial(method, run) for run in seeds for name, method in methods.items()}
-    results = run_jobs(jobs, out, redo=[f"{name}/{run}" for name in chosen(redo, methods) for run in seeds], **options)
-    return {name: [results[f"{name}/{run}"] for run in seeds] for name in methods}
+) -> Groups:
+    """Run each case on the same seeds with `run_jobs`, and stack each of its results with a row for each seed.
+
+    Args:
+        cases: Functions from a seed to a job's result, under names that are strings or tuples.
+        seeds: The seeds.
+        out: The folder to store the runs in.
+        redo: ``True``, or the names of the cases to run again.
+        **options: For `run_jobs`.
+    """
+
+    def job_name(case: Any, seed: int) -> str:
+        return f"{_job_name(case)}/{seed}"
+
+    jobs = {job_name(case, seed): partial(function, seed) for seed in seeds for case, function in cases.items()}
+    again = [job_name(case, seed) for case in chosen(redo, cases) for seed in seeds]
+    results = run_jobs(jobs, out, redo=again, **options)
+    return {case: _stack(case, [results[job_name(case, seed)] for seed in seeds]) for case in cases}
+
+
+def _stack(case: Any, runs: list[Result]) -> Result:
+    """Stack each result of several runs, with a row for each run."""
+    stacked = {}
+    for name in runs[0]:
+        shapes = {run[name].shape for run in runs}
+        if len(shapes) > 1:
+            raise ValueError(f"all runs of {case} must give the same {name}, but their shapes are {sorted(shapes)}")
+        stacked[name] = np.array([run[name] for run in runs])
+    return stacked
 
 
 def by_group(results: Mapping[Any, Result]) -> Groups:
@@ -128,7 +163,7 @@ def by_group(results: Mapping[Any, Result]) -> Groups:
     groups: dict[Any, list[Result]] = {}
     for key, result in results.items():
         groups.setdefault(key[:-1], []).append(result)
-    return {key: {name: np.array([run[name] for run in runs]) for name in runs[0]} for key, runs in groups.items()}
+    return {key: _stack(key, runs) for key, runs in groups.items()}
 
 
 class Stage:
@@ -143,5 +178,5 @@ class Stage:
             write_config(self.out, {"jobs": {"study": study}})
 
     def __call__(self, folder: str, jobs: Mapping[Any, Job]) -> dict[Any, Result]:
-        named = {"/".join(map(str, key)): job for key, job in jobs.items()}
+        named = {_job_name(key): job for key, job in jobs.items()}
         return dict(zip(jobs, run_jobs(named, self.out / folder, **self.options).values(), strict=True))

@@ -13,7 +13,7 @@ from gym_transfer import _checks, storage
 from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, lead, steps_to_threshold
 from gym_transfer.experiments.lifelong import AgentFactory, Success, TaskSpec, checkpoints, examine, make
 from gym_transfer.experiments.result import StudyResult
-from gym_transfer.experiments.runner import Redo, over_seeds
+from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
 from gym_transfer.experiments.success import success_rate
 from gym_transfer.experiments.table import Table, TableEntry
 
@@ -195,11 +195,8 @@ def run_sequence(
                 stacklevel=2,
             )
     jobs = {name: partial(_live, method, tasks, points, success) for name, method in made.items()}
-    results = over_seeds(jobs, seed, n_seeds, out, redo, **options)
-    parts = (
-        {name: np.stack([run[part] for run in runs]) for name, runs in results.items()}
-        for part in ("success", "final", "taken")
-    )
+    results = over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options)
+    parts = ({name: runs[part] for name, runs in results.items()} for part in ("success", "final", "taken"))
     result = SequenceResult(points, next(parts), next(parts), next(parts), baseline, threshold)
     for name, taken in result.taken.items():
         if taken.max() > 1.1 * steps:

@@ -1,9 +1,8 @@
 """How many steps lie between an MDP's states and its rewards."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
+from gym_transfer import _graphs
 from gym_transfer._jit import kernel
 from gym_transfer.mdp.finite import FiniteMDP
 
@@ -58,7 +57,6 @@ def steps_to_reward(mdp: FiniteMDP) -> np.ndarray:
 
 def reachable(mdp: FiniteMDP) -> np.ndarray:
     """Which states an episode can visit."""
-    pairs, ends, chances, _ = mdp.outcomes
-    edges = (pairs // mdp.n_actions).astype(np.int32), ends.astype(np.int32)
-    graph = sparse.csr_array((chances, edges), shape=(mdp.n_states, mdp.n_states))
-    return np.isfinite(dijkstra(graph, indices=np.flatnonzero(mdp.initial), min_only=True))
+    outcomes = mdp.outcomes
+    graph = _graphs.edge_matrix(outcomes.pairs // mdp.n_actions, outcomes.next_states, mdp.n_states)
+    return np.isfinite(_graphs.hop_distances(graph, np.flatnonzero(mdp.initial)))

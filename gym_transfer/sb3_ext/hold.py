@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from gym_transfer._internals.sb3 import progress_remaining
 from gym_transfer.mdp import QTable
 from gym_transfer.sb3_ext.networks import Targets, ValueNetwork, lead
 from gym_transfer.sb3_ext.observations import own_layout
@@ -110,6 +111,6 @@ class RetentionHook:
     def _give_up(self) -> None:
         model, self.held = self.model, self.held[:0]
         schedule, model.exploration_initial_eps = self.own_settings
-        spent = 1 - model._current_progress_remaining
+        spent = 1 - progress_remaining(model)
         model.exploration_schedule = lambda progress: schedule(min(1.0, progress + spent))
         self.over = True

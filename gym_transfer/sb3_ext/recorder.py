@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from gym_transfer._internals.sb3 import last_observations, pending_reset_options
 from gym_transfer.data.transition import Listener
 from gym_transfer.sb3_ext.buffers import RECEIPT
 from gym_transfer.sb3_ext.observations import own_layout
@@ -68,7 +69,7 @@ class CallbackDispatcher(VecDispatcher):
         super().__init__(venv, listener, read)
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
         # Only a reset vouches for it; otherwise the first step is left out.
-        if callback.locals["reset_num_timesteps"] and (first := callback.model._last_obs) is not None:
+        if callback.locals["reset_num_timesteps"] and (first := last_observations(callback.model)) is not None:
             self.read_reset(first, range(venv.num_envs))
 
     def read_locals(self, values: dict[str, Any]) -> None:
@@ -96,7 +97,7 @@ class VecRecorder(Layer, VecEnvWrapper):
         self.dispatcher: VecDispatcher = VecDispatcher(venv, listener, read, frozen)
 
     def reset(self) -> VecEnvObs:
-        self.note_options(self.unwrapped._options[0])  # SB3 has a setter for them, but no getter
+        self.note_options(pending_reset_options(self)[0])
         observations = self.venv.reset()
         self.dispatcher.read_reset(observations, range(self.num_envs))
         return observations

@@ -21,7 +21,7 @@ from gym_transfer.experiments.runner import Result, run_jobs
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
-from gym_transfer.studies import deep
+from gym_transfer.studies.curves import CHECK_EVERY, SOLVED
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
 from gym_transfer.studies.state2emb import recipe
 from gym_transfer.transfer.tables import transfer_q
@@ -55,7 +55,7 @@ def _table(agent: str, seeds: range, steps: np.ndarray, curves: Mapping[str, Any
     rows = [
         [name, *(f"{x:,.0f}" if x < np.inf else f"over {steps[-1]:,}" for x in needed)]
         for name, runs in curves.items()
-        for needed in [steps_to_threshold(steps, np.array(runs), deep.SOLVED)]
+        for needed in [steps_to_threshold(steps, np.array(runs), SOLVED)]
     ]
     rows.append(["(the source task, once)", *(f"{x:,}" for x in spent)])
     return markdown_table([f"{agent}, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
@@ -119,7 +119,7 @@ def show_embedding(out: Path, seeds: range, runs: list[Result], scale: float) ->
     """Draw the runs that learned an embedding on one goal of FourRooms and reused it on another. Returns a table."""
     curves = dict(zip(_DEEP_LABELS.values(), np.stack([run["success"] for run in runs], axis=1), strict=True))
     embedding = State2Emb.load(runs[0]["embedding"].tobytes())
-    steps = deep.CHECK_EVERY * np.arange(runs[0]["success"].shape[1])
+    steps = CHECK_EVERY * np.arange(runs[0]["success"].shape[1])
     source, target = (GridEnv(**recipe.task("FR", seeds[0], target)) for target in (False, True))
     with figure(out / "state2emb.png", 1, 3, width=3.8) as (left, middle, right):
         plots.plot_visits(left, source, embedding.graph).set_title("source task")

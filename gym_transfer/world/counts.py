@@ -6,27 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
+from gym_transfer.data.counts import OutcomeCount, TransitionCounts
 from gym_transfer.mdp.assemble import Steps
-
-Ending = tuple[int, bool]
-"""A next state, and whether the episode terminated there."""
 
 _CHANGED = math.log(1000)  # how much likelier a change must make this task's outcomes, for the carried ones to go
 _MISLED, _FEW = 0.08, 3  # the share of the carried pairs tried that may be refuted, and a few more
-
-
-class Seen:
-    """How often an outcome was seen in this task, and its mean reward."""
-
-    __slots__ = ("count", "reward")
-
-    def __init__(self) -> None:
-        self.count, self.reward = 0, 0.0
-
-    def add(self, reward: float, count: int = 1) -> None:
-        """Take in more of it. The mean stays exact while the rewards agree."""
-        self.count += count
-        self.reward += (reward - self.reward) * (count / self.count)
 
 
 def _log_chance(counts: Mapping[int, int], before: Mapping[int, int], novelty: float) -> float:
@@ -43,7 +27,7 @@ class Counts:
 
     Attributes:
         carried: For each pair, how often each next state followed in earlier tasks.
-        task: For each pair, what was `Seen` of each `Ending` in this task.
+        task: For each pair, the outcomes that this task has seen.
         starts: How often this task's episodes began in each state.
         entered: The states that this task has been in.
         live: Those in which an episode went on.
@@ -59,7 +43,7 @@ class Counts:
 
     def __init__(self, n_actions: int, carried: dict[int, dict[int, int]] | None = None) -> None:
         self.n_actions, self.carried = n_actions, carried or {}
-        self.task: dict[int, dict[Ending, Seen]] = {}
+        self.task: TransitionCounts[int, int] = TransitionCounts()
         self.starts: Counter[int] = Counter()
         self.entered: set[int] = set()
         self.live: set[int] = set()
@@ -120,29 +104,43 @@ class Counts:
 
     def add(self, pair: int, end: int, terminated: bool, reward: float, count: int = 1) -> None:
         """Count a step of this task."""
-        endings = self.task.setdefault(pair, {})
-        if tries := self.tries(pair):
+        tries = self.task.tries(pair)
+        if tries:
             self._repeats += _harmonic(tries + count - 1) - _harmonic(tries - 1)
         else:
             self._repeats += _harmonic(count - 1)
             self._checked += pair in self.carried
-        if (seen := endings.get((end, terminated))) is None:
-            self._novel += bool(endings)
-            seen = endings[end, terminated] = Seen()
-            self.surprises += terminated or reward != self._last_reward or end not in self.carried.get(pair, ())
-            self.entered.update((state := pair // self.n_actions, end))
-            self.live.update((state,) if terminated else (state, end))
-        elif reward != seen.reward:
+
+        known = self.task[pair].get((end, terminated)) if tries else None
+        if known is None:
+            self._note_new_outcome(pair, end, terminated, reward)
+        elif reward != known.reward:
             self.varied_rewards = True
-        seen.add(reward, count)
-        self.steps, self._last_reward = self.steps + count, self._last_reward if terminated else reward
-        self.eventful |= terminated or reward > 0
+
+        self.task.add(pair, end, terminated, reward, count)
+        self.steps += count
+        if not terminated:
+            self._last_reward = reward
+        if terminated or reward > 0:
+            self.eventful = True
         if self.carried:
             self._review(pair, end)
 
+    def _note_new_outcome(self, pair: int, end: int, terminated: bool, reward: float) -> None:
+        state = pair // self.n_actions
+        if pair in self.task:
+            self._novel += 1
+        expected = end in self.carried.get(pair, ()) and reward == self._last_reward and not terminated
+        if not expected:
+            self.surprises += 1
+        self.entered.update((state, end))
+        self.live.add(state)
+        if not terminated:
+            self.live.add(end)
+
     def tries(self, pair: int) -> int:
         """How often a pair was tried in this task."""
-        return sum([seen.count for seen in self.task[pair].values()]) if pair in self.task else 0
+        return self.task.tries(pair)
 
     def _here(self, pair: int) -> Counter[int]:
         counts: Counter[int] = Counter()
@@ -199,11 +197,11 @@ class Counts:
         A carried step that this task has not taken is guessed from the other ways into its state, where staying put
         is a way of its own. A state not yet entered is taken to pay the usual reward and to end nothing.
         """
-        ways: dict[tuple[int, bool], dict[bool, Seen]] = defaultdict(lambda: defaultdict(Seen))
+        ways: dict[tuple[int, bool], dict[bool, OutcomeCount]] = defaultdict(lambda: defaultdict(OutcomeCount))
         for pair, endings in self.task.items() if self.carried else ():
             for (end, terminated), seen in endings.items():
                 ways[end, end == pair // self.n_actions][terminated].add(seen.reward, seen.count)
-        unseen = {False: Seen()}
+        unseen = {False: OutcomeCount()}
         unseen[False].add(self.usual_reward())
 
         def rows() -> Iterator[tuple[int, int, bool, float, float]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gym_transfer import storage
+from gym_transfer import _graphs, storage
 from gym_transfer.states import StateIndex, as_key
 
 if TYPE_CHECKING:
@@ -131,10 +131,8 @@ class TransitionGraph:
 
     def adjacency(self) -> "csr_array":
         """The undirected graph, as a sparse matrix of zeros and ones, shape (nodes, nodes)."""
-        from scipy.sparse import csr_array
-
         origins, ends = np.array(self.edges, dtype=np.int32).reshape(-1, 2).T
-        directed = csr_array((np.ones(self.n_edges), (origins, ends)), shape=(self.n_states, self.n_states))
+        directed = _graphs.edge_matrix(origins, ends, self.n_states)
         return directed.maximum(directed.T)
 
     def merge(self, other: "TransitionGraph") -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
+from gym_transfer._internals.gymnasium import set_generator
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.states import KeyFunction, StateIndex, env_key
 from gym_transfer.wrappers.export import MDPExport
@@ -65,8 +66,7 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
         else:  # the same world, but not the same noise in every episode
             noise = self.np_random if seed is None else np.random.default_rng(seed)
             observation, info = self.env.reset(seed=self.mdp.seed, options=options)
-            self.unwrapped.np_random = noise
-            self.unwrapped._np_random_seed = -1 if seed is None else seed
+            set_generator(self, noise, seed)
         return self._number(observation, terminated=False), info
 
     def step(self, action: Any) -> tuple[int, Any, bool, bool, dict[str, Any]]:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks
+from gym_transfer._internals.gymnasium import time_limit
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.export import generators as random_generators
 from gym_transfer.states import KeyFunction, env_key, minigrid
@@ -67,7 +68,7 @@ class Sandbox:
             stack.append(stack[-1].env)
         for layer in reversed(stack):
             if type(layer).__name__ in _ONLOOKERS.get(type(layer).__module__.partition(".")[0], ()):
-                self._limit = min(self._limit, getattr(layer, "_max_episode_steps", math.inf))
+                self._limit = min(self._limit, time_limit(layer))
             else:
                 self.layers.insert(0, layer)
             self._stand_ins[id(layer)] = self.layers[0]

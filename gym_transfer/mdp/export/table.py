@@ -1,6 +1,5 @@
 """The exact table that ``model`` and ``search`` fill, between state keys."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -8,29 +7,11 @@ from typing import Any
 import gymnasium as gym
 
 from gym_transfer import _checks
+from gym_transfer.data.counts import TransitionCounts
 from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
 from gym_transfer.mdp.export.sandbox import ExportError
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.states import KeyFunction, StateIndex
-
-
-class OutcomeWeight:
-    """The weight and the rewards of one outcome."""
-
-    __slots__ = ("highest", "lowest", "total", "weight")
-
-    def __init__(self) -> None:
-        self.weight, self.total, self.lowest, self.highest = 0.0, 0.0, math.inf, -math.inf
-
-    @property
-    def reward(self) -> float:
-        """The mean reward."""
-        return self.lowest if self.lowest == self.highest else self.total / self.weight
-
-    def allows(self, reward: float) -> bool:
-        """Whether ``reward`` lies among those seen, give or take float32 rounding."""
-        slack = 1e-6 * max(abs(self.lowest), abs(self.highest))
-        return self.lowest - slack <= reward <= self.highest + slack
 
 
 class ExportTable:
@@ -39,14 +20,14 @@ class ExportTable:
     Attributes:
         states: Every key met, in order.
         starts: The weight of each first state.
-        table: For each ``(key, action)``, a `OutcomeWeight` for each ``(next key, terminated)``.
+        table: For each ``(key, action)``, the probability and the rewards of each ``(next key, terminated)``.
     """
 
     def __init__(self, max_states: int) -> None:
         self.max_states = max_states
         self.states = StateIndex()
         self.starts: Counter[Hashable] = Counter()
-        self.table: dict[tuple[Hashable, int], dict[tuple[Hashable, bool], OutcomeWeight]] = {}
+        self.table: TransitionCounts[tuple[Hashable, int], Hashable] = TransitionCounts()
         self.notes: list[str] = []
         self.exact = True
 
@@ -72,11 +53,7 @@ class ExportTable:
         """Record a transition."""
         self.meet(key)
         self.meet(next_key)
-        cells = self.table.setdefault((key, action), {})
-        cell = cells.get((next_key, terminated)) or cells.setdefault((next_key, terminated), OutcomeWeight())
-        cell.weight += weight
-        cell.total += weight * reward
-        cell.lowest, cell.highest = min(reward, cell.lowest), max(reward, cell.highest)
+        self.table.add((key, action), next_key, terminated, reward, weight)
 
     def build(self, env: gym.Env, state_key: KeyFunction | None, method: str, seed: int | None) -> FiniteMDP:
         """Make the MDP."""
@@ -85,7 +62,7 @@ class ExportTable:
         if numbering is not None and (strange := index.keys() - numbering.keys()):
             raise ExportError(f"the environment gave {strange.pop()!r}, which is not in its {env.observation_space}")
         steps = Steps.from_rows(
-            (index[key] * n_actions + action, index[end], terminated, cell.weight, cell.reward)
+            (index[key] * n_actions + action, index[end], terminated, cell.count, cell.reward)
             for (key, action), cells in self.table.items()
             for (end, terminated), cell in cells.items()
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from gym_transfer._internals.minigrid import goal_reward_now
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox, has_clock
 
 
@@ -14,7 +15,7 @@ def without_clock(env: gym.Env, action: int, reward: float) -> float:
     Where wrappers change the reward, copies of them are shown both forms of it.
     """
     base: Any = env.unwrapped
-    if not has_clock(env) or (timed := base._reward()) == (constant := getattr(base, "goal_reward", 1.0)):
+    if not has_clock(env) or (timed := goal_reward_now(env)) == (constant := getattr(base, "goal_reward", 1.0)):
         return reward
     if reward == timed:
         return constant

@@ -1,14 +1,13 @@
 """Holding a table of transitions against real steps."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 from scipy.special import bdtr, bdtrc
 
+from gym_transfer import _graphs
+from gym_transfer.data.counts import OutcomeCount, TransitionCounts
 from gym_transfer.mdp.export.sandbox import ExportError, Sandbox
 from gym_transfer.mdp.export.table import ExportTable
 
@@ -22,24 +21,30 @@ def is_plausible(count: int, tries: int, chance: float) -> bool:
     return min(bdtr(count, tries, min(chance, 1)), bdtrc(count - 1, tries, min(chance, 1))) >= _FALSE_ALARM
 
 
+def _could_pay(outcome: OutcomeCount, reward: float) -> bool:
+    """Whether ``reward`` lies among those that the table lists for an outcome, give or take float32 rounding."""
+    slack = 1e-6 * max(abs(outcome.lowest), abs(outcome.highest))
+    return outcome.lowest - slack <= reward <= outcome.highest + slack
+
+
 class Verifier:
     """Raises `ExportError` as soon as the environment does what ``tally`` says it cannot."""
 
     def __init__(self, box: Sandbox, tally: ExportTable) -> None:
         self.box, self.tally = box, tally
         self._rng, self._episodes = np.random.default_rng(box.seed), 0
-        self._seen: dict[tuple[Hashable, int], Counter[tuple[Hashable, bool]]] = {}
+        self._seen: TransitionCounts[tuple[Hashable, int], Hashable] = TransitionCounts()
 
     def step(self, key: Hashable, action: int) -> tuple[Hashable, bool]:
         """Take one real step from the state ``key``. Returns the next key, and whether the episode is over."""
         next_key, reward, terminated, truncated = self.box.step(action)
         cell = self.tally.table.get((key, action), {}).get((next_key, terminated))
-        if cell is None or not cell.allows(reward):
+        if cell is None or not _could_pay(cell, reward):
             raise ExportError(
                 f"a real step from state {key!r} with action {action} gave state {next_key!r}, reward {reward:g} and "
                 f"terminated={terminated}, which the table rules out; something random or hidden is at work"
             )
-        self._seen.setdefault((key, action), Counter())[next_key, terminated] += 1
+        self._seen.add((key, action), next_key, terminated, reward)
         return next_key, terminated or truncated
 
     def check_episodes(self, steps: int) -> None:
@@ -73,7 +78,8 @@ class Verifier:
         """
         index, table, pairs = self.tally.states, self.tally.table, list(self.tally.table)
         links = [(index[end], index[key]) for (key, _), cells in table.items() for end, over in cells if not over]
-        backwards = csr_array((np.ones(len(links)), np.array(links, np.int32).reshape(-1, 2).T), (len(index),) * 2)
+        ends, origins = np.array(links).reshape(-1, 2).T
+        backwards = _graphs.edge_matrix(ends, origins, len(index))
         events: dict[tuple[float, bool], list[tuple[Hashable, int]]] = {}
         for pair, cells in table.items():
             for (_, over), cell in cells.items():
@@ -83,7 +89,7 @@ class Verifier:
             key = self._begin()
             for among in [pairs] * (tour % 4) + [rarest[tour // 4 % len(rarest)]]:
                 target, action = among[self._rng.integers(len(among))]
-                hops = dijkstra(backwards, indices=index[target], unweighted=True)
+                hops = _graphs.hop_distances(backwards, index[target])
                 key, over = self._walk(key, hops)
                 if key == target and not over:
                     key, over = self.step(key, action)
@@ -95,9 +101,7 @@ class Verifier:
         index, table, over = self.tally.states, self.tally.table, False
 
         def outlook(action: int) -> tuple[float, float]:
-            ends = (
-                (math.inf if last else hops[index[end]], -x.weight) for (end, last), x in table[key, action].items()
-            )
+            ends = ((math.inf if last else hops[index[end]], -x.count) for (end, last), x in table[key, action].items())
             return min(ends)
 
         for _ in range(5 * int(np.nan_to_num(hops[index[key]], posinf=0))):
@@ -108,11 +112,15 @@ class Verifier:
 
     def _check_frequencies(self) -> None:
         for pair, seen in self._seen.items():
-            cells, tries = self.tally.table[pair], seen.total()
-            for outcome, cell in cells.items() if len(cells) > 1 else ():
-                count, chance = seen[outcome], cell.weight
-                if not is_plausible(count, tries, chance):
+            listed = self.tally.table[pair]
+            if len(listed) == 1:
+                continue
+            tries = self._seen.tries(pair)
+            for outcome, entry in listed.items():
+                count = seen[outcome].count if outcome in seen else 0
+                if not is_plausible(count, tries, chance=entry.count):
+                    key, action = pair
                     raise ExportError(
-                        f"action {pair[1]} in state {pair[0]!r} led to {outcome[0]!r} in {count} of {tries} steps, "
-                        f"but the table gives that a probability of {chance:.3g}"
+                        f"action {action} in state {key!r} led to {outcome[0]!r} in {count} of {tries} steps, "
+                        f"but the table gives that a probability of {entry.count:.3g}"
                     )

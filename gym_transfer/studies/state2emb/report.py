@@ -12,7 +12,7 @@ from gym_transfer.experiments.report import figure, markdown_table, write_csv, w
 from gym_transfer.experiments.runner import Groups, by_group
 from gym_transfer.experiments.table import TableEntry
 from gym_transfer.plots import plot_curves, plot_heatmap
-from gym_transfer.studies import deep
+from gym_transfer.studies.curves import CHECK_EVERY
 from gym_transfer.studies.state2emb import claims, exploration, recipe
 from gym_transfer.studies.state2emb.transfer import METHODS, WORLDS, label
 
@@ -141,8 +141,8 @@ def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
         for ax, name in zip(axes, recipe.MAPS, strict=True):
             shown = {"scratch": steps[name, better[name]]}
             shown |= {one: steps[name, one] for one in ("embedding", "shaping, nothing carried", "shaping", "recipe")}
-            last = np.max(times := list(shown.values()), where=np.isfinite(times), initial=deep.CHECK_EVERY)
-            grid = np.arange(0, last + 1, deep.CHECK_EVERY)
+            last = np.max(times := list(shown.values()), where=np.isfinite(times), initial=CHECK_EVERY)
+            grid = np.arange(0, last + 1, CHECK_EVERY)
             ax.locator_params(axis="x", nbins=5)
             plot_curves(ax, grid, {variant: times[:, None] <= grid for variant, times in shown.items()})
             ax.set(title=name, xlabel="steps in the target task", ylabel="share of seeds solved")

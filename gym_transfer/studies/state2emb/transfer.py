@@ -16,6 +16,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus
 from gym_transfer.studies import deep
+from gym_transfer.studies.curves import Record
 
 WORLDS = {"ER": "EmptyRoom", "FR": "FourRooms", "MR": "MultiRoom"}
 
@@ -87,8 +88,8 @@ def draw_tasks(world: str, seed: int, count: int) -> list[dict[str, Any]]:
     return [{"world": world, "start": layout.cell(start), "goal": layout.cell(goal)} for start, goal in pairs]
 
 
-def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, seed: int) -> deep.Record:
-    env, rng, record = GridEnv(**task), np.random.default_rng(seed), deep.Record()
+def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, seed: int) -> Record:
+    env, rng, record = GridEnv(**task), np.random.default_rng(seed), Record()
     for _ in range(episodes):
         state, _ = env.reset()
         terminated = truncated = False

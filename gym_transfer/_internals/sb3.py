@@ -1,0 +1,18 @@
+"""Private attributes of Stable-Baselines3."""
+
+from typing import Any
+
+
+def last_observations(model: Any) -> Any:
+    """Return the batch of observations from which a model will take its next step, or None before any reset."""
+    return model._last_obs
+
+
+def progress_remaining(model: Any) -> float:
+    """Return the share of the present ``learn`` call that is still to come, which schedules take as their argument."""
+    return float(model._current_progress_remaining)
+
+
+def pending_reset_options(venv: Any) -> list[dict[str, Any]]:
+    """Return what ``set_options`` has set for the next reset of each environment. SB3 has no getter for them."""
+    return list(venv.unwrapped._options)
