@@ -1,13 +1,25 @@
 """What the benchmark scripts share: timing, running over seeds, and keeping a summary of each part."""
 
+import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from gym_transfer.experiments.report import write_csv
 
 RESULTS, SUMMARIES = Path("results"), Path(__file__).parent / "summaries"
 _shown = []
+
+
+@contextmanager
+def checked_out(commit):
+    """A temporary folder that holds the package as it was at a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "gym_transfer"], cwd=Path(__file__).parents[1])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield folder
 
 
 def best_time(function, repeats=5):

@@ -4,10 +4,9 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from harness import main, show
+from harness import checked_out, main, show
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "fcf360f"
@@ -28,9 +27,7 @@ def against(name, ours, other, other_name):
 
 
 def large_tasks():
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "gym_transfer"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+    with checked_out(RELEASE) as release:
         against("Slip 0.1", run(ROOT, 1000, slip=0.1), run(release, 1000, slip=0.1), "0.1.0")
         dense, old = run(ROOT, 10_100, solver="dense"), run(release, 10_100)
         against("Sparse", run(ROOT, 10_100), dense, "dense")

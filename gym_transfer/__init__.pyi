@@ -21,6 +21,8 @@ from .mdp import QTable as QTable
 from .mdp import value_iteration as value_iteration
 from .mdp.qfiles import load_q as load_q
 from .mdp.qfiles import save_q as save_q
+from .policy import BoundPolicy as BoundPolicy
+from .policy import Policy as Policy
 from .rewards.term import RewardTerm as RewardTerm
 from .similarity import MDPDistance as MDPDistance
 from .similarity import song_distance as song_distance
@@ -28,6 +30,8 @@ from .similarity import ss2_distance as ss2_distance
 from .similarity import uniform_distance as uniform_distance
 from .similarity.many import task_distances as task_distances
 from .states import BinningKey as BinningKey
+from .states import Codec as Codec
+from .states import MiniGridKey as MiniGridKey
 from .transfer.entry import StoredTask as StoredTask
 from .transfer.library import RankedTask as RankedTask
 from .transfer.library import TaskLibrary as TaskLibrary

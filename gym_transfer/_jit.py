@@ -20,7 +20,8 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         try:
             compiled = njit(nogil=True, cache=True, error_model="numpy", **options)(function)
-            ignore_bad_cache_files(compiled)
+            if compiled is not function:  # NUMBA_DISABLE_JIT hands the plain function back
+                ignore_bad_cache_files(compiled)
         except RuntimeError:  # no cache folder is writable, as in a read-only install
             compiled = njit(nogil=True, error_model="numpy", **options)(function)
         return cast(Function, compiled)

@@ -21,7 +21,18 @@ PathLike = str | os.PathLike[str]
 Arrays = Mapping[str, np.ndarray]
 Loaded = TypeVar("Loaded")
 
-VERSIONS = {"mdp": 1, "q-table": 1, "graph": 1, "embedding": 1, "result": 1, "world": 1, "cells": 1, "task": 1}
+VERSIONS = {
+    "mdp": 1,
+    "q-table": 1,
+    "graph": 1,
+    "embedding": 1,
+    "result": 1,
+    "world": 2,
+    "cells": 1,
+    "task": 1,
+    "q-learning": 1,
+    "explorer": 1,
+}
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 
@@ -61,9 +72,9 @@ def write_atomically(path: PathLike, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def pack(kind: str, header: Mapping[str, Any], arrays: Arrays) -> bytes:
-    """Return the bytes of a file of the given kind."""
-    text = json.dumps({**header, "format": f"gym-transfer/{kind}", "version": VERSIONS[kind]})
+def pack(kind: str, header: Mapping[str, Any], arrays: Arrays, version: int | None = None) -> bytes:
+    """Return the bytes of a file of the given kind, by default in its latest version."""
+    text = json.dumps({**header, "format": f"gym-transfer/{kind}", "version": version or VERSIONS[kind]})
     if (size := len(text) + sum(np.asarray(array).nbytes + 128 for array in arrays.values())) > MAX_BYTES:
         raise ValueError(f"this {kind} takes {size:,} bytes, and a file may hold {MAX_BYTES:,}")
     buffer = io.BytesIO()

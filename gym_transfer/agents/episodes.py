@@ -1,6 +1,14 @@
-"""What every tabular agent keeps of its episodes."""
+"""What an agent keeps of its episodes: their returns, and how to take an unfinished one up again."""
 
-from gym_transfer import _checks
+import json
+from array import array
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_transfer import _checks, storage
+from gym_transfer.states import minigrid
 
 FOREVER = 2**62
 
@@ -12,7 +20,8 @@ class EpisodeLog:
         self.steps = 0
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
-        self._length, self._return = 0, 0.0
+        self._length = 0
+        self._return = 0.0
 
     @property
     def episodes(self) -> int:
@@ -25,17 +34,117 @@ class EpisodeLog:
         return sum(self.episode_returns) + self._return
 
     def _limits(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
-        """The step and the episode at which a call of ``learn`` ends."""
+        """Return the step and the episode at which a call of ``learn`` ends."""
         if steps is None and episodes is None:
             raise ValueError("learn needs a limit: pass steps or episodes")
-        return (
-            self.steps + (FOREVER if steps is None else _checks.integer("steps", steps)),
-            self.episodes + (FOREVER if episodes is None else _checks.integer("episodes", episodes, 1)),
-        )
+        more_steps = FOREVER if steps is None else _checks.integer("steps", steps)
+        more_episodes = FOREVER if episodes is None else _checks.integer("episodes", episodes, 1)
+        return self.steps + more_steps, self.episodes + more_episodes
 
-    def _note_step(self, reward: float, over: bool) -> None:
-        self.steps, self._length, self._return = self.steps + 1, self._length + 1, self._return + reward
-        if over:
-            self.episode_lengths.append(self._length)
-            self.episode_returns.append(self._return)
-            self._length, self._return = 0, 0.0
+    def _note_step(self, reward: float, is_last: bool) -> None:
+        self.steps += 1
+        self._length += 1
+        self._return += reward
+        if is_last:
+            self._end_episode()
+
+    def _end_episode(self) -> None:
+        self.episode_lengths.append(self._length)
+        self.episode_returns.append(self._return)
+        self._length = 0
+        self._return = 0.0
+
+    def _log_to_parts(self) -> storage.Parts:
+        header = {"steps": self.steps, "length": self._length, "return": self._return}
+        arrays = {
+            "episode_returns": np.array(self.episode_returns, dtype=float),
+            "episode_lengths": np.array(self.episode_lengths, dtype=np.int64),
+        }
+        return storage.Parts(header, arrays)
+
+    def _restore_log(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
+        self.steps = header["steps"]
+        self._length = header["length"]
+        self._return = header["return"]
+        self.episode_returns = arrays["episode_returns"].tolist()
+        self.episode_lengths = arrays["episode_lengths"].tolist()
+
+
+LOST_EPISODE = (
+    "replaying the unfinished episode did not bring the environment back to where the agent was saved, so that episode "
+    "is cut off and a new one begins. The environment has other arguments, or state beside its np_random"
+)
+
+
+class EpisodeTrace:
+    """Resets an agent's environment, and notes enough to bring a new copy of it to the same point.
+
+    A file holds no environment. It holds the state of the environment's generator when the episode began, and the
+    actions since. Replaying those is exact wherever nothing but ``np_random`` lasts from one episode to the next.
+
+    Args:
+        seed: Seed of the first reset.
+        hold_level: Whether every reset gets that seed, if the environment would otherwise draw a new MiniGrid level.
+
+    Attributes:
+        actions: The actions of the present episode. The agent appends to it.
+        has_begun: Whether the first reset has happened.
+        needs_replay: Whether the agent was loaded, and its environment has yet to be brought to where it was.
+    """
+
+    def __init__(self, seed: int, hold_level: bool) -> None:
+        self.seed = seed
+        self.hold_level = hold_level
+        self.actions = array("q")
+        self.needs_replay = False
+        self.has_begun = False
+        self._generator_state: Any = None  # from before the last reset; None if that was seeded
+
+    def reset(self, env: gym.Env) -> Any:
+        """Begin an episode, and return its first observation."""
+        is_seeded = not self.has_begun or (self.hold_level and minigrid.redraws_world(env))
+        self.has_begun = True
+        self._generator_state = None if is_seeded else _generator_state(env)
+        del self.actions[:]
+        observation, _ = env.reset(seed=self.seed if is_seeded else None)
+        return observation
+
+    def replay(self, env: gym.Env, in_episode: bool) -> Any:
+        """Bring ``env`` to where the agent was saved. Return its observation there, or None if it has none."""
+        self.needs_replay = False
+        if not self.has_begun:
+            return None
+        observation, _ = env.reset(seed=self.seed)
+        if self._generator_state is not None:
+            env.np_random.bit_generator.state = self._generator_state
+            if in_episode:
+                observation, _ = env.reset()
+        if not in_episode:
+            return None
+        for action in self.actions:
+            observation, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                return None
+        return observation
+
+    def to_parts(self, env: gym.Env, in_episode: bool) -> storage.Parts:
+        """Return what a file holds. Between episodes nothing is replayed, so it holds the generator as it is now."""
+        state = self._generator_state
+        if self.has_begun and not in_episode and not self.needs_replay:
+            state = _generator_state(env)
+        header = {"has_begun": self.has_begun, "env_generator": json.dumps(state, default=np.ndarray.tolist)}
+        return storage.Parts(header, {"actions": np.array(self.actions, dtype=np.int64)})
+
+    def restore(self, header: dict[str, Any], arrays: storage.Arrays, replay: bool) -> None:
+        """Invert `to_parts`."""
+        self.has_begun = header["has_begun"]
+        self._generator_state = json.loads(header["env_generator"])
+        self.actions = array("q", arrays["actions"].tolist())
+        self.needs_replay = replay
+
+
+def _generator_state(env: gym.Env) -> Any:
+    generator = env.unwrapped.np_random
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return None

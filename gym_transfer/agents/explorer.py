@@ -1,26 +1,27 @@
 """An agent that seeks what its world model does not know, and then acts on the plan."""
 
-from typing import Any, cast
+import math
+import warnings
+from dataclasses import asdict
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer import _checks
-from gym_transfer.agents.episodes import EpisodeLog
-from gym_transfer.agents.frontier import NOISY_TRIES, Frontier
-from gym_transfer.agents.optimism import with_optimism
+from gym_transfer import _checks, storage
+from gym_transfer.agents.episodes import LOST_EPISODE, EpisodeLog, EpisodeTrace
+from gym_transfer.agents.frontier import Frontier
+from gym_transfer.agents.optimism import optimistic_plan, plan_by_node
+from gym_transfer.agents.settings import ExplorerSettings
+from gym_transfer.data.tasks import GoalWatch, goal_of
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.states import KeyFunction, env_key, minigrid
+from gym_transfer.policy import Prediction, read_hidden_state
+from gym_transfer.states import Codec, KeyFunction, env_key, minigrid
 from gym_transfer.transfer.library import TaskLibrary
-from gym_transfer.transfer.recognition import Recognizer
-from gym_transfer.world.model import Dynamics, WorldModel, check_world
-
-_STEPS_FOR_A_PAIR = 10
-_CLEARLY = 1.0  # the lead in log-likelihood for which another world becomes the prior
-_QUIET_EPISODES, _ENDLESS = 16, 1000  # an endless episode counts anew after so many steps
-_STATES_FOR_A_STEP = 20  # planning waits a step for so many states, which keeps its cost a step constant
+from gym_transfer.transfer.recognition import PriorChooser
+from gym_transfer.world.model import WorldModel, check_world
 
 
 class Explorer(EpisodeLog):
@@ -28,24 +29,34 @@ class Explorer(EpisodeLog):
 
     It walks to the nearest unknown that the time limit lets it reach. First come the actions that no task has tried and
     the states that this task has not entered, and once there is a reward, the carried steps that its plan relies on.
-    Then come all other carried steps. Where outcomes vary it tries each action three times, and then acts with an
+    Then come all other carried steps. Where outcomes vary it tries each action several times, and then acts with an
     optimism that fades as its counts grow. Reading `q`, which has none, does not change what it does.
 
     A MiniGrid environment that draws a new world at each reset is held to the world of ``seed``.
 
     Args:
         env: An environment with Discrete actions. The agent does its own recording.
-        world: The model, which is updated in place. Call its ``new_task`` first if the task is new. The default is an
-            empty one.
+        world: The model, which is updated in place. Call its ``new_task`` first if the task is new; on our own grids
+            a new goal is noticed without that. The default is an empty one.
         gamma: The plan's discount.
         seed: Seed of the agent and of the environment's first reset.
         state_key: For the default ``world``: maps an observation to its state.
         library: Earlier worlds. The one that explains this task's steps best, if better than what ``world`` carries,
             takes the place of that.
+        noisy_tries: Where outcomes or rewards vary, how often each action is sought out and tried.
+        seek_budget: Where they vary, seeking stops after this many steps for each state-action pair tried. Noise can
+            make an unknown all but unreachable, so the rest is left to optimism.
+        risk_cost: When it picks a route to an unknown, an ending or a penalty on the way counts as so many steps.
+        replan_per_state: It waits this many steps for each known state before it plans again. That keeps the cost of
+            a step from growing with the world. With 0 here and in the next, it plans after every surprise.
+        replan_per_step: It also waits this many steps for each step that the task had when it last planned.
+        match_margin: The lead in log-likelihood by which another of the library's worlds replaces the present prior.
+        quiet_episodes: `explored` holds after so many episodes with nothing to seek.
+        longest_episode: For that count, an episode that does not end counts anew after so many steps.
 
     Attributes:
-        matched: The name of that library entry, or None.
         world: The model.
+        settings: The arguments from ``noisy_tries`` on.
         steps: Steps taken so far.
         episode_returns: The return of each finished episode, without any bonus or shaping of ours.
         episode_lengths: The length of each.
@@ -64,138 +75,246 @@ class Explorer(EpisodeLog):
         *,
         state_key: KeyFunction | None = None,
         library: TaskLibrary | None = None,
+        noisy_tries: int = 3,
+        seek_budget: float = 10.0,
+        risk_cost: float = 200.0,
+        replan_per_state: float = 0.05,
+        replan_per_step: float = 0.02,
+        match_margin: float = 1.0,
+        quiet_episodes: int = 16,
+        longest_episode: int = 1000,
     ) -> None:
-        if not isinstance(env, gym.Env):
-            raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
-        if world is not None and state_key is not None:
-            raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
-        self.world = WorldModel(env.observation_space, env.action_space, state_key) if world is None else world
-        check_world(self.world).check_fits(env.observation_space, env.action_space)
-        if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is self.world:
-            raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
         super().__init__()
-        self.env, self.gamma, self.seed = env, _checks.number("gamma", gamma, 0, 1, "()"), _checks.integer("seed", seed)
-        self._quiet = 0  # episodes since anything was sought
-        self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
-        self._read, self._mask = env_key(env, self.world.state_key, raw=True), available_actions(env)
-        self._state: Any = None  # between episodes
-        self._node, self._horizon = 0, np.inf
-        self._frontier, self._counted = self._new_frontier(), -1
-        self._table: QTable | None = None
-        self._planned: object = None
-        self._followed = (-1, -1)  # the steps and surprises at the last planning
-        self._sought, self._resting = 0, False
         if library is not None and not isinstance(library, TaskLibrary):
             raise TypeError(f"library must be a TaskLibrary, got {library!r}")
-        self.library, self.matched = library, cast(str | None, None)
-        self._recognizer = self._new_recognizer()
+        self.world = _world_for(env, world, state_key)
+        self.env = env
+        self.gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        self.seed = _checks.integer("seed", seed)
+        self.library = library
+        self.settings = ExplorerSettings(
+            noisy_tries=noisy_tries,
+            seek_budget=seek_budget,
+            risk_cost=risk_cost,
+            replan_per_state=replan_per_state,
+            replan_per_step=replan_per_step,
+            match_margin=match_margin,
+            quiet_episodes=quiet_episodes,
+            longest_episode=longest_episode,
+        )
+        self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
+        self._read = env_key(env, self.world.state_key, raw=True)
+        self._available = available_actions(env)
+        self._trace = EpisodeTrace(self.seed, hold_level=True)
+        self._goal_watch = GoalWatch(self.world, [goal_of(env)])
+        self._goal_watch.tell()
 
-    def _new_recognizer(self) -> Recognizer | None:
-        if self.library is None:
-            return None
-        own: dict[Any, Dynamics] = {None: self.world.dynamics(carried_only=True)} if self.world.counts.carried else {}
-        self.matched, candidates = None, own | self.library.dynamics(self.world)
-        return Recognizer(candidates).catch_up(self.world) if candidates else None
-
-    def _recognize(self, recognizer: Recognizer) -> None:
-        scores, best = recognizer.scores, recognizer.best
-        if scores[best] > scores.get(self.matched, -np.inf) + _CLEARLY:
-            self.world.set_prior(recognizer.candidates[best])
-            self.matched, self._frontier = best, self._new_frontier()
+        self._in_episode = False
+        self._node = 0
+        self._longest_cut_off = 0  # the longest episode that a time limit has ended
+        self._is_resting = False  # whether seeking has stopped until the episode's end
+        self._steps_seeking = 0
+        self._quiet_episodes = 0  # episodes since anything was sought
+        self._steps_at_last_plan = -1
+        self._surprises_at_last_plan = -1
+        self._world_steps = -1  # the world's steps when `learn` last returned
+        self._table: QTable | None = None
+        self._table_made_from: object = None
+        self._frontier = self._new_frontier()
+        self._chooser = self._new_chooser()
 
     def _new_frontier(self) -> Frontier:
-        return Frontier(self.world.counts, self._actions, self._rng)
+        return Frontier(self.world.counts, self._actions, self._rng, self.settings)
+
+    def _new_chooser(self) -> PriorChooser | None:
+        if self.library is None:
+            return None
+        return PriorChooser(self.world, self.library.dynamics(self.world), self.settings.match_margin)
 
     def _actions(self, node: int) -> list[int]:
-        if self._mask is None:
+        """The columns of the actions that are available in a node."""
+        if self._available is None:
             return list(range(self.world.counts.n_actions))
-        return np.flatnonzero(self._mask[cast(int, self.world.graph.keys[node])]).tolist()
+        state: Any = self.world.graph.keys[node]
+        return np.flatnonzero(self._available[state]).tolist()
+
+    # What it knows
+
+    @property
+    def codec(self) -> Codec:
+        """The world's codec."""
+        return self.world.codec
+
+    @property
+    def matched(self) -> str | None:
+        """The name of the library's world that this task takes place in, or None.
+
+        The best of them serves as the prior in any case. It is named only while this task's steps bear it out.
+        """
+        if self._chooser is None or not self.world.counts.prior_holds:
+            return None
+        return self._chooser.chosen
 
     @property
     def explored(self) -> bool:
-        """Whether the last 16 episodes had nothing to seek, or the last 2 if all start alike.
+        """Whether the last ``quiet_episodes`` had nothing to seek, or the last 2 if all start alike.
 
         One would not do, since a start may lie in a part of the world that no other leads to, as in Taxi.
         """
-        return self._quiet > (_QUIET_EPISODES if len(self.world.counts.starts) > 1 else 2)
+        needed = self.settings.quiet_episodes
+        if len(self.world.counts.starts) <= 1:
+            needed = min(needed, 2)
+        return self._quiet_episodes > needed
 
     @property
     def q(self) -> QTable:
         """The plan, on all that was seen so far."""
-        now = (self.world.counts, self.world.counts.steps, self.gamma)
-        if self._table is None or self._planned != now:
-            self._table, self._planned = self.world.plan(self.gamma), now
+        made_from = (self.world.counts, self.world.counts.steps, self.gamma)
+        if self._table is None or self._table_made_from != made_from:
+            self._table = self.world.plan(self.gamma)
+            self._table_made_from = made_from
         return self._table
 
+    def locate(self, observation: Any) -> np.ndarray:
+        """Return the row in `q` of one observation, or of each in a batch; -1 for an unknown state."""
+        return self.q.locate(observation)
+
+    def predict(
+        self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True
+    ) -> Prediction:
+        """Return the plan's action for one observation, or for each in a batch, as `QTable.predict` does.
+
+        On MiniGrid the state is read from the agent's own environment, so pass the latest observation of that one.
+        To act in another copy, pass the agent to `success_rate` or to `BoundPolicy`.
+        """
+        if not isinstance(self._read, minigrid.StateReader) or isinstance(observation, bytes):
+            return self.q.predict(observation)
+        key, shape = read_hidden_state(self._read, self.env.observation_space, observation)
+        return Prediction(np.full(shape, self.q.predict(key).actions)[()])
+
     def act(self, observation: object) -> int:
-        """The plan's action. In MiniGrid the state is read from the environment, so pass its latest observation."""
-        return int(self.q.predict(self._read(observation)).actions)
+        """Return `predict`'s action for one observation, as an int."""
+        return int(self.predict(observation).actions)
+
+    # Choosing an action
+
+    def _is_plan_due(self) -> bool:
+        counts = self.world.counts
+        if not (counts.task or counts.carried):
+            return False
+        if self._frontier.plan is None:
+            return True
+        if not counts.uncertain and counts.surprises == self._surprises_at_last_plan:
+            return False
+        wait_for_states = self.world.n_states * self.settings.replan_per_state
+        wait_for_steps = self._steps_at_last_plan * self.settings.replan_per_step
+        # The products are rounded, or 0.05 * 60 would be a little more than 3 steps.
+        return counts.steps - self._steps_at_last_plan >= round(max(wait_for_states, wait_for_steps), 6)
 
     def _refresh_plan(self) -> None:
-        counts, (steps, surprises) = self.world.counts, self._followed
-        due = counts.steps - steps >= max(self.world.n_states / _STATES_FOR_A_STEP, steps / 50)
-        changed = counts.uncertain or counts.surprises != surprises
-        if (counts.task or counts.carried) and (self._frontier.plan is None or (due and changed)):
-            self._followed = (counts.steps, counts.surprises)
-            self._frontier.follow(plan := self._by_node(self.q), self.gamma)
-            if counts.uncertain and counts.task:
-                self._plan_optimistically(plan)
-
-    def _plan_optimistically(self, plan: np.ndarray) -> None:
-        counts, frontier, steps = self.world.counts, self._frontier, self.world.counts.estimate()
-        pairs = [node * counts.n_actions + action for node in counts.live for action in self._actions(node)]
-        frontier.enough = max(NOISY_TRIES, round(np.sqrt(steps.weights.sum() / len(pairs))))
-        prize = plan[plan.any(axis=1)].max() if frontier.has_routes else max(plan.max(), 1)
-        hopeful = with_optimism(steps, pairs, frontier.enough, plan, self.gamma, prize)
-        frontier.plan = self._by_node(self.world.solve(hopeful, self.gamma))
-
-    def _by_node(self, table: QTable) -> np.ndarray:
-        return table[table.rows(self.world.graph.keys)]
-
-    def _over_budget(self) -> bool:
-        """Noise can make an unknown all but unreachable, so seeking ends, and leaves the rest to the hopeful plan."""
+        if not self._is_plan_due():
+            return
         counts = self.world.counts
-        return counts.uncertain and counts.eventful and self._sought > _STEPS_FOR_A_PAIR * len(counts.task)
+        self._steps_at_last_plan = counts.steps
+        self._surprises_at_last_plan = counts.surprises
+        plan = plan_by_node(self.world, self.q)
+        self._frontier.follow(plan, self.gamma)
+        if counts.uncertain and counts.task:
+            pairs = [node * counts.n_actions + action for node in counts.live for action in self._actions(node)]
+            self._frontier.plan, self._frontier.enough_tries = optimistic_plan(
+                self.world, plan, pairs, self.gamma, self.settings.noisy_tries, self._frontier.has_routes
+            )
+
+    def _has_spent_seek_budget(self) -> bool:
+        counts = self.world.counts
+        if not (counts.uncertain and counts.eventful):
+            return False
+        return self._steps_seeking > self.settings.seek_budget * len(counts.task)
 
     def _choose(self) -> int:
-        counts, frontier = self.world.counts, self._frontier
+        counts = self.world.counts
+        frontier = self._frontier
         if counts.carried and counts.eventful:
-            self._refresh_plan()
-        self._resting = self._resting or self._over_budget()  # until the episode's end
-        action = None if self._resting else frontier.seek(self._node, self._horizon - self._length)
-        if action is not None or (frontier.too_far and self._length):
-            self._quiet = 0
-        if action is not None:
-            self._sought += 1
-            return action
+            self._refresh_plan()  # the plan tells which carried steps need checking first
+        if not self._is_resting:
+            self._is_resting = self._has_spent_seek_budget()
+
+        if not self._is_resting:
+            steps_left = (self._longest_cut_off or math.inf) - self._length
+            column = frontier.seek(self._node, steps_left)
+            if column is not None:
+                self._quiet_episodes = 0
+                self._steps_seeking += 1
+                return column
+        if frontier.too_far and self._length:  # an unknown is left, and another episode may reach it
+            self._quiet_episodes = 0
+
         self._refresh_plan()
-        action = frontier.planned(self._node)
-        return int(self._rng.choice(self._actions(self._node))) if action is None else action
+        column = frontier.planned(self._node)
+        if column is None:
+            return int(self._rng.choice(self._actions(self._node)))
+        return column
+
+    # Learning
+
+    def _follow_the_world(self) -> None:
+        """Start seeking afresh, because the world has a new task or was taught by something else."""
+        self._frontier = self._new_frontier()
+        self._steps_seeking = 0
+        self._quiet_episodes = 0
+        if self._world_steps >= 0 or self.steps:
+            self._chooser = self._new_chooser()
+
+    def _notice_goal(self) -> bool:
+        """Begin a new task in the world if the environment's goal has moved, and return whether it has."""
+        before = self._goal_watch.goals[0]
+        self._goal_watch.see_goal(0, goal_of(self.env))
+        self._goal_watch.tell()
+        return self._goal_watch.goals[0] != before
+
+    def _cut_episode_off(self) -> None:
+        if self._in_episode:
+            self._in_episode = False
+            self._end_episode()
 
     def _reset(self) -> None:
-        seeded = not (self.steps or self.episodes) or minigrid.redraws_world(self.env)
-        self._state = self._read(self.env.reset(seed=self.seed if seeded else None)[0])
-        self.world.begin(0, self._state)
-        self._node = self.world.graph.nodes[self.world.key(self._state)]
+        state = self._read(self._trace.reset(self.env))
+        self._notice_goal()
+        if self._frontier.counts is not self.world.counts:
+            self._follow_the_world()
+        self.world.begin(0, state)
+        self._node = self.world.graph.nodes[self.world.key(state)]
         self._frontier.new_episode()
-        self._resting = False
+        self._in_episode = True
+        self._is_resting = False
 
     def _step(self) -> None:
-        action, world = self._choose(), self.world
-        taken = action + int(world.action_space.start)
-        observation, reward, terminated, truncated, info = self.env.step(taken)
-        state, reward = self._read(observation), _checks.reward(info.get("extrinsic_reward", reward))
-        constant = without_clock(self.env, taken, reward) if terminated else reward
-        world.observe(self._state, taken, constant, state, terminated)
-        left, self._node = self._node, world.graph.nodes[world.key(state)]
-        self._frontier.moved(left, action, self._node, bool(terminated))
-        if self._recognizer and self._recognizer.tell(world.graph.keys[left], action, world.graph.keys[self._node]):
-            self._recognize(self._recognizer)
-        self._state = None if terminated or truncated else state
-        self._note_step(reward, over=terminated or truncated)
-        self._quiet += self._length % _ENDLESS == 0
-        if truncated and not terminated:  # the longest episode that was cut off
-            self._horizon = max(self.episode_lengths[-1], self._horizon if self._horizon < np.inf else 0)
+        world = self.world
+        column = self._choose()
+        action = world.codec.action(column)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._trace.actions.append(action)
+        state = self._read(observation)
+        reward = _checks.reward(info.get("extrinsic_reward", reward))
+        timeless_reward = without_clock(self.env, action, reward) if terminated else reward
+        previous = self._node
+        self._node = world.observe_from(previous, column, timeless_reward, state, terminated)
+
+        self._frontier.moved(previous, column, self._node, bool(terminated))
+        if self._chooser is not None and self._chooser.review(world, previous, column, self._node):
+            self._frontier = self._new_frontier()
+
+        is_last = terminated or truncated
+        self._in_episode = not is_last
+        self._note_step(reward, is_last)
+        if self._length % self.settings.longest_episode == 0:  # the length is 0 after an episode's end
+            self._quiet_episodes += 1
+        if truncated and not terminated:
+            self._longest_cut_off = max(self._longest_cut_off, self.episode_lengths[-1])
+
+    def _is_in_step_with_the_world(self) -> bool:
+        counts = self.world.counts
+        return self._frontier.counts is counts and self._world_steps == counts.steps
 
     def learn(
         self, steps: int | None = None, *, episodes: int | None = None, until_explored: bool = False
@@ -209,16 +328,131 @@ class Explorer(EpisodeLog):
             episodes: Stop after this many more episodes.
             until_explored: Also stop once `explored` holds.
         """
+        if self._trace.needs_replay:
+            self._resume()
+        if self._notice_goal():  # only a reset moves a goal, so the agent is no longer where it was
+            self._cut_episode_off()
+        if not self._is_in_step_with_the_world():
+            self._follow_the_world()
+
         last_step, last_episode = self._limits(steps, episodes)
-        if (self._frontier.counts, self._counted) != (self.world.counts, self.world.counts.steps):
-            self._frontier, self._sought, self._quiet = self._new_frontier(), 0, 0  # the model changed meanwhile
-            if self._counted >= 0:
-                self._recognizer = self._new_recognizer()
         while self.steps < last_step and self.episodes < last_episode:
-            if self._state is None:
+            if not self._in_episode:
                 self._reset()
             self._step()
             if until_explored and self.explored:
                 break
-        self._counted = self.world.counts.steps
+        self._world_steps = self.world.counts.steps
         return self
+
+    # Storing
+
+    _STORED = (
+        "_in_episode",
+        "_node",
+        "_longest_cut_off",
+        "_is_resting",
+        "_steps_seeking",
+        "_quiet_episodes",
+        "_steps_at_last_plan",
+        "_surprises_at_last_plan",
+        "_world_steps",
+    )
+
+    def _resume(self) -> None:
+        observation = self._trace.replay(self.env, self._in_episode)
+        if not self._in_episode:
+            return
+        if observation is None or self.world.key(self._read(observation)) != self.world.graph.keys[self._node]:
+            warnings.warn(LOST_EPISODE, stacklevel=3)
+            self._cut_episode_off()
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the world, the settings, the episodes so far, the present route and the random generators."""
+        header, arrays = self._log_to_parts()
+        header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
+        header["progress"] = {name: getattr(self, name) for name in self._STORED}
+        header["generator"] = self._rng.bit_generator.state
+        header["chooser"] = None if self._chooser is None else self._chooser.to_json()
+        arrays["world"] = np.frombuffer(self.world.to_bytes(), np.uint8)
+
+        parts = [self._trace.to_parts(self.env, self._in_episode)]
+        if self._frontier.counts is self.world.counts:  # otherwise it belongs to an earlier task
+            parts.append(self._frontier.to_parts())
+        for part in parts:
+            header |= part.header
+            arrays |= part.arrays
+        storage.save(path, "explorer", header, arrays)
+
+    @classmethod
+    def load(
+        cls,
+        path: storage.PathLike,
+        env: gym.Env,
+        *,
+        state_key: KeyFunction | None = None,
+        library: TaskLibrary | None = None,
+        replay: bool = True,
+    ) -> "Explorer":
+        """Read what `save` wrote. The agent then goes on exactly as it would have without the pause.
+
+        Args:
+            path: The file.
+            env: An environment made with the same arguments.
+            state_key: The world's, if it is a function of your own.
+            library: The agent's library, if it had one.
+            replay: Before the next step, reset ``env`` and repeat the actions of the unfinished episode. Turn this off
+                if ``env`` is the very object that the agent ran in, and nothing has touched it since.
+        """
+
+        def build(header: dict[str, Any], arrays: storage.Arrays) -> "Explorer":
+            if header["chooser"] is not None and library is None:
+                raise ValueError("the agent had a library, which its file does not hold; pass it as library=")
+            world = WorldModel.load(arrays["world"].tobytes(), state_key=state_key)
+            if None not in (world.known_goal, goal_of(env)) and world.known_goal != goal_of(env):
+                raise ValueError(
+                    f"it was saved on the goal {world.known_goal}, and this environment has {goal_of(env)}; load it "
+                    "on the old goal, and give its world to a new Explorer"
+                )
+            agent = cls(env, world, library=library, **header["settings"])
+            agent._restore(header, arrays, replay)
+            return agent
+
+        return storage.load(path, "explorer", build)
+
+    def _restore(self, header: dict[str, Any], arrays: storage.Arrays, replay: bool) -> None:
+        self._restore_log(header, arrays)
+        self._trace.restore(header, arrays, replay)
+        self._rng.bit_generator.state = header["generator"]
+        for name in self._STORED:
+            setattr(self, name, header["progress"][name])
+        if self._chooser is not None and header["chooser"] is not None:
+            self._chooser.restore(self.world, header["chooser"])
+        if "frontier" in header:
+            self._frontier.restore(header, arrays)
+        else:
+            self._follow_the_world()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A world is pickled as its file, so it comes back with counts of its own. The frontier must then use those.
+        shares_counts = self._frontier.counts is self.world.counts
+        return vars(self) | {"_table": None, "_table_made_from": None, "_shares_counts": shares_counts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if vars(self).pop("_shares_counts"):
+            self._frontier.counts = self.world.counts
+
+
+def _world_for(env: gym.Env, world: WorldModel | None, state_key: KeyFunction | None) -> WorldModel:
+    """Return the checked world of an agent in ``env``, which is a new one if none is given."""
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
+    if world is None:
+        return WorldModel(env.observation_space, env.action_space, state_key)
+    if state_key is not None:
+        raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
+    check_world(world).check_fits(env.observation_space, env.action_space)
+    if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is world:
+        raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
+    return world

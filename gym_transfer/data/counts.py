@@ -14,15 +14,17 @@ class OutcomeCount:
     Attributes:
         count: The number of times. In an exact export it is the probability.
         reward: The mean reward. It is exact for as long as all rewards agree.
+        total: The sum of the rewards.
         lowest: The lowest reward.
         highest: The highest reward.
     """
 
-    __slots__ = ("count", "highest", "lowest", "reward")
+    __slots__ = ("count", "highest", "lowest", "reward", "total")
 
     def __init__(self) -> None:
         self.count: Any = 0
         self.reward = 0.0
+        self.total = 0.0
         self.lowest = math.inf
         self.highest = -math.inf
 
@@ -33,6 +35,7 @@ class OutcomeCount:
         if reward > self.highest:
             self.highest = reward
         self.count += count
+        self.total += count * reward
         self.reward += (reward - self.reward) * (count / self.count)
 
 

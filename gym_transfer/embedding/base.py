@@ -12,10 +12,7 @@ import numpy as np
 from gym_transfer import _checks, _graphs, storage
 from gym_transfer.data.transition import Transition
 from gym_transfer.embedding.files import Stored
-from gym_transfer.states import KeyFunction
-from gym_transfer.states.describe import space_to_json
-from gym_transfer.states.keys import observation_key
-from gym_transfer.states.observations import check_observation
+from gym_transfer.states import Codec, KeyFunction
 from gym_transfer.world.graph import TransitionGraph
 
 _WEAKEST_DIRECTION = 1e-3  # share of the largest variance below which whitening stops amplifying
@@ -36,6 +33,7 @@ class Embedding(Stored, ABC):
         state_key: Maps an observation to its state; needed for continuous observations.
 
     Attributes:
+        codec: The space and the ``state_key``.
         graph: The `TransitionGraph` of all that was observed. Merge another into it to learn from that too.
         vectors: The unwhitened vector of each of the graph's nodes, as of the last update; shape (nodes, dim).
         frozen: Whether `observe` and `update` are switched off.
@@ -47,8 +45,7 @@ class Embedding(Stored, ABC):
     def __init__(
         self, observation_space: gym.Space, dim: int = 10, *, seed: int = 0, state_key: KeyFunction | None = None
     ) -> None:
-        self._key = observation_key(observation_space, state_key)
-        self.observation_space, self.state_key = observation_space, state_key
+        self.codec = Codec.for_learning(observation_space, None, state_key)
         self.dim, self.seed = _checks.integer("dim", dim, 1, 4096), _checks.integer("seed", seed)
         self.graph = TransitionGraph()
         self.frozen = False
@@ -61,10 +58,7 @@ class Embedding(Stored, ABC):
 
     def key(self, state: object) -> Hashable:
         """The key under which `graph` knows a state."""
-        key = self._key(state)
-        if key not in self.graph.nodes or self.state_key is not None:
-            check_observation(state, key, self.observation_space, self.state_key is not None, "embedding")
-        return key
+        return self.codec.key(state, self.graph.nodes, "embedding")
 
     def observe(self, state: object, next_state: object) -> None:
         """Record a transition that the environment took. Does nothing while frozen."""
@@ -215,7 +209,7 @@ def check_embedding(embedding: Any, space: gym.Space | None = None) -> Embedding
     """Return ``embedding`` if it is one, and was made for observations of ``space``."""
     if not isinstance(embedding, Embedding):
         raise TypeError(f"embedding must be an Embedding, such as State2Emb, got {embedding!r}")
-    if space is not None and space_to_json(space) != space_to_json(embedding.observation_space):
+    if space is not None and not embedding.codec.fits(space):
         raise ValueError(
             f"the embedding was made for {embedding.observation_space}, but the observations are {space}; "
             "use the same map and the same kind of observation"

@@ -6,12 +6,11 @@ import pkgutil
 import warnings
 from typing import Any, ClassVar, TypeVar
 
-import gymnasium as gym
 import numpy as np
 
 from gym_transfer import storage
-from gym_transfer.states import KeyFunction
-from gym_transfer.states.describe import key_from_json, key_to_json, space_from_json, space_to_json
+from gym_transfer.states import Codec, KeyFunction
+from gym_transfer.states.describe import CUSTOM, key_to_json, require_key
 
 Self = TypeVar("Self", bound="Stored")
 
@@ -39,8 +38,17 @@ class Stored:
     """An embedding as a file. What a subclass adds is stored too if it is an array or a literal, such as a number."""
 
     _SETTINGS: ClassVar[tuple[str, ...]] = ("dim", "seed")  # the constructor arguments that a file holds
-    observation_space: gym.Space
-    state_key: KeyFunction | None
+    codec: Codec
+
+    @property
+    def observation_space(self) -> Any:
+        """The space of the states."""
+        return self.codec.observation_space
+
+    @property
+    def state_key(self) -> KeyFunction | None:
+        """The function from an observation to its state, if there is one."""
+        return self.codec.state_key
 
     def _parts(self) -> storage.Parts:
         """What was learned."""
@@ -62,13 +70,13 @@ class Stored:
 
     def _unstored(self) -> dict[str, Any]:
         """What a pickle holds beside the file's contents."""
-        return {"state_key": self.state_key if key_to_json(self.state_key) == "custom" else None, **self._added()}
+        return {"state_key": self.state_key if key_to_json(self.state_key) == CUSTOM else None, **self._added()}
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
         (header, arrays), method, added = self._parts(), _method(type(self)), self._added()
         header |= {"method": method.__name__, "settings": self._arguments()}
-        header |= {"space": space_to_json(self.observation_space), "state_key": key_to_json(self.state_key)}
+        header |= self.codec.to_parts(keys=())[0]
         if method is not type(self):
             arrays |= {f"added.{name}": value for name, value in added.items() if _is_array(value)}
             literals = {name: repr(x) if not _is_array(x) and _is_literal(x) else None for name, x in added.items()}
@@ -111,8 +119,10 @@ class Stored:
                     vars(embedding)[attribute] = (
                         ast.literal_eval(literal) if literal else arrays[f"added.{attribute}"][()]
                     )
-            key = key_from_json(header["state_key"], state_key)
-            method.__init__(embedding, space_from_json(header["space"]), state_key=key, **header["settings"], **options)
+            codec = Codec.from_parts(header, arrays, state_key=state_key)
+            require_key(codec.state_key)
+            settings = header["settings"]
+            method.__init__(embedding, codec.observation_space, state_key=codec.state_key, **settings, **options)
             embedding._adopt(header, arrays)
             return embedding
 

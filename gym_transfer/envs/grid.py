@@ -129,6 +129,11 @@ class GridEnv(gym.Env):
         return self.layout.named(self.task.goals)
 
     @property
+    def task_goal(self) -> Any:
+        """The goal, under the name by which our recorders notice that it has moved."""
+        return self.goal
+
+    @property
     def shortest_path(self) -> float:
         """Steps from the start to the nearest goal, averaged over the starts."""
         return float(self.layout.distances(self.task.goals)[self.task.starts].mean())

@@ -123,15 +123,28 @@ def _counts(cells: Sequence[str]) -> bool:
     return any(list(cells) == [str(first + place) for place in range(len(cells))] for first in (0, 1))
 
 
-def _without_index(rows: list[Row], alphabet: Alphabet, cornered: bool) -> list[Row]:
-    """Drop a first column that numbers the rows, as pandas writes one."""
-    labels = [row.cells[0] for row in rows if row.cells]
-    delimited = all(row.delimited and len(row.cells) > 1 for row in rows if row.cells)
-    if not (delimited and _counts(labels) and (cornered or alphabet.unknown(labels))):
+def _without_index(rows: list[Row], name: str, alphabet: Alphabet, cornered: bool) -> list[Row]:
+    """Drop a first column that numbers the rows, as pandas writes one.
+
+    ``cornered`` says that a header with an empty first cell stands above it, which proves that it is one.
+    """
+    filled = [row for row in rows if row.cells]
+    labels = [row.cells[0] for row in filled]
+    is_delimited = all(row.delimited and len(row.cells) > 1 for row in filled)
+    if not (is_delimited and _counts(labels)):
         return rows
+    if not cornered and not alphabet.unknown(labels):
+        if labels in (["0"], ["0", "1"]):  # from three rows on, the numbers are no cells, and so give themselves away
+            warnings.warn(
+                f"{name}: the first column counts the rows, but is read as cells; is it pandas' index?", stacklevel=2
+            )
+        return rows
+
     rows = [row._replace(columns=row.columns[1:], cells=row.cells[1:]) for row in rows]
-    whole = all(len(row.cells) == 1 and len(plain(row.cells[0])) > 1 for row in rows)
-    return [Row(row.number, row.text, range(1, len(row.cells[0]) + 1), row.cells[0]) for row in rows] if whole else rows
+    has_whole_rows_in_a_cell = all(len(row.cells) == 1 and len(plain(row.cells[0])) > 1 for row in rows)
+    if has_whole_rows_in_a_cell:
+        return [Row(row.number, row.text, range(1, len(row.cells[0]) + 1), row.cells[0]) for row in rows]
+    return rows
 
 
 def _without_heading(rows: list[Row], name: str, alphabet: Alphabet) -> tuple[list[Row], tuple[int, int] | None]:
@@ -151,7 +164,7 @@ def _without_heading(rows: list[Row], name: str, alphabet: Alphabet) -> tuple[li
             size = int(stated[1]), int(stated[2])
         elif filled and not _is_title(row, last, alphabet):
             break
-    return _without_index(rows[top:], alphabet, cornered), size
+    return _without_index(rows[top:], name, alphabet, cornered), size
 
 
 def _without_blank_lines(rows: list[Row], name: str) -> list[Row]:

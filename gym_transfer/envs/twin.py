@@ -69,6 +69,11 @@ class MiniGridTwin(MiniGridEnv):
         if observation == "index":
             self.observation_space = spaces.Discrete(4 * self.layout.n_states)
 
+    @property
+    def task_goal(self) -> Any:
+        """The goal, under the name by which our recorders notice that it has moved."""
+        return self.layout.named(self.task.goals)
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.task = apply_options(self.layout, self.task, options)
         return super().reset(seed=seed)

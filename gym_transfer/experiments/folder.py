@@ -7,14 +7,14 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from gym_transfer import storage
-from gym_transfer.experiments import inputs
+from gym_transfer.experiments import inputs, upgrade
 from gym_transfer.experiments.fingerprint import Fingerprints
 from gym_transfer.experiments.workers import Done, Job, Result
 
@@ -84,21 +84,6 @@ def read_result(out: Path, name: str, version: str | None) -> storage.Parts | No
         return None
 
 
-def _fits_version_1(noted: Any, value: Any) -> bool:
-    """Whether a job's plain arguments are those that version 1 noted. Of others it has digests that we lack."""
-    if isinstance(value, partial):
-        value = [value.func, value.args, value.keywords]
-    if isinstance(value, list | tuple):
-        return isinstance(noted, list) and len(noted) == len(value) and all(map(_fits_version_1, noted, value))
-    if isinstance(value, Mapping):
-        named = {str(key): part for key, part in value.items()}
-        same = isinstance(noted, dict) and noted.keys() == named.keys()
-        return same and all(_fits_version_1(noted[key], part) for key, part in named.items())
-    if isinstance(value, float):
-        return bool(noted == repr(float(value)))
-    return not (value is None or isinstance(value, int | str)) or bool(noted == value)
-
-
 class Folder:
     """The results of ``jobs`` in a claimed folder. A result's header tells what it was made from."""
 
@@ -107,6 +92,7 @@ class Folder:
         plain, deep = Fingerprints(deep=False), Fingerprints(deep=True)
         self._identity = {name: plain(job).digest for name, job in jobs.items()}
         self._code = {name: deep(job) for name, job in jobs.items()}
+        self._earlier_fingerprints = upgrade.FingerprintsWithoutCodecs(deep=False)
         self._sources, self._stamp = inputs.source_files(), cache(inputs.stamp)
         for path in self._sources.union(*(code.files for code in self._code.values())):
             self._stamp(path)  # as it is now, whatever is edited during the run
@@ -115,15 +101,11 @@ class Folder:
         """The finished jobs that are not to be run again. All jobs become part of the folder."""
         results, stale = {}, []
         reasons: dict[str, None] = {}
-        for name, job in self.jobs.items():
+        for name in self.jobs:
             if name in redo or (stored := read_result(self.out, name, self.version)) is None:
                 continue
             header, results[name] = stored
-            if "identity" in header:
-                same = header["identity"] == self._identity[name]
-            else:
-                same = _fits_version_1(self.config["jobs"].get(name), job)
-            if not same:
+            if not self._is_same_job(name, header):
                 raise FileExistsError(
                     f"{self.out} holds the results of another configuration ({name!r} had another function or other "
                     "arguments); choose another folder or version=, or replace them with redo="
@@ -142,6 +124,15 @@ class Folder:
             # Without a registry it is shown each time, and not only the first in a notebook.
             warnings.warn_explicit(StaleResultsWarning(message, stale), StaleResultsWarning, __file__, 0, __name__)
         return results
+
+    def _is_same_job(self, name: str, header: Mapping[str, Any]) -> bool:
+        """Whether a stored result came from the same function and arguments, whichever release stored it."""
+        job = self.jobs[name]
+        if "identity" not in header:
+            return upgrade.fits_version_1(self.config["jobs"].get(name), job)
+        if header["identity"] == self._identity[name]:
+            return True
+        return bool(header["identity"] == self._earlier_fingerprints(job).digest)
 
     def _changes(self, name: str, header: Mapping[str, Any]) -> list[str]:
         if "identity" not in header:

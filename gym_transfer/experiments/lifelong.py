@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from gym_transfer import _checks
-from gym_transfer.experiments.success import Policy, success_rate
+from gym_transfer.experiments.success import success_rate
+from gym_transfer.policy import ActionFunction
 from gym_transfer.states import minigrid
 
 TaskSpec = EnvSpec | str | Callable[[], gym.Env]
-Success = Callable[[gym.Env, Policy], float]
+Success = Callable[[gym.Env, ActionFunction], float]
 
 
 class Agent(Protocol):

@@ -14,9 +14,9 @@ from gym_transfer import _checks
 from gym_transfer.agents.explorer import Explorer
 from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.experiments.lifelong import AgentFactory
-from gym_transfer.experiments.success import Policy
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
+from gym_transfer.policy import ActionFunction
 from gym_transfer.transfer.library import TaskLibrary
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
@@ -28,7 +28,7 @@ def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
     return states, _checks.discrete_actions(env.action_space)
 
 
-def _greedy(table: np.ndarray, env: gym.Env) -> Policy:
+def _greedy(table: np.ndarray, env: gym.Env) -> ActionFunction:
     states, actions = _spaces(env)
     return lambda observation: int(table[observation - states.start].argmax() + actions.start)
 
@@ -57,7 +57,7 @@ class Scratch:
         self.initial, self._rng = _checks.number("initial", initial), np.random.default_rng(seed)
         self.settings: dict[str, Any] = {"epsilon": 0.05, "gamma": 0.95} | settings
         self.tables: list[np.ndarray] = []
-        self.policies: list[Policy] = []
+        self.policies: list[ActionFunction] = []
 
     def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
         """The table with which a task begins."""
@@ -121,7 +121,7 @@ class SS2FromLibrary(Scratch):
         super().learn(env, steps)
         self.library.add(f"{len(self.tables):09}", self._mdp, QTable(self.tables[-1], self.settings["gamma"]))
 
-    def recall(self, number: int) -> Policy:
+    def recall(self, number: int) -> ActionFunction:
         return self.policies[number]
 
 
@@ -134,7 +134,7 @@ class Planning:
 
     def __init__(self, seed: int, gamma: float = 0.99) -> None:
         self.gamma = gamma
-        self.policies: list[Policy] = []
+        self.policies: list[ActionFunction] = []
 
     def learn(self, env: gym.Env, steps: int) -> None:
         self.policies.append(_greedy(value_iteration(_model(env), self.gamma), env))
@@ -142,7 +142,7 @@ class Planning:
     def act(self, observation: Any) -> int:
         return self.policies[-1](observation)
 
-    def recall(self, number: int) -> Policy:
+    def recall(self, number: int) -> ActionFunction:
         return self.policies[number]
 
 

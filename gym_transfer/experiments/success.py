@@ -1,8 +1,6 @@
 """How often a greedy policy solves a task."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,8 +8,7 @@ import numpy as np
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.export.grid import is_bare_grid
 from gym_transfer.mdp.export.sandbox import Sandbox
-
-Policy = Callable[[Any], Any]
+from gym_transfer.policy import ActionFunction, Actor, Policy
 
 _EPISODES, _LONGEST, _FIRST_SEED = 20, 2_000, 10**9
 
@@ -40,22 +37,47 @@ def greedy_success(
     return float(np.mean(is_goal[ends[starts]]))
 
 
-def success_rate(env: gym.Env, policy: Policy) -> float:
-    """The share of episodes that ``policy`` wins: exactly on a bare grid of ours, and otherwise in 20 fixed episodes.
+def success_rate(env: gym.Env, policy: Policy | ActionFunction) -> float:
+    """Return the share of episodes that ``policy`` wins: exactly on a bare grid of ours, and else in 20 fixed ones.
 
     An episode is won if its last ``info`` says so under ``is_success`` or ``success``, or else if it terminates with a
     positive reward. One that has not ended after 2,000 steps, with no time limit, is lost.
+
+    Args:
+        env: The environment, which is reset.
+        policy: Whatever has SB3's ``predict``, such as a model, a table or an agent; or a plain function from an
+            observation to an action.
     """
+    actor = Actor(policy, env)
     limit = env.spec.max_episode_steps if env.spec else None
-    if isinstance(base := env.unwrapped, GridEnv) and is_bare_grid(Sandbox(env, lambda _: 0, 0)):
-        actions = np.array([int(policy(base.observe(state))) for state in range(base.layout.n_states)])
-        return greedy_success(base, actions, base.task.starts, min(limit or math.inf, base.max_steps))
-    wins = 0
-    for episode in range(_EPISODES):
-        observation, _ = env.reset(seed=_FIRST_SEED + episode)
-        for _ in range(limit or _LONGEST):
-            observation, reward, terminated, truncated, info = env.step(policy(observation))
-            if terminated or truncated:
-                break
-        wins += bool(info.get("is_success", info.get("success", terminated and float(reward) > 0)))
-    return wins / _EPISODES
+    base = env.unwrapped
+    if isinstance(base, GridEnv) and is_bare_grid(Sandbox(env, lambda _: 0, 0)):
+        actions = _action_in_each_state(base, actor)
+        if actions is not None:
+            return greedy_success(base, actions, base.task.starts, min(limit or math.inf, base.max_steps))
+    wins = [_is_won(env, actor, _FIRST_SEED + episode, limit or _LONGEST) for episode in range(_EPISODES)]
+    return sum(wins) / _EPISODES
+
+
+def _action_in_each_state(env: GridEnv, actor: Actor) -> np.ndarray | None:
+    """The policy as a table, or None if its actions depend on the episode so far."""
+    actions = []
+    for state in range(env.layout.n_states):
+        actions.append(int(actor(env.observe(state))))
+        if actor.recurrent:
+            return None
+    return np.array(actions)
+
+
+def _is_won(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> bool:
+    """Run one episode."""
+    observation, _ = env.reset(seed=seed)
+    actor.reset()
+    for _ in range(max_steps):
+        observation, reward, terminated, truncated, info = env.step(actor(observation))
+        if terminated or truncated:
+            break
+    for name in ("is_success", "success"):
+        if name in info:
+            return bool(info[name])
+    return terminated and float(reward) > 0

@@ -3,13 +3,11 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from gym_transfer.mdp.arrays import Outcomes, check_size
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.states import KeyFunction, StateIndex
+from gym_transfer.states import Codec
 
 
 class Steps(NamedTuple):
@@ -28,55 +26,75 @@ class Steps(NamedTuple):
         return cls(*(table[name].copy() for name in table.dtype.names or ()))
 
 
-def own_numbering(space: gym.Space, state_key: KeyFunction | None) -> StateIndex | None:
-    """The index in which state i is observation i, if the observations are such numbers."""
-    if not isinstance(space, spaces.Discrete) or state_key is not None:
-        return None
-    check_size(int(space.n), 1)
-    return StateIndex(range(space.start, space.start + space.n))
+def check_numbered_size(codec: Codec) -> None:
+    """Refuse at once an MDP that would be too large because it has a state for each Discrete observation."""
+    if codec.numbered:
+        space: Any = codec.observation_space
+        actions: Any = codec.action_space
+        check_size(int(space.n), int(actions.n))
 
 
 def assemble(
     steps: Steps,
     keys: list[Hashable],
-    numbering: StateIndex | None,
-    n_actions: int,
+    codec: Codec,
     starts: Mapping[int, float],
     live: Iterable[int] = (),
-    **facts: Any,
+    *,
+    exact: bool,
+    **provenance: Any,
 ) -> FiniteMDP:
     """Make the MDP. A state is terminal if episodes only ever end in it; other endings go to one extra state.
 
     Args:
-        steps: The outcomes, weighted by probability, or by count unless ``exact``.
+        steps: The outcomes, between states that are numbered like ``keys``.
         keys: The key of each state in ``steps``.
-        numbering: The MDP's own order of the keys, if it has one.
-        n_actions: The number of actions.
+        codec: The spaces. If the observations are numbers, state i of the MDP is observation i.
         starts: The weight of each first state.
         live: Further states in which an episode is known to go on.
-        **facts: ``exact``, ``method``, ``notes`` and ``seed``.
+        exact: Whether the weights of ``steps`` are probabilities. Otherwise they are counts.
+        **provenance: ``method``, ``notes`` and ``seed``.
     """
-    number = np.arange(len(keys)) if numbering is None else np.array([numbering[key] for key in keys])
-    n = len(keys if numbering is None else numbering)
-    check_size(n, n_actions)
+    space: Any = codec.observation_space
+    action_space: Any = codec.action_space
+    n_actions = int(action_space.n)
+    if codec.numbered:
+        n_states = int(space.n)
+        number = np.array(keys, dtype=np.int64) - codec.first_state
+    else:
+        n_states = len(keys)
+        number = np.arange(n_states)
+    check_size(n_states, n_actions)
     states, actions = np.divmod(steps.pairs, n_actions)
-    pairs, ends = number[states] * n_actions + actions, number[steps.next_states]
-    final = np.zeros(n + 1, dtype=bool)
-    final[ends[steps.terminated]] = True
-    final[ends[~steps.terminated]] = final[number[[*starts, *live]]] = False
-    ends = np.where(steps.terminated & ~final[ends], n, ends)
-    # An estimate over open-ended keys always gets the extra state: it also stands in for states never seen.
-    final[n], size = True, n + bool((ends == n).any() or (not facts["exact"] and numbering is None))
+    pairs = number[states] * n_actions + actions
+    ends = number[steps.next_states]
+
+    extra_end = n_states
+    terminal = np.zeros(n_states + 1, dtype=bool)
+    terminal[ends[steps.terminated]] = True
+    terminal[ends[~steps.terminated]] = False
+    terminal[number[[*starts, *live]]] = False
+    ends = np.where(steps.terminated & ~terminal[ends], extra_end, ends)
+    terminal[extra_end] = True
+    # An estimate over open-ended keys always gets the extra state, which also stands in for states never seen.
+    has_extra_end = bool((ends == extra_end).any()) or not (exact or codec.numbered)
+    size = n_states + has_extra_end
+
     totals = np.bincount(pairs, steps.weights, size * n_actions)
-    initial = np.bincount(number[list(starts)], list(starts.values()), size) if starts else None
+    probabilities = steps.weights if exact else steps.weights / totals[pairs]
+    initial = None
+    if starts:
+        weights = np.bincount(number[list(starts)], list(starts.values()), size)
+        initial = weights / weights.sum()
     return FiniteMDP(
         size,
         n_actions,
-        Outcomes(pairs, ends, steps.weights if facts["exact"] else steps.weights / totals[pairs], steps.rewards),
-        terminal=final[:size],
+        Outcomes(pairs, ends, probabilities, steps.rewards),
+        terminal=terminal[:size],
         action_mask=(totals > 0).reshape(size, n_actions),
-        initial=None if initial is None else initial / initial.sum(),
-        keys=keys if numbering is None else None,
-        extra_end=size > n,
-        **facts,
+        initial=initial,
+        exact=exact,
+        extra_end=has_extra_end,
+        codec=codec.replace(states=None if codec.numbered else keys),
+        **provenance,
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from gym_transfer import _checks, storage
 from gym_transfer.mdp.arrays import DenseArrays, Matrix, Outcomes, check_size, read_arrays, read_terminal, state_first
+from gym_transfer.states import Codec, KeyFunction
 
 _SUM_TOLERANCE = 1e-5  # admits float32 rounding
 _PROVENANCE = ("exact", "method", "notes", "seed")
@@ -31,10 +33,10 @@ class FiniteMDP:
         exact: False if anything in it is an estimate; ``notes`` says what.
         method: How it was made: ``"arrays"``, ``"model"``, ``"search"`` or ``"observed"``.
         notes: What an export wants its user to know, such as why a method was passed over.
-        keys: The key of each exported state, where state i is not simply observation i. An appended terminal state
-            has none, and comes last.
+        codec: How an environment's observations and actions map to the states and actions here. Tables inherit it.
         seed: The seed that drew the world, for environments that draw a new one at each reset.
         extra_end: Whether an export appended the last state to the environment's own; None if that is not known.
+            Such a state is terminal, and has no key.
     """
 
     extra_end: bool | None = None
@@ -54,11 +56,15 @@ class FiniteMDP:
         keys: Sequence[Hashable] | None = None,
         seed: int | None = None,
         extra_end: bool | None = None,
+        codec: Codec | None = None,
     ) -> None:
         self.n_states, self.n_actions = _checks.integer("n_states", n_states), _checks.integer("n_actions", n_actions)
         check_size(self.n_states, self.n_actions)
         self.exact, self.method, self.notes, self.seed = bool(exact), method, tuple(notes), seed
-        self.keys, self.extra_end = None if keys is None else tuple(keys), extra_end
+        self.extra_end = extra_end
+        self.codec = Codec() if codec is None else codec
+        if keys is not None:
+            self.keys = tuple(keys)
         self.terminal = read_terminal(terminal, n_states)
         mask = np.ones((n_states, n_actions), dtype=bool) if action_mask is None else np.asarray(action_mask)
         if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
@@ -70,6 +76,21 @@ class FiniteMDP:
         self._set_initial(initial)
         for array in (self.terminal, self.action_mask, self.rewards, self.outcome_rewards, self.initial):
             array.flags.writeable = False  # they depend on each other, and kernels trust them
+
+    @property
+    def keys(self) -> tuple[Hashable, ...] | None:
+        """The key of each exported state, or None if state i is simply observation i."""
+        return self.codec.states
+
+    @keys.setter
+    def keys(self, keys: tuple[Hashable, ...] | None) -> None:
+        self.codec = self.codec.replace(states=keys)
+
+    def with_codec(self, codec: Codec) -> "FiniteMDP":
+        """Return the same MDP under another codec. The two share their arrays."""
+        other = copy(self)
+        other.codec = codec
+        return other
 
     def _set_outcomes(self, outcomes: Outcomes) -> None:
         n, available = self.n_states, self.action_mask.ravel()
@@ -183,29 +204,48 @@ class FiniteMDP:
         return float(self.action_mask[met & ~self.terminal].mean())
 
     def to_parts(self) -> storage.Parts:
-        """The header and the arrays that a file holds."""
-        header = {name: getattr(self, name) for name in (*_PROVENANCE, "extra_end")}
+        """Return the header and the arrays that a file holds."""
+        header, arrays = self.codec.to_parts(self.keys or ())
+        for name in (*_PROVENANCE, "extra_end"):
+            header[name] = getattr(self, name)
         header["keys"] = None if self.keys is None else storage.keys_to_json(self.keys)
-        arrays = {"terminal": self.terminal, "action_mask": self.action_mask, "initial": self.initial}
-        return storage.Parts(header, arrays | self.outcomes._asdict())
+        arrays |= {"terminal": self.terminal, "action_mask": self.action_mask, "initial": self.initial}
+        arrays |= self.outcomes._asdict()
+        return storage.Parts(header, arrays)
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "FiniteMDP":
+    def from_parts(
+        cls, header: dict[str, Any], arrays: storage.Arrays, state_key: KeyFunction | None = None
+    ) -> "FiniteMDP":
         """Invert `to_parts`."""
         n_states, n_actions = arrays["action_mask"].shape
-        options: dict[str, Any] = {name: arrays[name] for name in ("terminal", "action_mask", "initial")}
-        options |= {name: header[name] for name in _PROVENANCE} | {"extra_end": header.get("extra_end")}
         keys = None if header["keys"] is None else storage.keys_from_json(header["keys"])
-        return cls(n_states, n_actions, Outcomes(*(arrays[name] for name in Outcomes._fields)), keys=keys, **options)
+        return cls(
+            n_states,
+            n_actions,
+            Outcomes(*(arrays[name] for name in Outcomes._fields)),
+            terminal=arrays["terminal"],
+            action_mask=arrays["action_mask"],
+            initial=arrays["initial"],
+            keys=keys,
+            extra_end=header.get("extra_end"),
+            codec=Codec.from_parts(header, arrays, keys or (), state_key),
+            **{name: header[name] for name in _PROVENANCE},
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Write the MDP."""
         storage.save(path, "mdp", *self.to_parts())
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> "FiniteMDP":
-        """Read what `save` wrote."""
-        return storage.load(path, "mdp", cls.from_parts)
+    def load(cls, path: storage.PathLike, *, state_key: KeyFunction | None = None) -> "FiniteMDP":
+        """Read what `save` wrote. For its tables to ``predict``, it needs a ``state_key`` of your own again."""
+        return storage.load(path, "mdp", lambda header, arrays: cls.from_parts(header, arrays, state_key))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if "codec" not in attributes:  # earlier releases pickled the keys alone
+            self.codec = Codec(states=vars(self).pop("keys"))
 
     def __repr__(self) -> str:
         kind = "deterministic" if self.deterministic else "stochastic"

@@ -6,15 +6,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import ArrayLike
 
-from gym_transfer import _checks
-from gym_transfer.states import KeyFunction, StateIndex
-from gym_transfer.states.keys import observation_key
-from gym_transfer.states.observations import is_batch
-
-_FACTS = ("gamma", "states", "observation_space", "state_key", "first_action", "examples")
+from gym_transfer import _checks, storage
+from gym_transfer.policy import Prediction
+from gym_transfer.states import Codec, KeyFunction
 
 
 class Origin(NamedTuple):
@@ -24,17 +20,12 @@ class Origin(NamedTuple):
     extra_end: bool | None
 
 
-class Prediction(NamedTuple):
-    """What SB3's ``predict`` returns: the actions, and no recurrent state."""
-
-    actions: np.ndarray
-    state: None = None
-
-
 class QTable(np.ndarray):
-    """A NumPy array of shape (states, actions), with its states and its discount. ``-inf`` marks an unknown action.
+    """A NumPy array of shape (states, actions), with its discount and its `Codec`. ``-inf`` marks an unknown action.
 
-    Slices and results of arithmetic are plain arrays. Arguments left out are taken from ``values``, if that is a table.
+    It is a policy: ``evaluate_policy`` and `success_rate` take it. Copies, casts, pickles and files keep all that it
+    knows. Slices, transposes and results of arithmetic are plain arrays. Arguments left out are taken from ``values``,
+    if that is a table.
 
     Args:
         values: The values, which are copied.
@@ -44,19 +35,15 @@ class QTable(np.ndarray):
         state_key: Maps such an observation to its key.
         first_action: The action of column 0.
         examples: An observation for each key from which none can be read back, for ``warm_start``.
+        codec: All of the five arguments above at once, such as another table's or an MDP's ``codec``.
 
     >>> QTable([[0.0, 1.0], [2.0, 1.0]], gamma=0.9).predict(np.array([0, 1])).actions
     array([1, 0])
     """
 
     gamma: float | None = None
-    states: tuple[Hashable, ...] | None = None
-    observation_space: gym.Space | None = None
-    state_key: KeyFunction | None = None
-    first_action: int = 0
-    examples: Mapping[Hashable, object] | None = None
+    codec: Codec = Codec()
     origin: Origin | None = None
-    _index: StateIndex | None = None
 
     def __new__(
         cls,
@@ -68,64 +55,143 @@ class QTable(np.ndarray):
         state_key: KeyFunction | None = None,
         first_action: int | None = None,
         examples: Mapping[Hashable, object] | None = None,
+        codec: Codec | None = None,
     ) -> "QTable":
         table = checked_values(values).view(cls)
-        gamma = None if gamma is None else _checks.number("gamma", gamma, 0, 1)
-        given = (gamma, None if states is None else tuple(states), observation_space, state_key, first_action, examples)
-        for name, value in zip(_FACTS, given, strict=True):
-            setattr(table, name, getattr(values if isinstance(values, cls) else cls, name) if value is None else value)
-        table.origin = values.origin if isinstance(values, cls) and states is None else None
+        if isinstance(values, QTable):
+            vars(table).update(vars(values))
+        if gamma is not None:
+            table.gamma = _checks.number("gamma", gamma, 0, 1)
+        if codec is not None:
+            table.codec = codec
+        if states is not None:
+            table.states = tuple(states)
+            table.origin = None
+        if observation_space is not None:
+            table.observation_space = observation_space
+        if state_key is not None:
+            table.state_key = state_key
+        if first_action is not None:
+            table.first_action = first_action
+        if examples is not None:
+            table.examples = examples
+
         if table.states is not None and len(table) - len(table.states) not in (0, 1):
             raise ValueError(f"states must name each of the {len(table)} rows, got {len(table.states)}")
         return table
 
+    # Tables share their codec with each other and with their MDP, so the setters replace it and never change it.
+
+    @property
+    def states(self) -> tuple[Hashable, ...] | None:
+        """The key of each row, or None if row i is observation i."""
+        return self.codec.states
+
+    @states.setter
+    def states(self, states: tuple[Hashable, ...] | None) -> None:
+        self.codec = self.codec.replace(states=states)
+
+    @property
+    def observation_space(self) -> gym.Space | None:
+        """The space of what `predict` takes. It is None if that is unknown, or if no observation tells the state."""
+        return None if self.codec.hidden else self.codec.observation_space
+
+    @observation_space.setter
+    def observation_space(self, space: gym.Space | None) -> None:
+        self.codec = self.codec.replace(observation_space=space, hidden=False)
+
+    @property
+    def state_key(self) -> KeyFunction | None:
+        """The function from an observation to its state, if there is one."""
+        return self.codec.state_key
+
+    @state_key.setter
+    def state_key(self, state_key: KeyFunction | None) -> None:
+        self.codec = self.codec.replace(state_key=state_key)
+
+    @property
+    def first_action(self) -> int:
+        """The action of column 0."""
+        return self.codec.first_action
+
+    @first_action.setter
+    def first_action(self, action: int) -> None:
+        self.codec = self.codec.replace(action_space=spaces.Discrete(self.shape[1], start=action))
+
+    @property
+    def examples(self) -> Mapping[Hashable, object] | None:
+        """An observation for each key from which none can be read back, if any were kept."""
+        return self.codec.examples or None
+
+    @examples.setter
+    def examples(self, examples: Mapping[Hashable, object] | None) -> None:
+        self.codec = self.codec.replace(examples=examples)
+
     def rows(self, keys: Iterable[Hashable]) -> np.ndarray:
-        """The row of each key, or -1 where there is none."""
-        if self._index is None:
-            first = int(getattr(self.observation_space, "start", 0)) if self.states is None else 0
-            self._index = StateIndex(range(first, first + len(self)) if self.states is None else self.states)
-        return np.array([self._index.get(key, -1) for key in keys], dtype=np.intp)
+        """Return the row of each key, or -1 where there is none."""
+        return self.codec.rows(keys, len(self))
 
     def locate(self, observation: Any) -> np.ndarray:
-        """The row of one observation, shape (), or of each in a batch, shape (n,); -1 for an unknown state."""
-        if isinstance(observation, bytes):
-            return self.rows([observation]).reshape(())
-        space = self.observation_space
-        if space is None and self.states is not None:
-            raise ValueError(
-                "this table does not know how its states are observed; pass QTable(q, observation_space=...), or "
-                "for MiniGrid's view, use the table through DiscreteObservation or Explorer.act"
-            )
-        space = spaces.Discrete(len(self)) if space is None else space
-        batched = is_batch(observation, space)
-        each = list(iterate(batch_space(space, 1), observation)) if batched else [observation]
-        if space.shape is not None and any(np.shape(one) != space.shape for one in each):
-            raise ValueError(f"expected observations of {space}, got shape {np.shape(observation)}")
-        rows = self.rows(map(observation_key(space, self.state_key), each))
-        return rows if batched else rows.reshape(())
+        """Return the row of one observation, shape (), or of each in a batch, shape (n,); -1 for an unknown state."""
+        return self.codec.locate(observation, len(self))
 
     def predict(
         self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True
     ) -> Prediction:
-        """The greedy action for one observation, or for each in a batch, as an SB3 model gives it.
+        """Return the greedy action for one observation, or for each in a batch, as an SB3 model does.
 
-        Ties go to the first action, which is also the one for an unknown state. The other arguments are ignored.
+        Ties go to the first action, which is also the one for a state that the table does not know. The policy is
+        greedy and has no memory, so the other arguments make no difference.
+
+        Raises:
+            ValueError: If it is given something that is no observation of its space.
         """
         rows = self.locate(observation)
-        return Prediction((np.where(rows < 0, 0, self[rows].argmax(axis=-1)) + self.first_action)[()])
+        columns = np.where(rows < 0, 0, self[rows].argmax(axis=-1))
+        return Prediction(self.codec.action(columns))
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the table, with all that it knows of itself."""
+        from gym_transfer.mdp.qfiles import save_q
+
+        save_q(path, self)
+
+    @classmethod
+    def load(cls, path: storage.PathLike, *, state_key: KeyFunction | None = None) -> "QTable":
+        """Read what `save` wrote. To `predict`, it needs a ``state_key`` of your own again."""
+        from gym_transfer.mdp.qfiles import load_q
+
+        return load_q(path, state_key=state_key)
+
+    # NumPy's hooks
+
+    def __array_finalize__(self, source: Any) -> None:
+        # NumPy calls this for each copy, cast and view. One of another shape has other rows.
+        if isinstance(source, QTable) and source.shape == self.shape:
+            vars(self).update(vars(source))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if array is self:  # an operation in place
+            return array
+        return np.asarray(array)[()]
+
+    def __getitem__(self, place: Any) -> Any:
+        return np.asarray(self)[place]
 
     def copy(self, order: Any = "C") -> "QTable":
-        return self._with_facts(super().copy(order))
+        return super().copy(order)
 
-    def _with_facts(self, other: "QTable") -> "QTable":
-        vars(other).update(vars(self))
-        return other
+    # A square table's transpose has the table's shape, so the hook above cannot tell it from a copy.
 
-    def __copy__(self) -> "QTable":
-        return self.copy()
+    @property
+    def T(self) -> Any:
+        return np.asarray(self).T
 
-    def __deepcopy__(self, memo: Any) -> "QTable":
-        return self.copy()
+    def transpose(self, *axes: Any) -> Any:
+        return np.asarray(self).transpose(*axes)
+
+    def swapaxes(self, axis1: Any, axis2: Any) -> Any:
+        return np.asarray(self).swapaxes(axis1, axis2)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return np.ndarray.view, (np.asarray(self), QTable), vars(self)
@@ -133,23 +199,20 @@ class QTable(np.ndarray):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return self.__reduce__()
 
-    def __setstate__(self, facts: Any) -> None:
-        vars(self).update(facts)
-
-    def __getitem__(self, place: Any) -> Any:
-        return np.asarray(self)[place]
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array if array is self else np.asarray(array)[()]
+    def __setstate__(self, attributes: Any) -> None:
+        # A pickle of 0.2.0 holds the codec's parts one by one, and the setters gather them.
+        for name, value in attributes.items():
+            if not name.startswith("_"):
+                setattr(self, name, value)
 
 
 def checked_values(q: ArrayLike) -> np.ndarray:
-    """A table's values, as a plain float copy."""
+    """Return a table's values, as a plain float copy."""
     table = np.array(q, dtype=float, order="C")
     if table.ndim != 2 or not table.size:
         raise ValueError(f"q must have shape (states, actions), got {table.shape}")
-    if (bad := np.isnan(table) | np.isposinf(table)).any():
-        raise ValueError(
-            f"q{np.argwhere(bad)[0].tolist()} is {table[bad][0]}; values must be finite, or -inf if unavailable"
-        )
+    bad = np.isnan(table) | np.isposinf(table)
+    if bad.any():
+        place = np.argwhere(bad)[0].tolist()
+        raise ValueError(f"q{place} is {table[bad][0]}; values must be finite, or -inf if unavailable")
     return table

@@ -13,9 +13,17 @@ from gym_transfer.mdp.qtable import Origin, QTable, checked_values
 
 def table_of(mdp: FiniteMDP, values: ArrayLike, gamma: float | None) -> QTable:
     """The values as a table that knows its MDP."""
-    table = QTable(values, gamma, mdp.keys)
-    table.origin = Origin(mdp.fingerprint, mdp.extra_end) if mdp.method != "observed" else None
+    table = QTable(np.asarray(values), gamma, codec=mdp.codec)
+    if mdp.method != "observed":
+        table.origin = Origin(mdp.fingerprint, mdp.extra_end)
     return table
+
+
+def is_of_another_mdp(q: object, mdp: FiniteMDP) -> bool:
+    """Whether ``q`` knows that it was made for another MDP. An estimate changes with each step, so it fits any."""
+    if not isinstance(q, QTable) or q.origin is None or mdp.method == "observed":
+        return False
+    return q.origin.fingerprint != mdp.fingerprint
 
 
 def check_rows(q: object, n_states: int, task: object = None) -> None:
@@ -31,14 +39,24 @@ def check_rows(q: object, n_states: int, task: object = None) -> None:
         )
 
 
+def _numbered_space(task: FiniteMDP | gym.Env) -> Any:
+    """The observations of a task whose states have no keys of their own."""
+    if isinstance(task, gym.Env):
+        return task.observation_space
+    if task.codec.numbered:
+        return task.codec.observation_space
+    return spaces.Discrete(task.n_states)
+
+
 def _aligned(q: QTable, task: FiniteMDP | gym.Env) -> np.ndarray:
     """The rows of a table with ``states``, in the task's order. A state that the table lacks gets zeros."""
     if isinstance(task, FiniteMDP) and task.keys is not None:
         rows = q.rows(task.keys)
-    else:  # the states are the observations
-        space: Any = spaces.Discrete(task.n_states) if isinstance(task, FiniteMDP) else task.observation_space
-        states = range(space.start, space.start + space.n)
-        rows = q.rows(states) if q.observation_space != space else q.locate(np.array(states))
+    else:
+        space = _numbered_space(task)
+        observations = range(space.start, space.start + space.n)
+        # Only a table of these very observations can put them through its state_key.
+        rows = q.locate(np.array(observations)) if q.observation_space == space else q.rows(observations)
     if (rows < 0).all():
         raise ValueError(f"q is a table of other states, such as {q.states and q.states[0]!r}; see transfer_q")
     return np.where(rows[:, None] < 0, 0.0, q[rows])

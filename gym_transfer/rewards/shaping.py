@@ -80,7 +80,14 @@ class Progress(RewardTerm):
         self.given_goal, self._found = goal, FoundGoals(self.is_goal, keyed=self.state_key is not None)
         self._visited: set[int] = set()
         self._episodes = self._endings = 0
+        self.known_goal: Hashable = None
         self._aim()
+
+    def goal_moved(self) -> None:
+        """A recorder has noticed that the environment has another goal."""
+        if self.given_goal is not None and self.known_goal is not None:
+            warnings.warn("the goal moved, but shaping was given its own; call new_task(goal=...)", stacklevel=2)
+        self.new_task()
 
     @property
     def goals(self) -> list[Hashable]:
@@ -92,6 +99,15 @@ class Progress(RewardTerm):
         self._routes = Routes(self.graph, self.directed, self._goals)
         self._squares: tuple[Any, np.ndarray] = (None, np.zeros(0))
 
+    def _follow_found_goals(self) -> None:
+        if self._found.nodes:
+            self._aim()
+            return
+        # The last goal that was found has stopped paying, so the search begins again.
+        known_goal = self.known_goal
+        self.new_task()
+        self.known_goal = known_goal
+
     def begin(self, env: int, state: Hashable) -> None:
         self._visited.add(self.graph.arrive(None, state))
         self._episodes += 1
@@ -102,7 +118,7 @@ class Progress(RewardTerm):
         if self._edge_check is not None and previous is not None:
             self._edge_check.add(previous, transition.action, node)
         if not self._given and self._found.review(transition, node, self.episodes[transition.env]):
-            self._aim() if self._found.nodes else self.new_task()
+            self._follow_found_goals()
         hops, paid = self._routes.hops(), 0.0
         if len(hops) <= len(self._goals):  # no way to a goal is known
             self._warn_if_aimless(transition.terminated)

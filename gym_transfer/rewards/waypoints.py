@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.data.transition import Transition
+from gym_transfer.rewards.stalls import PATIENCE, Approach, StallCounter
 from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.world.cells import CellGraph, Point, cell_sides
 from gym_transfer.world.routes import Routes
 
-_PATIENCE = 50  # steps without getting a hop closer, after which a trip is given up
 _TOWARDS_GOAL = 0.2  # the share of trips that try for a goal without a known route
 _FADE = 1 / 8  # what each try leaves of the odds on a gap, which is then probably a wall
 _REVIEW_AT = 5_000
@@ -37,7 +37,7 @@ class _Trip:
         if hops is None or math.dist(position, self.point) < min(cell) / 2:
             return True
         self.best, self.stalled = min(self.best, hops), 0 if hops < self.best else self.stalled + 1
-        return self.stalled >= _PATIENCE
+        return self.stalled >= PATIENCE
 
 
 class WaypointPlanner(RewardTerm):
@@ -59,6 +59,7 @@ class WaypointPlanner(RewardTerm):
         self.scale, self.lookahead = _checks.number("scale", scale, 0), _checks.integer("lookahead", lookahead, 1)
         self._seed, self._steps = _checks.integer("seed", seed), 0
         self._trips: Counter[tuple[int, tuple[int, ...]]] = Counter()
+        self._stall_counter = StallCounter(self.graph)
         self.reseed(0)
 
     def reseed(self, seed: int) -> None:
@@ -70,7 +71,10 @@ class WaypointPlanner(RewardTerm):
 
     def listen(self, transition: Transition) -> float:
         (before, _), (after, _), graph = transition.state, transition.next_state, self.graph
-        graph.visit(graph.nodes.get(graph.key(before)), after)
+        previous = graph.nodes.get(graph.key(before))
+        node = graph.visit(previous, after)
+        if previous is not None and previous != node:
+            self._stall_counter.crossed(previous, node)
         self._steps += 1
         if self._steps == _REVIEW_AT:
             self._warn_if_cells_misfit()
@@ -98,7 +102,14 @@ class WaypointPlanner(RewardTerm):
             episode.update(trip=trip, goal=graph.key(goal))
         ahead = list(islice(graph.follow(trip.routes, node, position), self.lookahead + 1))
         episode["waypoint"] = graph.means[ahead[-2]] if len(ahead) > self.lookahead else trip.point
+        if not frozen:
+            self._watch_for_stalls(episode, trip.routes, [node, *ahead[: self.lookahead]])
         return episode["waypoint"]
+
+    def _watch_for_stalls(self, episode: dict[str, Any], routes: Routes, stretch: list[int]) -> None:
+        if "approach" not in episode or episode["approach"].route is not routes:
+            episode["approach"] = Approach(routes)
+        self._stall_counter.follow(episode["approach"], routes.hops()[stretch[0]], stretch)
 
     def _plan_trip(self, node: int, goal: Point, frozen: bool) -> _Trip:
         """With no route to the goal, try a gap: a side of a reachable cell that no edge crosses yet.

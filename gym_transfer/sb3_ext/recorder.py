@@ -1,6 +1,6 @@
 """The recorder for Stable-Baselines3. It lives in the learner's process, in a wrapper or in a callback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from gym_transfer._internals.sb3 import last_observations, pending_reset_options
+from gym_transfer.data.tasks import GOAL_ATTRIBUTE
 from gym_transfer.data.transition import Listener
 from gym_transfer.sb3_ext.buffers import RECEIPT
 from gym_transfer.sb3_ext.observations import own_layout
@@ -25,9 +26,22 @@ class VecDispatcher(Dispatcher):
     def __init__(self, venv: VecEnv, listener: Listener, read: Any, frozen: bool = False) -> None:
         super().__init__(listener, read, (venv.observation_space, venv.action_space), venv.num_envs, frozen)
         self._base = venv.unwrapped
+        self.watch_goals(listener, self._read_goals)
 
-    def read_reset(self, observations: VecEnvObs, envs: Iterable[int]) -> None:
+    def _read_goals(self) -> list[Any]:
+        if self._base.has_attr(GOAL_ATTRIBUTE):
+            return self._base.get_attr(GOAL_ATTRIBUTE)
+        return [None] * self._base.num_envs
+
+    def _see_goals(self, envs: Sequence[int]) -> None:
+        """Ask these environments for their goals, after a reset."""
+        if self.reads_goals:
+            for env, goal in zip(envs, self._base.get_attr(GOAL_ATTRIBUTE, envs), strict=True):
+                self.see_goal(env, goal)
+
+    def read_reset(self, observations: VecEnvObs, envs: Sequence[int]) -> None:
         """These environments were reset."""
+        self._see_goals(envs)
         for env in envs:
             self.begin(env, self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY)))
 
@@ -44,6 +58,7 @@ class VecDispatcher(Dispatcher):
                 self.check_ending(env, seen, state, start, not truncated)
             yield self.step(env, actions[env], state, seen, reward, done and not truncated, truncated, info)
             if done:
+                self._see_goals([env])
                 self.begin(env, start)
 
 
@@ -97,7 +112,10 @@ class VecRecorder(Layer, VecEnvWrapper):
         self.dispatcher: VecDispatcher = VecDispatcher(venv, listener, read, frozen)
 
     def reset(self) -> VecEnvObs:
-        self.note_options(pending_reset_options(self)[0])
+        options = pending_reset_options(self)
+        self.note_options(options[0])
+        for env in range(1, self.num_envs):
+            self.dispatcher.see_options(options[env], [env])
         observations = self.venv.reset()
         self.dispatcher.read_reset(observations, range(self.num_envs))
         return observations

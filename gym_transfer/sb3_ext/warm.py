@@ -19,8 +19,8 @@ from gym_transfer.sb3_ext.extractor import State2EmbExtractor
 from gym_transfer.sb3_ext.hold import RetentionHook
 from gym_transfer.sb3_ext.networks import ActorCritic, Targets, ValueNetwork, lead, make_targets, network_of
 from gym_transfer.sb3_ext.observations import channels_last, own_layout
-from gym_transfer.states.describe import space_to_json
-from gym_transfer.states.observations import observation_of
+from gym_transfer.states import Codec
+from gym_transfer.states.describe import MissingKey
 
 _BATCH, _LEARNING_RATE, _CHECK_EVERY = 1024, 0.003, 100
 _POOR_AGREEMENT = 0.9
@@ -42,12 +42,32 @@ class WarmStart(NamedTuple):
     steps: int
 
 
+def _reads_model_observations(table: QTable, model: Any) -> bool:
+    """Whether the table's own codec can tell the state behind each observation of the model."""
+    space = table.observation_space
+    if space is None or isinstance(table.state_key, MissingKey):
+        return False
+    return table.codec.fits(channels_last(model.observation_space, space))
+
+
+def _may_differ_in_space(table: QTable, model: Any, observations: Sequence[Any] | None) -> bool:
+    """Whether something else than the table's space can say which observation of the model each row is."""
+    venv = model.get_env()
+    is_renumbered = venv is not None and venv.has_attr("mdp")  # by DiscreteObservation
+    is_of_an_export = table.origin is not None or isinstance(table.state_key, MissingKey)
+    return observations is not None or is_renumbered or is_of_an_export
+
+
 def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> tuple[QTable, list[Any], gym.Space]:
     """The table's rows that have an observation, those observations, and their space."""
     table, actions = QTable(q), _checks.discrete_actions(model.action_space)
+    if not _reads_model_observations(table, model):
+        if table.observation_space is not None and not _may_differ_in_space(table, model, observations):
+            raise ValueError(
+                f"q is a table of {table.observation_space}, but the model observes {model.observation_space}"
+            )
+        table.codec = Codec(states=table.states, examples=table.examples)
     space = model.observation_space if table.observation_space is None else table.observation_space
-    if space_to_json(channels_last(model.observation_space, space)) != space_to_json(space):
-        raise ValueError(f"q is a table of {space}, but the model observes {model.observation_space}")
     if table.shape[1] != actions.n:
         raise ValueError(f"q must have a column for each of the model's {actions.n} actions, got shape {table.shape}")
     states: list[Any]
@@ -64,8 +84,7 @@ def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> 
     elif table.states is None:
         raise ValueError(f"a plain array fits Discrete observations only, not {space}; pass observations=, one a row")
     else:
-        examples = table.examples or {}
-        states = [examples.get(key) if examples else observation_of(key, space) for key in table.states]
+        states = [table.codec.observation_of(key, space) for key in table.states]
     if len(table) - len(states) not in (0, 1):
         raise ValueError(
             f"q must have a row for each of the {len(states)} states, or one more, got shape {table.shape}"

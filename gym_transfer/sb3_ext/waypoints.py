@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from gym_transfer.rewards.waypoints import WaypointPlanner
@@ -14,7 +14,7 @@ from gym_transfer.states.observations import pick
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
-from gym_transfer.wrappers.waypoints import Reader, WaypointObserver
+from gym_transfer.wrappers.waypoints import Reader, WaypointObserver, refuse_frame_stack
 
 
 class VecWaypoints(WaypointControls, VecRecorder):
@@ -38,6 +38,7 @@ class VecWaypoints(WaypointControls, VecRecorder):
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
+        refuse_frame_stack(venv, VecFrameStack, position)
         self._observer = WaypointObserver(venv.observation_space, position, goal, view)
         self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, graph, seed)
         VecRecorder.__init__(self, venv, self.term, self._observer, frozen)

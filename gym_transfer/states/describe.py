@@ -1,6 +1,6 @@
 """Observation spaces and state keys as JSON, for files."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
@@ -8,10 +8,31 @@ from gymnasium import spaces
 
 from gym_transfer.states.binning import BinningKey
 from gym_transfer.states.keys import KeyFunction
+from gym_transfer.states.minigrid import MiniGridKey
+
+CUSTOM = "custom"
+"""What a file says of a ``state_key`` that the user wrote."""
 
 
-def space_to_json(space: gym.Space) -> dict[str, Any]:
+class MissingKey:
+    """Stands in for a user's ``state_key`` that was not passed to ``load``. All but reading observations works."""
+
+    MESSAGE = "it was made with a state_key function, which files do not hold; pass it as state_key= when you load it"
+
+    def __call__(self, observation: Any) -> NoReturn:
+        raise ValueError(f"this table cannot read an observation: {self.MESSAGE}")
+
+
+def require_key(state_key: KeyFunction | None) -> None:
+    """Refuse a `MissingKey`, for what is of no use without its ``state_key``."""
+    if isinstance(state_key, MissingKey):
+        raise ValueError(MissingKey.MESSAGE)
+
+
+def space_to_json(space: gym.Space | None) -> dict[str, Any] | None:
     """Describe a space in JSON values. Any space that is not numeric is stored as text."""
+    if space is None:
+        return None
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
     if isinstance(space, spaces.MultiDiscrete):
@@ -27,14 +48,18 @@ def space_to_json(space: gym.Space) -> dict[str, Any]:
     return {"type": "Text"}
 
 
-def space_from_json(description: dict[str, Any]) -> gym.Space:
+def space_from_json(description: dict[str, Any] | None) -> Any:
     """Invert `space_to_json`."""
+    if description is None:
+        return None
     arguments = dict(description)
-    match kind := arguments.pop("type"):
+    kind = arguments.pop("type")
+    match kind:
         case "Discrete" | "MultiDiscrete" | "MultiBinary":
             return getattr(spaces, kind)(**arguments)
         case "Box":
-            low, high = (np.array(arguments[end], dtype=arguments["dtype"]) for end in ("low", "high"))
+            low = np.array(arguments["low"], dtype=arguments["dtype"])
+            high = np.array(arguments["high"], dtype=arguments["dtype"])
             return spaces.Box(low, high, dtype=low.dtype.type)
         case "Tuple":
             return spaces.Tuple([space_from_json(part) for part in arguments["parts"]])
@@ -45,17 +70,29 @@ def space_from_json(description: dict[str, Any]) -> gym.Space:
     raise ValueError(f"unknown kind of space {kind!r}")
 
 
+def same_space(first: gym.Space, second: gym.Space) -> bool:
+    """Whether two spaces are the same as far as a file can tell, so that a loaded space equals its original."""
+    return first is second or space_to_json(first) == space_to_json(second)
+
+
 def key_to_json(state_key: KeyFunction | None) -> Any:
     """Describe a ``state_key``. A file holds no code, so of a user's function it only notes that there was one."""
+    if state_key is None:
+        return None
     if type(state_key) is BinningKey:
         return {name: getattr(state_key, name).tolist() for name in ("bins", "low", "high")}
-    return None if state_key is None else "custom"
+    if type(state_key) is MiniGridKey:
+        return "minigrid"
+    return CUSTOM
 
 
 def key_from_json(description: Any, given: KeyFunction | None) -> KeyFunction | None:
-    """Invert `key_to_json`, with the user's function where it is needed."""
-    if description == "custom" and given is None:
-        raise ValueError("it was made with a state_key function, which files do not hold; pass it as state_key=")
+    """Invert `key_to_json`. A function that the user has ``given`` takes precedence."""
     if given is not None or description is None:
         return given
-    return BinningKey(spaces.Box(-np.inf, np.inf, (len(description["bins"]),)), **description)
+    if description == CUSTOM:
+        return MissingKey()
+    if description == "minigrid":
+        return MiniGridKey()
+    n_axes = len(description["bins"])
+    return BinningKey(spaces.Box(-np.inf, np.inf, (n_axes,)), **description)

@@ -1,12 +1,12 @@
 """All that is particular to MiniGrid. Nothing here imports it, since that loads pygame."""
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 from gymnasium import spaces
 
-from gym_transfer.states.keys import digest
+from gym_transfer.states.keys import as_key, digest
 
 MARK = "agent_dir"
 """The attribute by which a MiniGrid environment is known in a worker."""
@@ -38,27 +38,108 @@ def is_view(space: gym.Space) -> bool:
     return not isinstance(space, spaces.Discrete)
 
 
-class MiniGridKey:
-    """MiniGrid's full state: position, heading, the carried object, the mission and every object on the grid.
+def hides_state(env: gym.Env) -> bool:
+    """Whether ``env`` is a MiniGrid environment whose observations do not tell its states apart."""
+    return is_minigrid(env) and is_view(env.observation_space)
 
-    For BabyAI it also holds what the instruction remembers.
-    In our own twins only the agent can change, so the key leaves the grid out and survives a change of goal.
+
+def wrapper_types(*names: str) -> tuple[type, ...]:
+    """Return MiniGrid's wrappers of these names. If they were never imported, no environment can hold one."""
+    module = sys.modules.get("minigrid.wrappers")
+    if module is None:
+        return ()
+    return tuple(getattr(module, name) for name in names)
+
+
+class MiniGridKey:
+    """The ``state_key`` under which a world that was learned on a MiniGrid level carries over to another goal.
+
+    The state is the agent's position and heading, what it carries, and every object on the grid except the goal
+    squares. The mission is left out too. Without a ``state_key``, the state includes both, so a new goal makes every
+    state new.
+
+    No observation shows all this, so whatever is given this key reads the state from its environment. Under a vector
+    wrapper or a callback, wrap each environment in ``RecordStateKey(env, MiniGridKey())``.
+    """
+
+    # The first byte of each key, by which one with the goal in it cannot be taken for one without.
+    PREFIX = b"\x01"
+
+    def __call__(self, observation: Any) -> NoReturn:
+        raise ValueError(
+            "MiniGridKey reads the state from the environment, and no observation shows it. Record through Explorer, "
+            "RecordWorld or another wrapper of ours, and act through BoundPolicy(table, env)"
+        )
+
+    def made(self, key: object) -> bool:
+        """Whether ``key`` is one of this kind."""
+        return isinstance(key, bytes) and len(key) == len(self.PREFIX + digest(b""))
+
+    def __repr__(self) -> str:
+        return "MiniGridKey()"
+
+
+class StateReader:
+    """Reads the key of a MiniGrid environment's present state, whatever observation it is called with.
+
+    The state is the position, the heading, the carried object, the mission and every object on the grid. For BabyAI
+    it also holds what the instruction remembers. In our own twins only the agent can change, so the key leaves the
+    grid out and survives a change of goal.
+
+    Args:
+        env: The environment.
+        with_goal: ``False`` leaves the goal squares and the mission out, as `MiniGridKey` asks.
     """
 
     hidden = True
 
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env, with_goal: bool = True) -> None:
         self.env: Any = env.unwrapped
+        self.with_goal = with_goal
         self.with_grid = redraws_world(env)
+        self._last_moment: object = None
+        self._last_observation: Any = None
 
     def __call__(self, observation: Any) -> bytes:
         env = self.env
         state: list[Any] = [int(env.agent_pos[0]), int(env.agent_pos[1]), int(env.agent_dir)]
         if self.with_grid:
-            state += [env.mission, _describe(env.carrying)]
-            state += [(place, _describe(thing)) for place, thing in enumerate(env.grid.grid) if thing is not None]
-            state += _memory(env, env.instrs) if hasattr(env, "instrs") else []
-        return digest(repr(state).encode())
+            state += self._surroundings()
+        key = digest(repr(state).encode())
+        if not self.with_goal:
+            key = MiniGridKey.PREFIX + key
+        self._last_moment = (id(env.grid), env.step_count, key)  # each reset makes a new grid
+        self._last_observation = observation
+        return key
+
+    def _surroundings(self) -> list[Any]:
+        env = self.env
+        parts = [env.mission if self.with_goal else None, _describe(env.carrying)]
+        for place, thing in enumerate(env.grid.grid):
+            if thing is not None and (self.with_goal or thing.type != "goal"):
+                parts.append((place, _describe(thing)))
+        if hasattr(env, "instrs"):
+            parts += _memory(env, env.instrs)
+        return parts
+
+    def verified(self, observation: Any) -> bytes:
+        """Return the key, unless the observation must have come from another environment.
+
+        That shows when the observation changes although this environment has neither stepped nor been reset.
+        """
+        last_moment = self._last_moment
+        last_observation = self._last_observation
+        if self.env.agent_pos is None or min(self.env.agent_pos) < 0:
+            raise ValueError("the environment from which this policy reads its state has not been reset yet")
+        key = self(observation)
+        if self._last_moment == last_moment and as_key(observation) != as_key(last_observation):
+            self._last_observation = last_observation
+            raise ValueError(
+                "this observation is not from the environment that the policy reads its state from, and a MiniGrid "
+                "view alone does not tell the state. To act in another copy, pass the agent itself to success_rate, "
+                "or use BoundPolicy(agent, env)"
+            )
+        return key
 
 
 class PlaceKey:

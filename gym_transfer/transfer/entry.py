@@ -1,5 +1,6 @@
 """One task of a library: its MDP, its table, and the world model if it came as one."""
 
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,17 +11,18 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import storage
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
-from gym_transfer.mdp.tables import as_table, table_of
-from gym_transfer.states import KeyFunction, as_key, describe
+from gym_transfer.mdp.tables import as_table, is_of_another_mdp, table_of
+from gym_transfer.states import Codec, KeyFunction, as_key, describe
 from gym_transfer.world.model import Dynamics, WorldModel
 
-_TRIES = 100  # what an exact MDP's word on an action counts for
+# As a prior, an MDP's probabilities count like so many tries of each action.
+_TRIES = 100
 
 
-def _identity(world: WorldModel) -> list[Any]:
-    """What two models must share for a key to mean the same state in both."""
-    both = (world.observation_space, world.action_space)
-    return [*map(describe.space_to_json, both), describe.key_to_json(world.state_key)]
+def _adds_spaces(codec: Codec, mdp: FiniteMDP) -> bool:
+    """Whether a table's codec tells how to observe the states of an MDP whose own codec does not."""
+    names_states_alike = (codec.states is None) == (mdp.keys is None)
+    return names_states_alike and mdp.codec.observation_space is None and mdp.codec.action_space is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +42,31 @@ class StoredTask:
     @classmethod
     def of(cls, task: FiniteMDP | WorldModel, q: ArrayLike | None) -> "StoredTask":
         """Check a task and its table, and copy what may change."""
-        if not isinstance(task, FiniteMDP | WorldModel):
+        if isinstance(task, WorldModel):
+            mdp = task.to_mdp()
+        elif isinstance(task, FiniteMDP):
+            mdp = task
+        else:
             raise TypeError(f"task must be a WorldModel or a FiniteMDP, as MDPExport(env).export() gives; got {task!r}")
-        mdp = task if isinstance(task, FiniteMDP) else task.to_mdp()
-        q = value_iteration(mdp) if q is None else q
-        if (values := as_table(q, mdp)).shape != mdp.action_mask.shape:
+        if q is None:
+            q = value_iteration(mdp)
+
+        values = as_table(q, mdp)
+        if values.shape != mdp.action_mask.shape:
             raise ValueError(f"q must have the task's shape {mdp.action_mask.shape}, got {values.shape}")
+        if is_of_another_mdp(q, mdp):
+            warnings.warn(
+                "q was made for another MDP than this task, and is now stored as this task's; if you mean it, pass "
+                "q[:]. transfer_q moves a table from its own MDP to another",
+                stacklevel=3,
+            )
+        if isinstance(q, QTable) and _adds_spaces(q.codec, mdp):
+            mdp = mdp.with_codec(q.codec.replace(states=mdp.keys))
+
         table = table_of(mdp, values, getattr(q, "gamma", None))
-        return cls(mdp, table) if isinstance(task, FiniteMDP) else cls(mdp, table, task.to_bytes(), _identity(task))
+        if isinstance(task, WorldModel):
+            return cls(mdp, table, task.to_bytes(), task.codec.identity())
+        return cls(mdp, table)
 
     def world(self, state_key: KeyFunction | None = None) -> WorldModel | None:
         """A copy of the model that was stored, if one was. Pass its ``state_key`` again, as for `WorldModel.load`."""
@@ -56,24 +75,37 @@ class StoredTask:
     def fits(self, world: WorldModel) -> bool:
         """Whether the task's states and actions can be those of ``world``."""
         if self._spaces is not None:
-            return self._spaces == _identity(world)
-        space, mdp = world.observation_space, self.mdp
-        if mdp.n_actions != world.action_space.n or (mdp.keys is None) != _is_numbered(world):
+            return self._spaces == world.codec.identity()
+        mdp = self.mdp
+        if mdp.n_actions != world.action_space.n:
             return False
-        return mdp.keys is not None or space == spaces.Discrete(mdp.n_states - bool(mdp.extra_end))
+        if mdp.keys is not None:
+            return not world.codec.numbered
+        space = spaces.Discrete(mdp.n_states - bool(mdp.extra_end), start=mdp.codec.first_state)
+        return world.codec.numbered and world.observation_space == space
 
     @cached_property
     def dynamics(self) -> Dynamics:
         """What follows each state and action, as a prior for a `WorldModel`."""
-        if (world := self.world(as_key)) is not None:
+        # No observation is read here, so any function can stand in for the user's state_key.
+        world = self.world(state_key=as_key)
+        if world is not None:
             return world.dynamics()
-        mdp, found = self.mdp, Dynamics()
-        keys = range(mdp.n_states - bool(mdp.extra_end)) if mdp.keys is None else mdp.keys
-        for pair, end, chance in zip(*(part.tolist() for part in mdp.outcomes[:3]), strict=True):
-            if end < len(keys):
+
+        mdp = self.mdp
+        keys: Any = mdp.keys
+        if keys is None:
+            first = mdp.codec.first_state
+            keys = range(first, first + mdp.n_states - bool(mdp.extra_end))
+        outcomes = mdp.outcomes
+        rows = zip(outcomes.pairs.tolist(), outcomes.next_states.tolist(), outcomes.probabilities.tolist(), strict=True)
+        dynamics: Dynamics = {}
+        for pair, next_state, probability in rows:
+            if next_state < len(keys):  # an appended terminal state has no key
                 state, action = divmod(pair, mdp.n_actions)
-                found.setdefault((keys[state], action), {})[keys[end]] = max(1, round(_TRIES * chance))
-        return found
+                successors = dynamics.setdefault((keys[state], action), {})
+                successors[keys[next_state]] = max(1, round(_TRIES * probability))
+        return dynamics
 
     def to_parts(self) -> storage.Parts:
         """The header and the arrays that a file holds."""
@@ -82,13 +114,25 @@ class StoredTask:
         return storage.Parts(header, arrays | {"q": np.asarray(self.q), "world": np.frombuffer(self._world, np.uint8)})
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "StoredTask":
-        """Invert `to_parts`."""
-        mdp = FiniteMDP.from_parts(header, arrays)
+    def from_parts(
+        cls, header: dict[str, Any], arrays: storage.Arrays, state_key: KeyFunction | None = None
+    ) -> "StoredTask":
+        """Invert `to_parts`. ``state_key`` is used only if the task was stored with a function of the user's."""
+        world = arrays["world"].tobytes()
+        if world and "space" not in header:  # 0.2.0 kept the spaces only with the world
+            codec = _stored_codec(world, header["spaces"], state_key)
+            mdp = FiniteMDP.from_parts(header, arrays)
+            mdp = mdp.with_codec(codec.replace(states=mdp.keys))
+        else:
+            is_custom = header.get("state_key") == describe.CUSTOM
+            mdp = FiniteMDP.from_parts(header, arrays, state_key if is_custom else None)
         if arrays["q"].shape != mdp.action_mask.shape:
             raise ValueError("its table does not fit its MDP")
-        return cls(mdp, table_of(mdp, arrays["q"], header["gamma"]), arrays["world"].tobytes(), header["spaces"])
+        return cls(mdp, table_of(mdp, arrays["q"], header["gamma"]), world, header["spaces"])
 
 
-def _is_numbered(world: WorldModel) -> bool:
-    return isinstance(world.observation_space, spaces.Discrete) and world.state_key is None
+def _stored_codec(world: bytes, identity: list[Any], state_key: KeyFunction | None) -> Codec:
+    """The codec of a stored world, even if its ``state_key`` is not at hand."""
+    described_key = identity[-1]
+    key = describe.key_from_json(described_key, state_key if described_key == describe.CUSTOM else None)
+    return WorldModel.load(world, state_key=as_key).codec.replace(state_key=key)

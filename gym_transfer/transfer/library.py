@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -17,6 +18,7 @@ from numpy.typing import ArrayLike
 from gym_transfer import storage
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.similarity.many import Measure, task_distances
+from gym_transfer.states import KeyFunction
 from gym_transfer.transfer.entry import StoredTask
 from gym_transfer.transfer.matching import TransferMethod
 from gym_transfer.transfer.ranking import rank_sources
@@ -25,6 +27,12 @@ from gym_transfer.world.model import Dynamics, WorldModel, check_world
 
 _HEADER = {"format": "gym-transfer/library", "version": 1}
 _LONGEST_NAME = 200  # bytes, once quoted for a file name
+
+
+def _stamp(file: str) -> tuple[int, int, int]:
+    """A value that changes when the file is replaced."""
+    status = os.stat(file)
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class RankedTask(NamedTuple):
@@ -43,6 +51,8 @@ class TaskLibrary:
 
     Args:
         path: The folder, which is made if it is missing. Without one, the library lives in memory.
+        state_key: The function of your own that the tasks were learned with, which no file holds. Only their tables'
+            ``predict`` needs it.
 
     >>> library = TaskLibrary()
     >>> library.add("short", FiniteMDP.from_arrays([[[0, 1]], [[0, 1]]], [[5], [0]], terminal=[1]))
@@ -50,9 +60,10 @@ class TaskLibrary:
     (['short'], [[5.0], [0.0]])
     """
 
-    def __init__(self, path: storage.PathLike | None = None) -> None:
+    def __init__(self, path: storage.PathLike | None = None, *, state_key: KeyFunction | None = None) -> None:
         self.path = None if path is None else storage.as_path(path).absolute()
-        self._held: dict[str, tuple[object, StoredTask]] = {}  # each with the mark of the file that it came from
+        self.state_key = state_key
+        self._held: dict[str, tuple[object, StoredTask]] = {}  # each with the stamp of the file that it came from
         if self.path is not None:
             self._open(self.path)
 
@@ -70,9 +81,28 @@ class TaskLibrary:
         if not known:
             raise storage.FileFormatError(f"{index} is damaged, foreign or from a newer gym-transfer")
 
-    def _file(self, name: str) -> str:
+    def _usual_file(self, name: str) -> str:
         """The name can be read back even from a damaged file, and the digest tells ``a`` from ``A`` on any disk."""
-        return f"{self.path}{os.sep}task.{quote(name, safe='')}.{hashlib.sha256(name.encode()).hexdigest()[:8]}.npz"
+        digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+        return f"{self.path}{os.sep}task.{quote(name, safe='')}.{digest}.npz"
+
+    def _listed_files(self) -> dict[str, str]:
+        """The file of each name in the folder."""
+        files = {}
+        for file in sorted(os.listdir(self.path)):
+            if file.startswith("task.") and file.endswith(".npz"):
+                quoted_name = file.removeprefix("task.").rsplit(".", 2)[0]
+                files[unquote(quoted_name)] = f"{self.path}{os.sep}{file}"
+        return files
+
+    def _find_file(self, name: object) -> str | None:
+        """The file of a task, if there is one. A file that was renamed by hand holds the task of its new name."""
+        if not isinstance(name, str):
+            return None
+        usual = self._usual_file(name)
+        if os.path.isfile(usual):
+            return usual
+        return self._listed_files().get(name)
 
     def _lock(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.path is None else filelock.FileLock(self.path / ".lock")
@@ -82,8 +112,7 @@ class TaskLibrary:
         """The tasks' names, sorted."""
         if self.path is None:
             return sorted(self._held)
-        files = (name for name in os.listdir(self.path) if name.startswith("task.") and name.endswith(".npz"))
-        return sorted({unquote(name[5:].rsplit(".", 2)[0]) for name in files})
+        return sorted(self._listed_files())
 
     def __len__(self) -> int:
         return len(self.names)
@@ -92,18 +121,28 @@ class TaskLibrary:
         return iter(self.names)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and (name in self._held if self.path is None else os.path.isfile(self._file(name)))
+        if self.path is None:
+            return isinstance(name, str) and name in self._held
+        return self._find_file(name) is not None
 
     def __getitem__(self, name: str) -> StoredTask:
-        try:
-            if self.path is not None:
-                status = os.stat(file := self._file(name))
-                mark = status.st_ino, status.st_size, status.st_mtime_ns
-                if name not in self._held or self._held[name][0] != mark:
-                    self._held[name] = mark, storage.load(file, "task", StoredTask.from_parts)
+        missing = KeyError(f"the library has no task {name!r}")
+        if self.path is None:
+            if name not in self:
+                raise missing
             return self._held[name][1]
-        except (FileNotFoundError, KeyError, TypeError):
-            raise KeyError(f"the library has no task {name!r}") from None
+
+        file = self._find_file(name)
+        if file is None:
+            raise missing
+        try:
+            stamp = _stamp(file)
+            if name not in self._held or self._held[name][0] != stamp:
+                task = storage.load(file, "task", partial(StoredTask.from_parts, state_key=self.state_key))
+                self._held[name] = (stamp, task)
+        except FileNotFoundError:  # another process has just removed it
+            raise missing from None
+        return self._held[name][1]
 
     def items(self) -> Iterator[tuple[str, StoredTask]]:
         """Each name with its task, but for the damaged ones."""
@@ -138,10 +177,15 @@ class TaskLibrary:
                     f"{name!r} has {entry.mdp.n_actions} actions, but {other!r} has {known.n_actions}; tasks with "
                     "another action space need a library of their own"
                 )
-            if self.path is None:
-                self._held[name] = None, entry
-            else:
-                storage.save(self._file(name), "task", *entry.to_parts())
+            self._store(name, entry)
+
+    def _store(self, name: str, task: StoredTask) -> None:
+        stamp = None
+        if self.path is not None:
+            file = self._find_file(name) or self._usual_file(name)
+            storage.save(file, "task", *task.to_parts())
+            stamp = _stamp(file)
+        self._held[name] = (stamp, task)  # unlike the file, this keeps a state_key of the user's
 
     def remove(self, name: str) -> None:
         """Delete a task, damaged or not."""
@@ -149,8 +193,9 @@ class TaskLibrary:
             if name not in self:
                 raise KeyError(f"the library has no task {name!r}")
             self._held.pop(name, None)
-            if self.path is not None:
-                os.remove(self._file(name))
+            file = None if self.path is None else self._find_file(name)
+            if file is not None:
+                os.remove(file)
 
     def rank(self, target: FiniteMDP, method: TransferMethod = "state-act", **options: Any) -> list[RankedTask]:
         """All tasks as sources for a known ``target``, the most promising first. `rank_sources` has the arguments."""
@@ -183,7 +228,7 @@ class TaskLibrary:
 
     def match(self, world: WorldModel) -> dict[str, float]:
         """For a target known only by the steps in ``world``: each task's log-likelihood of those, the best first."""
-        scores: Any = Recognizer(self.dynamics(check_world(world))).catch_up(world).scores  # type: ignore[arg-type]
+        scores = Recognizer(self.dynamics(check_world(world)), world).scores
         return dict(sorted(scores.items(), key=lambda item: -item[1]))
 
     def __repr__(self) -> str:

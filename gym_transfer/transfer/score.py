@@ -60,6 +60,7 @@ def transfer_scores(target: FiniteMDP, tables: Sequence[np.ndarray], gamma: floa
     optimal = np.where(target.action_mask, value_iteration(target, gamma), 0)
     counted = (target.action_mask & reachable(target)[:, None]).ravel()
     worst, best = (target.initial @ _soft_values(target, optimal, epsilon) for epsilon in (1, _EPSILON))
+    policies_differ = bool(_share(best, worst))  # where all earn the same, rounding must not rank the tables
     count, scores = min(len(tables), _STATES_AT_ONCE // target.n_states + 1), []
     mdp, ideal = side_by_side([target] * count), np.tile(optimal, (count, 1))
     for first in range(0, len(tables), count):
@@ -69,7 +70,7 @@ def transfer_scores(target: FiniteMDP, tables: Sequence[np.ndarray], gamma: floa
         error = (_share(q, ideal) + _share(ideal, q)).reshape(count, -1)[:, counted]  # only breaks ties
         loss = 3 * waste.sum(axis=1) / target.n_states + 1e-3 * error.sum(axis=1) / max(counted.sum(), 1)
         earned = (_soft_values(mdp, q, _EPSILON).reshape(count, -1) * target.initial).sum(axis=1)
-        quality = np.clip((earned - worst) / (best - worst), 0, 1) if best > worst else 1.0
+        quality = np.clip((earned - worst) / (best - worst), 0, 1) if policies_differ else 1.0
         scores += np.round(np.exp(-loss) * (2 + quality) / 3, 12).tolist()[: len(some)]
     return scores
 

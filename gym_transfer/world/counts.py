@@ -5,6 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 from gym_transfer.data.counts import OutcomeCount, TransitionCounts
 from gym_transfer.mdp.assemble import Steps
@@ -56,6 +57,34 @@ class Counts:
         # Noise shows where a pair is tried again within one task. Between tasks it could be a change.
         self._novel = sum(len(ends) - 1 for ends in self.carried.values())
         self._repeats = sum(_harmonic(sum(ends.values()) - 1) for ends in self.carried.values())
+
+    # These depend on the order in which the steps came, so the counts alone cannot rebuild them.
+    _HISTORY_SETS = ("refuted", "blocked", "revised")
+    _HISTORY_VALUES = ("surprises", "eventful", "_last_reward", "_repeats")
+
+    def history(self) -> dict[str, Any]:
+        """Return what a file must hold beside the counts, for the loaded model to go on exactly as this one."""
+        history = {name: getattr(self, name) for name in self._HISTORY_VALUES}
+        for name in self._HISTORY_SETS:
+            history[name] = sorted(getattr(self, name))
+        return history
+
+    def restore_history(self, history: dict[str, Any]) -> None:
+        """Invert `history`."""
+        for name in self._HISTORY_VALUES:
+            setattr(self, name, history[name])
+        for name in self._HISTORY_SETS:
+            setattr(self, name, set(history[name]))
+
+    @property
+    def carried_steps(self) -> int:
+        """How many steps of earlier tasks are carried."""
+        return sum(sum(successors.values()) for successors in self.carried.values())
+
+    @property
+    def prior_holds(self) -> bool:
+        """Whether this task has tried carried pairs, and refuted no more of them than a few changed walls explain."""
+        return self._checked > 0 and len(self.refuted) <= _MISLED * self._checked
 
     @property
     def noisy(self) -> bool:

@@ -2,7 +2,9 @@
 
 import warnings
 from array import array
+from collections import deque
 from collections.abc import Hashable
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,7 +17,13 @@ if TYPE_CHECKING:
 
 Self = TypeVar("Self", bound="TransitionGraph")
 
-_NOVELTY_CHECK_AT = 10_000
+Edge = tuple[int, int]
+
+# Whether states recur is checked at the first of these numbers of states, and at each multiple of the second.
+_FIRST_RECURRENCE_CHECK = 1_000
+_RECURRENCE_CHECK_EVERY = 10_000
+# A reader that has missed more changes than this reads the whole graph again.
+_CHANGES_KEPT = 1024
 
 
 class TransitionGraph:
@@ -28,11 +36,11 @@ class TransitionGraph:
         keys: The key of each node.
         nodes: The node of each key.
         visits: Arrivals at each node.
-        edges: Every ``(node, next node)``, in order of first appearance.
         loops: The nodes in which a step was seen to stay put.
         outgoing: The successors of each node.
         incoming: The predecessors of each node.
         withdrawals: How often an edge was taken back.
+        n_changes: How often an edge was added or taken back.
 
     >>> graph = TransitionGraph()
     >>> graph.observe("hall", "kitchen")
@@ -41,13 +49,15 @@ class TransitionGraph:
     """
 
     _KIND = "graph"
-    _COARSER = "pass a coarser state_key, such as gym_transfer.BinningKey"
+    _COARSER = "if the observations are noisy or continuous, pass a coarser state_key, such as gym_transfer.BinningKey"
 
     def __init__(self) -> None:
         self.nodes = StateIndex()
         self.keys = self.nodes.states
         self.visits = array("q")
-        self.edges: list[tuple[int, int]] = []
+        self._edges: dict[Edge, None] = {}  # a dict keeps the order, and drops an edge without a search
+        self._latest_changes: deque[Edge] = deque(maxlen=_CHANGES_KEPT)
+        self.n_changes = 0
         self.loops: set[int] = set()
         self.outgoing: list[set[int]] = []
         self.incoming: list[set[int]] = []
@@ -61,7 +71,23 @@ class TransitionGraph:
     @property
     def n_edges(self) -> int:
         """How many distinct directed edges were seen."""
-        return len(self.edges)
+        return len(self._edges)
+
+    @property
+    def edges(self) -> list[Edge]:
+        """Every ``(node, next node)``, in order of first appearance, as a new list."""
+        return list(self._edges)
+
+    def changes_since(self, n_changes: int) -> list[Edge] | None:
+        """Return the edges added or taken back since there were ``n_changes``, or None if they are too many."""
+        missed = self.n_changes - n_changes
+        if missed > len(self._latest_changes):
+            return None
+        return list(islice(reversed(self._latest_changes), missed))
+
+    def _note_change(self, edge: Edge) -> None:
+        self._latest_changes.append(edge)
+        self.n_changes += 1
 
     def node(self, key: Hashable) -> int:
         """Return the node of a key, adding it if it is new."""
@@ -71,13 +97,23 @@ class TransitionGraph:
             self.visits.append(0)
             self.outgoing.append(set())
             self.incoming.append(set())
-            if node and node % _NOVELTY_CHECK_AT == 0 and 0.9 * node < sum(self.visits) < 1.1 * node:
-                warnings.warn(
-                    "nearly every observation is a new state, so counts say nothing and memory grows with every "
-                    f"step; {self._COARSER}",
-                    stacklevel=2,
-                )
+            if node % _FIRST_RECURRENCE_CHECK == 0:
+                self._warn_if_states_never_recur(key)
         return node
+
+    def _warn_if_states_never_recur(self, latest_key: Hashable) -> None:
+        n_states = self.n_states - 1
+        # A long walk through numbered states is nothing unusual, so those get the benefit of the doubt at first.
+        is_first_check = n_states == _FIRST_RECURRENCE_CHECK and not isinstance(latest_key, int)
+        is_later_check = n_states > 0 and n_states % _RECURRENCE_CHECK_EVERY == 0
+        if not (is_first_check or is_later_check):
+            return
+        if 0.9 * n_states < sum(self.visits) < 1.1 * n_states:
+            warnings.warn(
+                "nearly every observation is a new state, so counts say nothing and memory grows with every "
+                f"step; {self._COARSER}",
+                stacklevel=3,
+            )
 
     def link(self, node: int, next_node: int) -> None:
         """Record an edge."""
@@ -86,7 +122,9 @@ class TransitionGraph:
         elif next_node not in self.outgoing[node]:
             self.outgoing[node].add(next_node)
             self.incoming[next_node].add(node)
-            self.edges.append((node, next_node))
+            edge = (node, next_node)
+            self._edges[edge] = None
+            self._note_change(edge)
 
     def unlink(self, node: int, next_node: int) -> None:
         """Take an edge back, if it is there."""
@@ -95,12 +133,15 @@ class TransitionGraph:
         elif next_node in self.outgoing[node]:
             self.outgoing[node].remove(next_node)
             self.incoming[next_node].remove(node)
-            self.edges.remove((node, next_node))
+            del self._edges[node, next_node]
+            self._note_change((node, next_node))
             self.withdrawals += 1
 
     def clear_edges(self) -> None:
         """Take all edges back."""
-        self.edges.clear()
+        self._edges.clear()
+        self._latest_changes.clear()
+        self.n_changes += 1
         for part in (self.loops, *self.outgoing, *self.incoming):
             part.clear()
         self.withdrawals += 1

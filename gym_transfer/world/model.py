@@ -4,7 +4,6 @@ import math
 import os
 import warnings
 from collections.abc import Hashable, Sequence
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -13,19 +12,15 @@ import numpy as np
 from gym_transfer import _checks, storage
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP, QTable
-from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
-from gym_transfer.mdp.qfiles import examples_from_arrays, examples_to_arrays
-from gym_transfer.states import KeyFunction, describe
-from gym_transfer.states.keys import observation_key
-from gym_transfer.states.observations import check_observation, observation_of
+from gym_transfer.mdp.assemble import Steps, assemble, check_numbered_size
+from gym_transfer.states import Codec, KeyFunction, describe
+from gym_transfer.world import conflicts, records
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.records import check_records, from_records, merged, to_records
 from gym_transfer.world.revision import revise
 
 Dynamics = dict[tuple[Hashable, int], dict[Hashable, int]]
-
-_SURE = 5  # times that a step must have ended one way, for the other way to be worth a warning
+"""For a state's key and an action's column, how often each next key followed."""
 
 
 class WorldModel:
@@ -40,9 +35,11 @@ class WorldModel:
         state_key: Maps an observation to its state; needed for continuous observations.
 
     Attributes:
+        codec: The spaces and the ``state_key``. Its plans and MDPs inherit them.
         graph: The `TransitionGraph` of all tasks, less the edges that a later one has contradicted. Give it to
             shaping, or merge it into an embedding's.
         counts: The counts themselves, between the graph's nodes.
+        known_goal: The present task's goal, if a recorder could tell it.
 
     >>> world = WorldModel(gym.spaces.Discrete(3), gym.spaces.Discrete(2))
     >>> world.observe(0, 1, 0.0, 1, False)
@@ -54,115 +51,187 @@ class WorldModel:
     def __init__(
         self, observation_space: gym.Space, action_space: gym.Space, state_key: KeyFunction | None = None
     ) -> None:
-        self.action_space = _checks.discrete_actions(action_space)
-        self._key = observation_key(observation_space, state_key)
-        self.observation_space, self.state_key = observation_space, state_key
-        self.graph, self.counts = TransitionGraph(), Counts(int(self.action_space.n))
+        actions = _checks.discrete_actions(action_space)
+        self.codec = Codec.for_learning(observation_space, actions, state_key)
+        self.graph = TransitionGraph()
+        self.counts = Counts(int(actions.n))
+        self.known_goal: Hashable = None
         self.process = os.getpid()  # tells a worker's copy from the original
-        self._examples: dict[Hashable, object] = {}
-        self._hidden = self._warned = False
+        self._warned_of_new_task = False
+        self._warned_of_mixed_states = False
+
+    @property
+    def observation_space(self) -> Any:
+        """The space of the states."""
+        return self.codec.observation_space
+
+    @property
+    def action_space(self) -> Any:
+        """The Discrete space of the actions."""
+        return self.codec.action_space
+
+    @property
+    def state_key(self) -> KeyFunction | None:
+        """The function from an observation to its state, if there is one."""
+        return self.codec.state_key
 
     @property
     def n_states(self) -> int:
         """How many states were seen, in all tasks."""
         return self.graph.n_states
 
+    # Recording
+
     def key(self, state: object) -> Hashable:
-        """The key under which `graph` knows an observation."""
-        key = self._key(state)
-        if key not in self.graph.nodes or self.state_key is not None:
-            check_observation(state, key, self.observation_space, self.state_key is not None, "world model")
-        return key
+        """Return the key under which `graph` knows an observation."""
+        return self.codec.key(state, self.graph.nodes, "world model")
 
     def _node(self, state: object, key: Hashable) -> int:
-        if (node := self.graph.nodes.get(key)) is None:
-            node, space = self.graph.node(key), self.observation_space
-            self._hidden |= isinstance(state, bytes)
-            if not self._hidden and space.is_np_flattenable and (self.state_key or observation_of(key, space) is None):
-                self._examples[key] = deepcopy(state)
+        node = self.graph.nodes.get(key)
+        if node is None:
+            self._note_kind_of_state(was_read_from_env=isinstance(state, bytes))
+            self.codec.remember(key, state)
+            node = self.graph.node(key)
         return node
+
+    def _note_kind_of_state(self, was_read_from_env: bool) -> None:
+        """Mark the codec as hidden once states arrive as keys, and warn if they arrive in both ways."""
+        is_mixed = self.n_states > 0 and self.state_key is None and was_read_from_env != self.codec.hidden
+        if is_mixed and isinstance(self.observation_space, gym.spaces.Dict | gym.spaces.Box):
+            self._warn_of_mixed_states()
+        if was_read_from_env:
+            self.codec.hidden = True
+
+    def _warn_of_mixed_states(self) -> None:
+        if self._warned_of_mixed_states:
+            return
+        self._warned_of_mixed_states = True
+        warnings.warn(
+            "this world model now holds both observations and states that were read from a MiniGrid environment. "
+            "They never match, so nothing carries from one kind to the other; give it a state_key of the observation",
+            stacklevel=5,
+        )
 
     def begin(self, env: int, state: object) -> None:
         """Record an episode's first state. ``env`` is the number of its environment, and makes no difference."""
-        self._node(state, key := self.key(state))
-        self.counts.start(self.graph.arrive(None, key))
+        key = self.key(state)
+        node = self._node(state, key)
+        self.graph.arrive(None, key)
+        self.counts.start(node)
 
     def listen(self, transition: Transition) -> None:
         """`observe`, for a recorder."""
-        self.observe(*transition[1:6])
+        self.observe(
+            transition.state, transition.action, transition.reward, transition.next_state, transition.terminated
+        )
 
     def observe(self, state: object, action: int, reward: float, next_state: object, terminated: bool) -> None:
         """Record one step. A time limit is no termination."""
-        key, next_key, first = self.key(state), self.key(next_state), int(self.action_space.start)
-        column = _checks.action(action, self.counts.n_actions, first) - first
-        if not math.isfinite(reward := _checks.reward(reward)):
-            raise ValueError(f"reward must be finite, got {reward}")
-        node, end, terminated = self._node(state, key), self._node(next_state, next_key), bool(terminated)
+        # Everything is checked before anything is recorded, so a refused step leaves no trace.
+        key = self.key(state)
+        next_key = self.key(next_state)
+        column = self.codec.column(action)
+        reward = _finite_reward(reward)
+        node = self._node(state, key)
+        self._count(node, column, reward, self._node(next_state, next_key), bool(terminated))
+
+    def observe_from(self, node: int, column: int, reward: float, next_state: object, terminated: bool) -> int:
+        """`observe` for an agent that knows its node in `graph` and its action's column. Returns the next node."""
+        reward = _finite_reward(reward)
+        next_node = self._node(next_state, self.key(next_state))
+        self._count(node, column, reward, next_node, bool(terminated))
+        return next_node
+
+    def _count(self, node: int, column: int, reward: float, next_node: int, terminated: bool) -> None:
+        next_key = self.graph.keys[next_node]
         self.graph.arrive(node, next_key)
-        endings = self.counts.task.get(pair := node * self.counts.n_actions + column, {})
-        if (end, terminated) not in endings and (other := endings.get((end, not terminated))) and other.count >= _SURE:
+        counts = self.counts
+        pair = node * counts.n_actions + column
+        if conflicts.contradicts_known_ending(counts, pair, next_node, terminated):
             self._warn_of_a_new_task(next_key)
-        self.counts.add(pair, end, terminated, reward)
-        if self.counts.revised:
-            revise(self.graph, self.counts)
+        counts.add(pair, next_node, terminated, reward)
+        if counts.revised:
+            revise(self.graph, counts)
 
     def _warn_of_a_new_task(self, key: Hashable) -> None:
-        if not self._warned:
-            self._warned = True
-            warnings.warn(
-                f"entering state {key!r} has always ended the episode, or never, and now differs. If the task has "
-                "changed, call new_task() first, or the model will average the two",
-                stacklevel=3,
-            )
+        if self._warned_of_new_task:
+            return
+        self._warned_of_new_task = True
+        warnings.warn(
+            f"entering state {key!r} has always ended the episode, or never, and now differs. If the task has "
+            "changed, call new_task() first, or the model will average the two",
+            stacklevel=4,
+        )
+
+    # Changing the task
 
     def new_task(self) -> None:
         """Forget the rewards, the endings and the starts. The dynamics become a prior, which experience overrules."""
-        self.counts, self._warned = self.counts.next_task(), False
+        self.counts = self.counts.next_task()
+        self.known_goal = None
+        self._warned_of_new_task = False
+
+    def goal_moved(self) -> None:
+        """`new_task`, for a recorder that has noticed another goal. It does nothing if the task is still empty."""
+        if self.counts.entered:
+            self.new_task()
 
     def dynamics(self, carried_only: bool = False) -> Dynamics:
-        """What is believed of each state's key and each action's number: how often each next key followed."""
-        keys, counts = self.graph.keys, self.counts
-        return {
-            (keys[pair // counts.n_actions], pair % counts.n_actions): {keys[end]: n for end, n in ends.items()}
-            for pair, ends in (counts if carried_only else counts.next_task()).carried.items()
-        }
+        """Return what is believed of each state's key and each action's number: how often each next key followed."""
+        keys = self.graph.keys
+        counts = self.counts if carried_only else self.counts.next_task()
+        dynamics: Dynamics = {}
+        for pair, successors in counts.carried.items():
+            node, column = divmod(pair, counts.n_actions)
+            dynamics[keys[node], column] = {keys[successor]: count for successor, count in successors.items()}
+        return dynamics
 
     def set_prior(self, dynamics: Dynamics) -> None:
         """Replace all that was carried by another world's `dynamics`. This task's own steps stay, and overrule it."""
-        node, width = self.graph.node, self.counts.n_actions
-        rows = [(node(key) * width + a, node(end), n) for (key, a), ends in dynamics.items() for end, n in ends.items()]
-        records = to_records(self.counts) | {"carried": np.array(rows, np.int64).reshape(-1, 3)}
-        self.counts = from_records(records, width, self.counts.varied_rewards)
+        n_actions = self.counts.n_actions
+        carried = []
+        for (key, column), successors in dynamics.items():
+            for next_key, count in successors.items():
+                pair = self.graph.node(key) * n_actions + column
+                carried.append((pair, self.graph.node(next_key), count))
+        self.counts = records.with_carried(self.counts, carried)
+
         self.graph.clear_edges()
         for pair in self.counts.pairs():
-            for end in self.counts.dynamics(pair):
-                self.graph.link(pair // width, end)
+            for successor in self.counts.dynamics(pair):
+                self.graph.link(pair // n_actions, successor)
         revise(self.graph, self.counts)
 
-    def _assemble(self, steps: Steps, **facts: Any) -> FiniteMDP:
+    # Planning
+
+    def _assemble(self, steps: Steps, **provenance: Any) -> FiniteMDP:
         if not len(steps.pairs):
             raise ValueError("the world model has seen no step yet; let an agent run, or call observe()")
-        counts, numbering = self.counts, own_numbering(self.observation_space, self.state_key)
         return assemble(
             steps,
             self.graph.keys,
-            numbering,
-            counts.n_actions,
-            counts.starts,
-            counts.live,
+            self.codec,
+            self.counts.starts,
+            self.counts.live,
             exact=False,
             method="observed",
-            **facts,
+            **provenance,
         )
 
     def to_mdp(self, notes: Sequence[str] = (), seed: int | None = None) -> FiniteMDP:
-        """The estimate of the present task. Untried actions are unavailable; ``notes`` and ``seed`` are passed on."""
-        carried = sum(sum(ends.values()) for ends in self.counts.carried.values())
-        origin = f"estimated from {self.counts.steps:,} steps" + f" and {carried:,} of earlier tasks" * bool(carried)
+        """Return the estimate of the present task. Untried actions are unavailable.
+
+        Args:
+            notes: Further notes for the MDP.
+            seed: The seed that drew the world, for the MDP to keep.
+        """
+        origin = f"estimated from {self.counts.steps:,} steps"
+        if self.counts.carried_steps:
+            origin += f" and {self.counts.carried_steps:,} of earlier tasks"
         return self._assemble(self.counts.estimate(), notes=[origin, *notes], seed=seed)
 
     def plan(self, gamma: float = 0.99) -> QTable:
-        """The optimal table of the estimate, without optimism.
+        """Return the optimal table of the estimate, without optimism.
 
         An untried action is worth ``-inf``. A state with no known way out has a row of zeros, and entering it is valued
         like staying there for ever at the usual cost of a step, or at none.
@@ -173,46 +242,81 @@ class WorldModel:
         return self.solve(self.counts.estimate(), gamma)
 
     def solve(self, steps: Steps, gamma: float) -> QTable:
-        """`plan` on other outcomes between the same nodes, such as ``counts.estimate()`` with some hope added."""
-        from gym_transfer.mdp.planning import value_iteration
+        """Return the optimal table for other outcomes than the estimate's. `Explorer` plans with optimism in this way.
+
+        Args:
+            steps: Outcomes between the graph's nodes, such as ``counts.estimate()`` with some added.
+            gamma: The discount.
+        """
+        check_numbered_size(self.codec)
+        from gym_transfer.mdp.planning import value_iteration  # this loads Numba, which recording does not need
 
         gamma = _checks.number("gamma", gamma, 0, 1, "()")
-        stranded = ~steps.terminated & ~np.isin(steps.next_states, steps.pairs // self.counts.n_actions)
-        steps.rewards[stranded] += gamma * min(self.counts.usual_reward(), 0) / (1 - gamma)
-        mdp = self._assemble(steps)
-        return QTable(
-            value_iteration(mdp, gamma)[: len(mdp.keys) if mdp.keys else getattr(self.observation_space, "n", 0)],
-            gamma,
-            mdp.keys,
-            observation_space=None if self._hidden else self.observation_space,
-            state_key=self.state_key,
-            first_action=int(self.action_space.start),
-            examples=dict(self._examples) or None,
-        )
+        has_way_out = np.isin(steps.next_states, steps.pairs // self.counts.n_actions)
+        stranded = ~steps.terminated & ~has_way_out
+        rewards = steps.rewards.copy()
+        rewards[stranded] += gamma * min(self.counts.usual_reward(), 0) / (1 - gamma)
+
+        mdp = self._assemble(steps._replace(rewards=rewards))
+        n_rows = mdp.n_states - bool(mdp.extra_end)
+        return QTable(value_iteration(mdp, gamma)[:n_rows], gamma, codec=mdp.codec)
+
+    # Combining
 
     def check_fits(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Refuse spaces that are not this world's."""
-        ours, theirs = (self.observation_space, self.action_space), (observation_space, action_space)
-        if list(map(describe.space_to_json, ours)) != list(map(describe.space_to_json, theirs)):
+        if not self.codec.fits(observation_space, action_space):
+            ours = (self.observation_space, self.action_space)
+            theirs = (observation_space, action_space)
             raise ValueError(f"the world model was made for observations and actions {ours}, got {theirs}")
 
     def merge(self, other: "WorldModel") -> None:
-        """Add what ``other`` has seen of the same world and task. If its task differs, call its `new_task` first."""
-        self.check_fits(check_world(other).observation_space, other.action_space)
-        if describe.key_to_json(self.state_key) != describe.key_to_json(other.state_key):
+        """Add what ``other`` has seen of the same world and task. If its task differs, call its `new_task` first.
+
+        It warns, before it changes anything, if the two tasks are known to differ.
+        """
+        check_world(other)
+        self.check_fits(other.observation_space, other.action_space)
+        if self.codec.identity() != other.codec.identity():
             raise ValueError(f"both models need the same state_key, got {self.state_key!r} and {other.state_key!r}")
+        difference = self._task_difference(other)
+        if difference is not None:
+            warnings.warn(
+                f"the two models hold different tasks ({difference}), and merging averages their rewards and endings. "
+                "To add only the dynamics, call the other's new_task() first",
+                stacklevel=2,
+            )
+        if other.n_states:
+            self._note_kind_of_state(other.codec.hidden)
+
         self.graph.merge(other.graph)
         nodes = np.array([self.graph.nodes[key] for key in other.graph.keys], dtype=np.int64)
-        self.counts = merged(self.counts, other.counts, nodes)
-        self._examples, self._hidden = other._examples | self._examples, self._hidden or other._hidden
+        self.counts = records.merged(self.counts, other.counts, nodes)
+        self.codec.examples = other.codec.examples | self.codec.examples
+        if self.known_goal is None:
+            self.known_goal = other.known_goal
+
+    def _task_difference(self, other: "WorldModel") -> str | None:
+        """Describe a way in which the two models' tasks are known to differ, if there is one."""
+        if not (self.counts.steps and other.counts.steps):
+            return None
+        if None not in (self.known_goal, other.known_goal) and self.known_goal != other.known_goal:
+            return f"their goals are {self.known_goal} and {other.known_goal}"
+        nodes = [self.graph.nodes.get(key, -1) for key in other.graph.keys]
+        node = conflicts.find_conflict(self.counts, other.counts, nodes)
+        if node is None:
+            return None
+        return f"entering state {self.graph.keys[node]!r} pays or ends differently"
+
+    # Storing
 
     def to_bytes(self) -> bytes:
-        """The contents of the file that `save` writes."""
+        """Return the contents of the file that `save` writes."""
         header, arrays = self.graph.to_parts()
-        header |= {"spaces": list(map(describe.space_to_json, (self.observation_space, self.action_space)))}
-        header |= {"state_key": describe.key_to_json(self.state_key), "hidden": self._hidden}
-        header |= {"varied_rewards": self.counts.varied_rewards}
-        arrays |= to_records(self.counts) | examples_to_arrays(self._examples, self.graph.keys, self.observation_space)
+        for more_header, more_arrays in (self.codec.to_parts(self.graph.keys), records.to_parts(self.counts)):
+            header |= more_header
+            arrays |= more_arrays
+        header["goal"] = storage.keys_to_json([self.known_goal])
         return storage.pack("world", header, arrays)
 
     def save(self, path: storage.PathLike) -> None:
@@ -221,27 +325,48 @@ class WorldModel:
 
     @classmethod
     def load(cls, path: storage.PathLike | bytes, *, state_key: KeyFunction | None = None) -> "WorldModel":
-        """Read what `save` wrote. Pass the ``state_key`` again, unless it was none or a `BinningKey`."""
+        """Read what `save` wrote. Pass a ``state_key`` of your own again; ours are stored."""
 
         def build(header: dict[str, Any], arrays: storage.Arrays) -> "WorldModel":
-            observations, actions = map(describe.space_from_json, header["spaces"])
-            world = cls(observations, actions, describe.key_from_json(header["state_key"], state_key))
-            world.graph, world._hidden = TransitionGraph.from_parts(header, arrays), header["hidden"]
-            check_records(arrays, world.n_states, world.counts.n_actions)
-            world.counts = from_records(arrays, world.counts.n_actions, header["varied_rewards"])
-            world._examples = examples_from_arrays(arrays, world.graph.keys, observations)
+            if header["version"] == 1:
+                header = _upgrade_version_1(header)
+            graph = TransitionGraph.from_parts(header, arrays)
+            codec: Any = Codec.from_parts(header, arrays, graph.keys, state_key)
+            describe.require_key(codec.state_key)
+            world = cls(codec.observation_space, codec.action_space, codec.state_key)
+            world.codec = codec
+            world.graph = graph
+            world.counts = records.from_parts(header, arrays, graph.n_states, world.counts.n_actions)
+            (world.known_goal,) = storage.keys_from_json(header["goal"])
             return world
 
         return storage.load(path, "world", build)
 
-    def __getstate__(self) -> tuple[bytes, KeyFunction | None, int]:
-        return self.to_bytes(), self.state_key, self.process
+    def __getstate__(self) -> tuple[bytes, Codec, int]:
+        # Pickles hold the versioned format rather than our attributes. The codec carries the user's state_key.
+        return self.to_bytes(), Codec(state_key=self.state_key), self.process
 
-    def __setstate__(self, state: tuple[bytes, KeyFunction | None, int]) -> None:
-        vars(self).update(vars(self.load(state[0], state_key=state[1])), process=state[2])
+    def __setstate__(self, state: tuple[bytes, Any, int]) -> None:
+        data, carrier, process = state
+        state_key = carrier.state_key if isinstance(carrier, Codec) else carrier  # 0.2.0 pickled the bare function
+        vars(self).update(vars(self.load(data, state_key=state_key)))
+        self.process = process
 
     def __repr__(self) -> str:
         return f"WorldModel({self.n_states} states, {len(self.counts.pairs())} pairs, {self.counts.steps} steps here)"
+
+
+def _finite_reward(value: Any) -> float:
+    reward = _checks.reward(value)
+    if not math.isfinite(reward):
+        raise ValueError(f"reward must be finite, got {reward}")
+    return reward
+
+
+def _upgrade_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 named its spaces in a list, and knew no goal."""
+    observations, actions = header["spaces"]
+    return header | {"space": observations, "first_action": actions["start"], "n_actions": actions["n"], "goal": [None]}
 
 
 def check_world(world: object) -> WorldModel:

@@ -1,13 +1,10 @@
 """The switches that the single, vector and Stable-Baselines3 forms of a reward wrapper share."""
 
-import warnings
 from collections.abc import Hashable
-from typing import Any
 
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.shaping import Progress
 from gym_transfer.rewards.waypoints import WaypointPlanner
-from gym_transfer.states import as_key
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.stack import Layer
@@ -60,7 +57,6 @@ class ShapingControls(RewardControls):
     """What every form of progress shaping offers."""
 
     term: Progress
-    _goal_option: Hashable = None
 
     @property
     def goals(self) -> set[Hashable]:
@@ -75,13 +71,6 @@ class ShapingControls(RewardControls):
     def new_task(self, goal: object = None) -> None:
         """Forget the goals that were found, and head for ``goal`` if there is one.
 
-        A reset with a ``goal`` option that differs from the last one forgets them too.
+        A reset that moves the environment's goal forgets them too.
         """
         self.term.new_task(goal)
-
-    def note_options(self, options: dict[str, Any] | None) -> None:
-        if options and "goal" in options and (goal := as_key(options["goal"])) != self._goal_option:
-            if self.term.given_goal is not None and self._goal_option is not None:
-                warnings.warn("the goal moved, but shaping was given its own; call new_task(goal=...)", stacklevel=3)
-            self._goal_option = goal
-            self.new_task()

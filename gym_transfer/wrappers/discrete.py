@@ -47,6 +47,9 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
         self._numbers = StateIndex(keys)
         self._key, self._autoreset, self._warned = env_key(env, state_key), find_autoreset(env), False
         self.observation_space = spaces.Discrete(self.mdp.n_states)
+        if self.mdp.codec.numbered and self.mdp.codec.first_state != 0:
+            # The observations count from 0 from here on, and so must the tables that are made from this MDP.
+            self.mdp = self.mdp.with_codec(self.mdp.codec.replace(observation_space=self.observation_space))
 
     def _number(self, observation: Any, terminated: bool) -> int:
         number, last = self._numbers.get(key := self._key(observation)), self.mdp.n_states - 1

@@ -1,6 +1,7 @@
-"""What the three recorders share: each environment's episode, and the listener that is told of it."""
+"""What the three recorders share: each environment's episode and goal, and the listener that is told of them."""
 
 import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +9,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from gym_transfer import _checks
+from gym_transfer.data.tasks import GoalWatch, TaskListener
 from gym_transfer.data.transition import Listener, Transition
 from gym_transfer.rewards.term import RewardTerm
 
@@ -15,78 +17,144 @@ Info = dict[str, Any]
 BENEATH = "extrinsic"
 """Marks the ``info["episode"]`` of a monitor that lies beneath all our rewards. Any monitor further out replaces it."""
 
-_record: Any = tuple.__new__  # twice as fast as calling the class
-_ECHOES = 5
-_UNKNOWN = ...  # no state's key, and still itself after pickling
+# This builds a named tuple twice as fast as calling its class, which matters at every step.
+_new_tuple: Any = tuple.__new__
+# So many episodes must be cut off in the next one's first state before we suspect a reused observation array.
+_SUSPICIOUS_ENDINGS = 5
+# The state before any reset. Ellipsis is no state's key, and is still itself after pickling.
+_UNKNOWN = ...
 
 
 class Dispatcher:
     """Turns resets and steps into a listener's `Transition`s, and a reward term's payments into entries of ``info``.
 
     Attributes:
+        listener: What is told of the steps.
         term: The listener, if it pays.
         read: Gives the state behind an observation.
         states: Where each environment is.
         frozen: Whether the listener is told nothing.
+        goal_watch: Follows the goal, if the listener holds a task.
     """
 
     def __init__(
         self, listener: Listener, read: Any, spaces: tuple[gym.Space, gym.Space], num_envs: int, frozen: bool
     ) -> None:
-        self.listener, self.read, self.frozen = listener, read, bool(frozen)
+        self.listener = listener
+        self.read = read
+        self.frozen = bool(frozen)
         self.states: list[Any] = [_UNKNOWN] * num_envs
+        self.goal_watch: GoalWatch | None = None
+        self._goal_is_untold = False
         self._returns = [0.0] * num_envs
-        self._echoes: int | None = 0
+        self._suspicious_endings = 0
+        self._checks_endings = True
+
         self.term = listener if isinstance(listener, RewardTerm) else None
         if self.term is not None:
-            observations, self.term.action_space = spaces
-            self.term.attach(None if getattr(read, "hidden", False) else observations)
+            observation_space, action_space = spaces
+            self.term.action_space = action_space
+            self.term.attach(None if getattr(read, "hidden", False) else observation_space)
+
+    def watch_goals(self, listener: object, read_goals: Callable[[], Iterable[Any]]) -> None:
+        """Follow the goals for ``listener``, if it holds a task. ``read_goals`` asks each environment for its own."""
+        if isinstance(listener, TaskListener):
+            self.goal_watch = GoalWatch(listener, read_goals())
+            self._goal_is_untold = True
+
+    @property
+    def reads_goals(self) -> bool:
+        """Whether an environment's goal should be passed to ``goal_watch`` after each reset."""
+        return self.goal_watch is not None and self.goal_watch.readable
+
+    def see_goal(self, env: int, goal: Any) -> None:
+        """Environment number ``env`` was reset, and tells this goal."""
+        if self.goal_watch is not None:
+            self.goal_watch.see_goal(env, goal)
+
+    def see_options(self, options: Info | None, envs: Iterable[int] | None = None) -> None:
+        """These environments, by default all, were reset with these options."""
+        if self.goal_watch is not None:
+            self.goal_watch.see_options(options, range(len(self.states)) if envs is None else envs)
+
+    def tell_goal(self) -> None:
+        """Begin a new task in the listener, if the goal has moved."""
+        self._goal_is_untold = False
+        if self.goal_watch is not None:
+            self.goal_watch.tell()
 
     def begin(self, env: int, state: Any) -> None:
         """Environment number ``env`` was reset."""
-        self.states[env], self._returns[env] = state, 0.0
+        self.states[env] = state
+        self._returns[env] = 0.0
         if self.term is not None:
             self.term.episodes[env].clear()
-        if not self.frozen:
-            self.listener.begin(env, state)
+        if self.frozen:
+            self._goal_is_untold = True  # it may be thawed in the middle of this episode
+            return
+        self.tell_goal()
+        self.listener.begin(env, state)
 
-    def check_ending(self, env: int, seen: Any, end: Any, start: Any, terminated: bool) -> None:
+    def check_ending(self, env: int, observation: Any, end: Any, start: Any, terminated: bool) -> None:
         """Before an episode's last `step`, compare its ``end`` with the ``start`` of the next one.
 
-        A vector environment keeps the last observation, ``seen``, without copying it, and then resets.
+        A vector environment keeps the last ``observation`` without copying it, and then resets. If the environment
+        reuses one array, every episode then seems to end where the next begins.
         """
-        if self._echoes is None or self.frozen:
+        if not self._checks_endings or self.frozen:
             return
-        if not isinstance(seen, np.ndarray | dict | list) or not data_equivalence(end, start, exact=True):
-            self._echoes = None  # one counter-example settles it
-        elif not data_equivalence(self.states[env], end, exact=True):
-            self._echoes += _ECHOES if terminated else 1  # a time limit may well find the agent at the start
-            if self._echoes >= _ECHOES:
-                self._echoes = None
-                warnings.warn(
-                    "episodes seem to end in the very state in which the next begins. If the environment reuses one "
-                    "observation array, its reset overwrites the last one, for your agent too; return a copy",
-                    stacklevel=2,
-                )
+        can_be_overwritten = isinstance(observation, np.ndarray | dict | list)
+        if not can_be_overwritten or not data_equivalence(end, start, exact=True):
+            self._checks_endings = False  # one counter-example settles it
+            return
+        if data_equivalence(self.states[env], end, exact=True):
+            return
+        self._suspicious_endings += 1
+        # A time limit may well find the agent at the start, so it takes several of those.
+        if terminated or self._suspicious_endings >= _SUSPICIOUS_ENDINGS:
+            self._checks_endings = False
+            warnings.warn(
+                "episodes seem to end in the very state in which the next begins. If the environment reuses one "
+                "observation array, its reset overwrites the last one, for your agent too; return a copy",
+                stacklevel=2,
+            )
 
     def step(
-        self, env: int, action: Any, state: Any, seen: Any, reward: Any, terminated: bool, truncated: bool, info: Info
+        self,
+        env: int,
+        action: Any,
+        state: Any,
+        observation: Any,
+        reward: Any,
+        terminated: bool,
+        truncated: bool,
+        info: Info,
     ) -> tuple[Any, Info]:
-        """It stepped into ``state`` and observed ``seen``. Returns its reward and info from here on."""
-        states, term, worth = self.states, self.term, None
-        before, states[env] = states[env], state
+        """Environment number ``env`` stepped into ``state``. Returns the reward and the info to pass outwards."""
+        term = self.term
+        previous = self.states[env]
+        self.states[env] = state
         if term is not None and type(reward) is not float:
-            reward = float(reward) if type(reward) is int else _checks.reward(reward)
-        extrinsic = float(info["extrinsic_reward"]) if "extrinsic_reward" in info else reward  # from a layer inside
-        if not self.frozen and before is not _UNKNOWN:
-            fields = (env, before, action, extrinsic, state, terminated, truncated, seen, reward)
-            worth = self.listener.listen(_record(Transition, fields))
+            reward = _checks.reward(reward)
+        has_inner_term = "extrinsic_reward" in info
+        extrinsic = float(info["extrinsic_reward"]) if has_inner_term else reward
+
+        worth = None
+        if not self.frozen and previous is not _UNKNOWN:
+            if self._goal_is_untold:
+                self.tell_goal()
+            fields = (env, previous, action, extrinsic, state, terminated, truncated, observation, reward)
+            worth = self.listener.listen(_new_tuple(Transition, fields))
         if term is None:
             return reward, info
-        total = self._returns[env] = self._returns[env] + extrinsic
-        if "episode" in info and "extrinsic_reward" not in info:
-            info = {**info, "episode": {**info["episode"], BENEATH: True}}
+
+        total = self._returns[env] + extrinsic
+        self._returns[env] = total
         info = {**info, term.info_name: worth or 0.0, "extrinsic_reward": extrinsic, "extrinsic_so_far": total}
+        if "episode" in info and not has_inner_term:
+            info["episode"] = {**info["episode"], BENEATH: True}
         if terminated or truncated:
             info["extrinsic_return"] = total
-        return reward if worth is None else reward + term.payment(worth), info
+        if worth is not None:
+            reward += term.payment(worth)
+        return reward, info

@@ -10,14 +10,14 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
+from gym_transfer.data.tasks import goal_of
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP
-from gym_transfer.mdp.assemble import own_numbering
 from gym_transfer.mdp.export.choose import ExportMethod, export_exactly
 from gym_transfer.mdp.export.sandbox import Sandbox, ShowsClock
 from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.states import KeyFunction, as_key
+from gym_transfer.states import Codec, KeyFunction, as_key
 from gym_transfer.states.minigrid import redraws_world
 from gym_transfer.world.model import WorldModel
 from gym_transfer.world.sampling import sample
@@ -44,19 +44,22 @@ class MDPExport(Recorder):
     def __init__(self, env: gym.Env, state_key: KeyFunction | None = None, *, max_states: int = 100_000) -> None:
         RecordConstructorArgs.__init__(self, state_key=state_key, max_states=max_states)
         _checks.discrete_actions(env.action_space)
+        self.known_goal: Hashable = None
         Recorder.__init__(self, env, self, state_key)
         self._state_key, self._max_states = state_key, _checks.integer("max_states", max_states, 1)
-        self._recorded, self._goal = self._new_model(), None
+        self._recorded = self._new_model()
 
     def _new_model(self) -> WorldModel:
-        numbered = own_numbering(self.observation_space, self._state_key) is not None
-        return WorldModel(
-            self.observation_space if numbered else _KEYS, self.action_space, None if numbered else as_key
-        )
+        # The recorder hands over keys, which are observations only where those are the states' numbers.
+        if Codec.of_env(self.env, self._state_key).numbered:
+            return WorldModel(self.observation_space, self.action_space)
+        return WorldModel(_KEYS, self.action_space, as_key)
+
+    def goal_moved(self) -> None:
+        """Drop the recorded steps, which belong to another MDP."""
+        self._recorded = self._new_model()
 
     def begin(self, env: int, state: Hashable) -> None:
-        if self._goal != (goal := getattr(getattr(self.unwrapped, "task", None), "goal", None)):  # another MDP
-            self._goal, self._recorded = goal, self._new_model()
         if self._recorded.n_states <= self._max_states:  # the agent's run matters more than our record of it
             self._recorded.begin(env, state)
 
@@ -96,6 +99,9 @@ class MDPExport(Recorder):
         """
         _checks.choice("method", method, get_args(ExportMethod))
         limit = self._max_states if max_states is None else _checks.integer("max_states", max_states, 1)
+        # The goal may have moved while this wrapper was frozen, or beneath it.
+        self.dispatcher.see_goal(0, goal_of(self.env))
+        self.dispatcher.tell_goal()
         if method == "observed":
             check_state_limit(self._recorded.n_states, min(limit, self._max_states))
         run = partial(self._export, method, _checks.integer("seed", seed), steps, limit, progress)
@@ -119,4 +125,5 @@ class MDPExport(Recorder):
         if _checks.integer("steps", steps, 0 if recorded else 1):
             with Sandbox(self.env, self._state_key, seed, deadline) as box:
                 sample(box, world, steps, limit, progress)
-        return world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)
+        mdp = world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)
+        return mdp.with_codec(Codec.of_env(self.env, self._state_key).replace(states=mdp.keys))

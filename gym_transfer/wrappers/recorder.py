@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
+from gym_transfer.data.tasks import goal_of
 from gym_transfer.data.transition import Listener
 from gym_transfer.states import KeyFunction, env_key
 from gym_transfer.wrappers.dispatcher import Dispatcher, Info
@@ -37,6 +38,14 @@ def current(value: Argument) -> Argument:
 def find_autoreset(env: gym.Env) -> object:
     """The ``Autoreset`` wrapper in ``env``, if any. Its attribute ``autoreset`` says that the next step will reset."""
     return next((layer for layer in layers(env) if isinstance(layer, gym.wrappers.Autoreset)), None)
+
+
+_KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "minigrid", "stable_baselines3", "gym_transfer")
+
+
+def _may_reset_unseen(env: gym.Env) -> bool:
+    """Whether a layer might reset inside ``step``. In the packages that we know, only ``Autoreset`` does."""
+    return any(type(layer).__module__.partition(".")[0] not in _KNOWN_PACKAGES for layer in layers(env))
 
 
 class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
@@ -73,29 +82,67 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(
             self, listener=live(self.dispatcher.listener), state_key=state_key, frozen=frozen, raw=raw
         )
-        self._autoreset, self._terminated, self._truncated = find_autoreset(env), False, False
+        self.dispatcher.watch_goals(self._task_listener(), lambda: [goal_of(env)])
+        self._autoreset = find_autoreset(env)
+        self._may_reset_unseen = _may_reset_unseen(env)
+        self._terminated = False
+        self._truncated = False
+        self._step_count_at_end: Any = None
+
+    def _task_listener(self) -> object:
+        """What is told when the goal moves."""
+        return self.dispatcher.listener
+
+    def _begin(self, state: Any) -> None:
+        if self.dispatcher.reads_goals:
+            self.dispatcher.see_goal(0, goal_of(self.env))
+        self.dispatcher.begin(0, state)
+
+    def _step_count(self) -> Any:
+        """The steps in this episode, as MiniGrid's environments and ours count them; None for others."""
+        return getattr(self.env.unwrapped, "step_count", None)
+
+    def _was_reset_after_the_end(self, terminated: bool, truncated: bool) -> bool:
+        """Whether the step that followed an episode's end was really a reset.
+
+        It need not be. A wrapper further out, such as MiniGrid's ``NoDeath``, can cancel a termination and step on.
+        """
+        if not self._terminated:
+            return not (terminated or truncated)  # a time limit cuts off every step until a reset
+        if not self._may_reset_unseen:
+            return False
+        if not self._step_count_at_end:
+            return True
+        return bool(self._step_count() != self._step_count_at_end + 1)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         if options:
             self.note_options(options)
-        self._terminated = self._truncated = False
-        self.dispatcher.begin(0, self.dispatcher.read(observation))
+        self._terminated = False
+        self._truncated = False
+        self._begin(self.dispatcher.read(observation))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        resets = self._autoreset is not None and getattr(self._autoreset, "autoreset", False)
+        was_reset = self._autoreset is not None and getattr(self._autoreset, "autoreset", False)
         observation, reward, terminated, truncated, info = self.env.step(action)
+        if not was_reset and (self._terminated or self._truncated):
+            was_reset = self._was_reset_after_the_end(terminated, truncated)
+
         dispatcher = self.dispatcher
         state = dispatcher.read(observation)
-        # Nothing follows a termination, and a truncated episode that runs again was reset, by whatever means.
-        if resets or self._terminated or (self._truncated and not (terminated or truncated)):
-            dispatcher.begin(0, state)
+        if was_reset:
+            self._begin(state)
             if dispatcher.term is not None:
                 info = {"extrinsic_reward": reward, **info, dispatcher.term.info_name: 0.0, "extrinsic_so_far": 0.0}
         else:
             reward, info = dispatcher.step(0, action, state, observation, reward, terminated, truncated, info)
-        self._terminated, self._truncated = terminated, truncated
+
+        self._terminated = terminated
+        self._truncated = truncated
+        if terminated and self._may_reset_unseen:
+            self._step_count_at_end = self._step_count()
         return observation, reward, terminated, truncated, info
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:

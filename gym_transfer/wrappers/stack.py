@@ -46,7 +46,8 @@ class Layer:
             layer.dispatcher.frozen = bool(value)
 
     def note_options(self, options: dict[str, Any] | None) -> None:
-        """Look at the options of a reset."""
+        """Take in the options of a reset. A ``goal`` among them may begin a new task."""
+        self.dispatcher.see_options(options)
 
 
 def _set_in_workers(base: Any, switches: list[list[bool]]) -> None:

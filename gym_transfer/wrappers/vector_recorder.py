@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
+from gym_transfer.data.tasks import GOAL_ATTRIBUTE
 from gym_transfer.data.transition import Listener
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
 from gym_transfer.wrappers.dispatcher import Dispatcher, Info
@@ -51,17 +52,35 @@ class VectorRecorder(Layer, VectorWrapper):
         self.dispatcher = Dispatcher(
             listener, read, (env.single_observation_space, env.single_action_space), self.num_envs, frozen
         )
+        self.dispatcher.watch_goals(listener, self._read_goals)
         self._ended = np.zeros(self.num_envs, dtype=bool)
         self.final_states: dict[int, Any] = {}
+
+    def _read_goals(self) -> list[Any]:
+        base: Any = self.env.unwrapped
+        if hasattr(base, "call") and all(base.call("has_wrapper_attr", GOAL_ATTRIBUTE)):
+            return list(base.get_attr(GOAL_ATTRIBUTE))
+        return [None] * self.num_envs
+
+    def _begin(self, starts: dict[int, Any]) -> None:
+        """Begin the episodes of the environments that were reset, given the first state of each."""
+        if starts and self.dispatcher.reads_goals:
+            goals = self.env.unwrapped.get_attr(GOAL_ATTRIBUTE)  # type: ignore[attr-defined]
+            for env in starts:
+                self.dispatcher.see_goal(env, goals[env])
+        for env, state in starts.items():
+            self.dispatcher.begin(env, state)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         observations, infos = self.env.reset(seed=seed, options=None if options is None else dict(options))
         self.note_options(options)
         self._ended[mask] = False
+        starts = {}
         for env, observation in enumerate(iterate(self.env.observation_space, observations)):
             if mask[env]:
-                self.dispatcher.begin(env, self.dispatcher.read(observation, _entries(infos, env).get(INFO_KEY)))
+                starts[env] = self.dispatcher.read(observation, _entries(infos, env).get(INFO_KEY))
+        self._begin(starts)
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
@@ -87,5 +106,5 @@ class VectorRecorder(Layer, VectorWrapper):
                 if term is not None:
                     rewards[env], added = reward, self._add_info(added, info, env)
             if over or reset[env]:
-                self.dispatcher.begin(env, state)
+                self._begin({env: state})
         return observations, rewards, terminated, truncated, infos | added

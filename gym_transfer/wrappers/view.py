@@ -8,6 +8,10 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer.states import minigrid
+from gym_transfer.wrappers.stack import layers
+
+# These wrappers can keep the image's shape while they change what its channels mean.
+_OTHER_CHANNELS = ("SymbolicObsWrapper", "RGBImgObsWrapper", "RGBImgPartialObsWrapper")
 
 
 def _symbolic_shapes(env: gym.Env) -> list[tuple[int, ...]]:
@@ -35,17 +39,27 @@ class OneHotView(gym.ObservationWrapper, RecordConstructorArgs):
         shape = (space["image"] if self._named else space).shape
         if not minigrid.is_minigrid(env) or shape not in _symbolic_shapes(env):
             raise ValueError(f"OneHotView needs the symbolic image of a MiniGrid environment, got {space} from {env}")
+        for layer in layers(env):
+            if isinstance(layer, minigrid.wrapper_types(*_OTHER_CHANNELS)):
+                raise ValueError(
+                    f"OneHotView needs the channels object, colour and state, which {type(layer).__name__} replaces; "
+                    "leave that wrapper out, or use FullyObsWrapper for the whole grid"
+                )
         from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
         self._channels = [0, 1, 2] if colors else [0, 2]
         states = max(len(STATE_TO_IDX), 4)  # a view of the whole grid puts the agent's heading here
         sizes = np.array([len(OBJECT_TO_IDX), len(COLOR_TO_IDX), states])[self._channels]
+        self._sizes = sizes
         self._zeros = np.arange(shape[0] * shape[1])[:, None] * sizes.sum() + (sizes.cumsum() - sizes)
         self._size = int(len(self._zeros) * sizes.sum())
         self.observation_space = spaces.Box(0, 1, (self._size,), np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
         image = observation["image"] if self._named else observation
+        codes = image.reshape(-1, 3)[:, self._channels]
+        if (codes >= self._sizes).any():
+            raise ValueError("the image holds values that are none of MiniGrid's codes; has a wrapper changed it?")
         flags = np.zeros(self._size, np.uint8)
-        flags[self._zeros + image.reshape(-1, 3)[:, self._channels]] = 1
+        flags[self._zeros + codes] = 1
         return flags

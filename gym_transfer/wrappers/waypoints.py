@@ -15,8 +15,40 @@ from gym_transfer.world.cells import CellGraph, Point, as_point
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
+from gym_transfer.wrappers.stack import layers
 
 Reader = Callable[[Any], ArrayLike]
+
+
+def refuse_frame_stack(env: Any, frame_stack: type, position: Reader | None) -> None:
+    """Refuse a frame stack beneath the waypoints, unless the user reads the position out of it."""
+    if position is None and any(isinstance(layer, frame_stack) for layer in layers(env)):
+        raise ValueError(
+            f"{frame_stack.__name__} stacks achieved_goal too, which would be taken for a position of more axes; put "
+            "it outside the waypoints, or pass position= and goal= to read the latest frame"
+        )
+
+
+class _WithoutComputeReward:
+    """Stands for a bare goal environment in all but its ``compute_reward``.
+
+    SB3 takes anything whose ``unwrapped`` has that method for a goal environment, and then demands the goal in its
+    observations. Under waypoints it is none: the goal is gone from the observation, and the reward is another.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        object.__setattr__(self, "_env", env)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "compute_reward":
+            raise AttributeError("Waypoints hides compute_reward; use env.get_wrapper_attr('compute_reward')")
+        return getattr(object.__getattribute__(self, "_env"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "_env"), name, value)
+
+    def __repr__(self) -> str:
+        return repr(object.__getattribute__(self, "_env"))
 
 
 class WaypointObserver:
@@ -109,6 +141,7 @@ class Waypoints(WaypointControls, Recorder):
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
+        refuse_frame_stack(env, gym.wrappers.FrameStackObservation, position)
         self._observer = WaypointObserver(
             getattr(env, "single_observation_space", env.observation_space), position, goal, view
         )
@@ -118,6 +151,14 @@ class Waypoints(WaypointControls, Recorder):
         RecordConstructorArgs.__init__(self, **settings)
         Recorder.__init__(self, env, self.term, self._observer, frozen)
         self.observation_space = self._observer.space
+
+    @property
+    def unwrapped(self) -> Any:
+        """The bare environment. That of a goal environment does not show its ``compute_reward`` from here."""
+        base = self.env.unwrapped
+        if hasattr(base, "compute_reward"):
+            return _WithoutComputeReward(base)
+        return base
 
     def _show(self, observation: Any) -> dict[str, Any]:
         position, goal = self.dispatcher.states[0]

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import warnings
-from collections.abc import Hashable
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -11,29 +10,16 @@ from gymnasium.vector import VectorEnv
 
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.states import as_key
 from gym_transfer.world.model import WorldModel, check_world
-from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
-from gym_transfer.wrappers.stack import Layer
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
 
-class _WorldLayer(Layer):
-    world: WorldModel
-    _goal_option: Hashable = None
-
-    def note_options(self, options: Info | None) -> None:
-        if options and "goal" in options and not self.frozen and (goal := as_key(options["goal"])) != self._goal_option:
-            self._goal_option = goal
-            self.world.new_task()
-
-
-class RecordWorld(_WorldLayer, Recorder):
+class RecordWorld(Recorder):
     """Teach a `WorldModel` every step of the environment, with its extrinsic reward. The agent sees no difference.
 
-    A goal reward that falls with time, as ours and MiniGrid's does, is recorded in its constant form. A reset with a
-    ``goal`` option that differs from the last one begins a new task.
+    A goal reward that falls with time, as ours and MiniGrid's does, is recorded in its constant form. A reset that
+    moves the goal begins a new task.
 
     Args:
         env: An environment with Discrete actions.
@@ -52,6 +38,9 @@ class RecordWorld(_WorldLayer, Recorder):
         Recorder.__init__(self, env, self, self.world.state_key, raw=True)
         self.world.check_fits(env.observation_space, env.action_space)
 
+    def _task_listener(self) -> object:
+        return self.world
+
     def begin(self, env: int, state: object) -> None:
         if self.world.process != os.getpid() and multiprocessing.current_process().daemon:
             self.world.process = os.getpid()
@@ -68,7 +57,7 @@ class RecordWorld(_WorldLayer, Recorder):
         self.world.listen(transition)
 
 
-class VectorRecordWorld(_WorldLayer, VectorRecorder):
+class VectorRecordWorld(VectorRecorder):
     """`RecordWorld` for a vector environment, whose parts must run the same task. A timed reward is averaged."""
 
     def __init__(self, env: VectorEnv, world: WorldModel) -> None:

@@ -9,7 +9,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.arrays import Outcomes
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.states import as_key
+from gym_transfer.states import Codec, as_key
 
 _REAL_STEPS = 20
 
@@ -37,6 +37,7 @@ def grid_mdp(env: GridEnv) -> FiniteMDP:
         method="model",
         keys=None if env.observation in ("index", "cell") else [as_key(env.observe(state)) for state in range(n)],
         extra_end=False,
+        codec=Codec.of_env(env),
     )
 
 

@@ -7,11 +7,18 @@ from typing import Any
 import gymnasium as gym
 
 from gym_transfer import _checks
-from gym_transfer.data.counts import TransitionCounts
-from gym_transfer.mdp.assemble import Steps, assemble, own_numbering
+from gym_transfer.data.counts import OutcomeCount, TransitionCounts
+from gym_transfer.mdp.assemble import Steps, assemble
 from gym_transfer.mdp.export.sandbox import ExportError
 from gym_transfer.mdp.finite import FiniteMDP
-from gym_transfer.states import KeyFunction, StateIndex
+from gym_transfer.states import Codec, KeyFunction, StateIndex
+
+
+def _mean_reward(outcome: OutcomeCount) -> float:
+    """Stored tables know their MDP by a digest, so this must round as it always has. The running mean would not."""
+    if outcome.lowest == outcome.highest:
+        return outcome.lowest
+    return outcome.total / outcome.count
 
 
 class ExportTable:
@@ -57,20 +64,28 @@ class ExportTable:
 
     def build(self, env: gym.Env, state_key: KeyFunction | None, method: str, seed: int | None) -> FiniteMDP:
         """Make the MDP."""
-        index, n_actions = self.states, int(_checks.discrete_actions(env.action_space).n)
-        numbering = own_numbering(env.observation_space, state_key)
-        if numbering is not None and (strange := index.keys() - numbering.keys()):
-            raise ExportError(f"the environment gave {strange.pop()!r}, which is not in its {env.observation_space}")
-        steps = Steps.from_rows(
-            (index[key] * n_actions + action, index[end], terminated, cell.count, cell.reward)
-            for (key, action), cells in self.table.items()
-            for (end, terminated), cell in cells.items()
-        )
+        codec = Codec.of_env(env, state_key)
+        index = self.states
+        if codec.numbered:
+            space: Any = env.observation_space
+            outside = codec.rows(index.states, space.n) < 0
+            if outside.any():
+                raise ExportError(
+                    f"the environment gave {index.states[outside.argmax()]!r}, which is not in its {space}"
+                )
+
+        n_actions = int(_checks.discrete_actions(env.action_space).n)
+        rows = []
+        for (key, action), outcomes in self.table.items():
+            pair = index[key] * n_actions + action
+            for (next_key, terminated), outcome in outcomes.items():
+                rows.append((pair, index[next_key], terminated, outcome.count, _mean_reward(outcome)))
         starts = {index[key]: weight for key, weight in self.starts.items()}
-        mdp = assemble(
-            steps, index.states, numbering, n_actions, starts, exact=True, method=method, notes=self.notes, seed=seed
-        )
-        mdp.exact = self.exact  # whatever the doubt, the weights are probabilities and the states are enumerated
+
+        # Whatever the doubt, the weights are probabilities and the states are enumerated.
+        steps = Steps.from_rows(rows)
+        mdp = assemble(steps, index.states, codec, starts, exact=True, method=method, notes=self.notes, seed=seed)
+        mdp.exact = self.exact
         return mdp
 
 
