@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint types pytest bench papers docs
+.PHONY: demo check quick-tests test lint types pytest bench papers docs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -12,6 +12,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	$(BIN)/gym-transfer demo
+
+check: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 types lint quick-tests
+
+quick-tests: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test: $(INSTALLED)
 	$(MAKE) --no-print-directory --jobs 2 types lint docs pytest
@@ -31,6 +37,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet mdpsolver
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py

@@ -1,6 +1,8 @@
+import csv
 import re
 import shlex
 
+import numpy as np
 import pytest
 from helpers import ROOT, python
 
@@ -29,6 +31,7 @@ CLAIMS = {  # each example prints lines of "name: number"
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_path):
     (tmp_path / "wrappers.py").write_text("raise ImportError('shadowed')")
@@ -36,22 +39,30 @@ def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_pa
     python("page.py", cwd=tmp_path)
 
 
+def check_distances(path, arguments):
+    """The file names the command's tasks, and each lies nearer to itself than to any other."""
+    header, *rows = csv.reader(path.read_text().splitlines())
+    tasks = arguments[: arguments.index("--out")]
+    assert header == ["task", *tasks] and [row[0] for row in rows] == tasks and len(tasks) > 1
+    matrix = np.array([row[1:] for row in rows], dtype=float)
+    np.testing.assert_array_equal(matrix, matrix.T)
+    assert matrix.diagonal().max() < 0.01 < matrix[~np.eye(len(tasks), dtype=bool)].min()
+
+
+@pytest.mark.slow
 def test_the_commands_in_the_reference_run(tmp_path):
     for command in re.findall(r"^gym-transfer (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE):
-        printed = python("-m", "gym_transfer", *shlex.split(command), cwd=tmp_path)
-        assert {"distances": "", "rank": "FourRooms", "sequence": "forgetting"}.get(
-            command.split()[0], "n_states"
-        ) in printed
-    assert {path.name for path in tmp_path.iterdir()} == {
-        "lake.npz",
-        "matching.png",
-        "q.npz",
-        "matrix.csv",
-        "matrix.png",
-        "study",
-    }
+        name, *arguments = shlex.split(command)
+        printed = python("-m", "gym_transfer", name, *arguments, cwd=tmp_path)
+        if name == "distances":
+            check_distances(tmp_path / "matrix.csv", arguments)
+        else:
+            assert {"rank": "FourRooms", "sequence": "forgetting"}.get(name, "n_states") in printed
+    written = {"lake.npz", "matching.png", "q.npz", "matrix.csv", "matrix.png", "study"}
+    assert {path.name for path in tmp_path.iterdir()} == written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_shows_what_it_claims(example, tmp_path):
     printed = python(example, cwd=tmp_path)

@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what it stored keeps opening."""
 
 import json
+import pickle
 import pkgutil
 import re
 import shutil
@@ -8,14 +9,15 @@ import shutil
 import gymnasium as gym
 import numpy as np
 import pytest
+import stored_study
 import surface
-from helpers import DATA, ROOT, counts, edges, grid
+from helpers import CLIFF, DATA, ROOT, counts, edges, grid
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_transfer as gt
 from gym_transfer.embedding.base import Embedding
-from gym_transfer.experiments import load_results
+from gym_transfer.experiments import StaleResultsWarning, load_results
 from gym_transfer.sb3_ext import (
     BonusCallback,
     State2EmbCallback,
@@ -154,6 +156,32 @@ def test_the_folders_of_0_2_0(tmp_path):
     assert library.names == ["exact é", "learned"] and library["learned"].world().counts.steps == 30
     np.testing.assert_allclose(library["exact é"].q.max(axis=1), [0.95**2, 0.95, 1, 0])
     assert load_results(V020 / "run")["job/0"]["value"].tolist() == [1, 2]
+
+
+def test_a_study_of_0_2_0_resumes_whatever_its_jobs_were_given(tmp_path):
+    with pytest.warns(StaleResultsWarning, match="gym-transfer") as caught:
+        markers = stored_study.run(shutil.copytree(V020 / "study", tmp_path / "study"))
+    assert markers == [2] * 16
+    assert [len(warning.message.jobs) for warning in caught if warning.category is StaleResultsWarning] == [15, 1, 3]
+
+
+def test_an_export_keeps_the_fingerprint_by_which_stored_tables_know_it():
+    assert gt.wrappers.MDPExport(gym.make(CLIFF, is_slippery=True)).export().fingerprint.startswith("2aa905db")
+
+
+def test_a_library_table_of_0_2_0_gets_the_spaces_of_its_world(tmp_path):
+    library = gt.TaskLibrary(shutil.copytree(V020 / "library", tmp_path / "library"))
+    assert library["learned"].q.predict(np.array([[0, 1], [0, 2]])).actions.tolist() == [0, 0]
+
+
+@pickled
+def test_what_users_pickled_with_0_2_0():
+    mdp, table, plan, world, learner, compiled, later = pickle.loads((V020 / "objects.pkl").read_bytes())
+    assert mdp.keys == table.states == tuple(CELLS) and table.origin.fingerprint == mdp.fingerprint
+    np.testing.assert_array_equal(world.plan(), plan)
+    assert plan.predict(np.array([0, 1])).actions == 1 and plan.gamma == 0.99
+    for agent, q in zip((learner, compiled), later, strict=True):
+        np.testing.assert_allclose(agent.learn(100).q, q)
 
 
 @pickled
