@@ -36,6 +36,8 @@ VERSIONS = {
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 
+_ARRAY_HEADER_BYTES = 128
+
 
 class Parts(NamedTuple):
     """What a file holds."""
@@ -57,6 +59,13 @@ def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def visible_files(folder: Path) -> list[str]:
+    """Return the names in a folder, but for hidden ones such as our locks. A missing folder has none."""
+    if not folder.exists():
+        return []
+    return [name for name in os.listdir(folder) if not name.startswith(".")]
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one."""
     path = as_path(path).resolve()
@@ -75,7 +84,8 @@ def write_atomically(path: PathLike, data: bytes) -> None:
 def pack(kind: str, header: Mapping[str, Any], arrays: Arrays, version: int | None = None) -> bytes:
     """Return the bytes of a file of the given kind, by default in its latest version."""
     text = json.dumps({**header, "format": f"gym-transfer/{kind}", "version": version or VERSIONS[kind]})
-    if (size := len(text) + sum(np.asarray(array).nbytes + 128 for array in arrays.values())) > MAX_BYTES:
+    size = len(text) + sum(np.asarray(array).nbytes + _ARRAY_HEADER_BYTES for array in arrays.values())
+    if size > MAX_BYTES:
         raise ValueError(f"this {kind} takes {size:,} bytes, and a file may hold {MAX_BYTES:,}")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -83,7 +93,7 @@ def pack(kind: str, header: Mapping[str, Any], arrays: Arrays, version: int | No
         for name, array in arrays.items():
             member = io.BytesIO()
             np.save(member, np.asarray(array, order="C"), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
 
 
@@ -98,7 +108,7 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
     Raises:
         FileFormatError: If the file is not a whole, valid file of this kind in a version that we know.
     """
-    name = "the stored data" if isinstance(source, bytes) else os.fspath(source)
+    name = _name_of(source)
     with _open(source) as file:
         try:
             header, arrays = _unpack(file, name, kind)
@@ -115,23 +125,32 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
 def load_npy(path: PathLike | bytes) -> np.ndarray | None:
     """The array in a file that ``numpy.save`` wrote; None for any other kind of file."""
     with _open(path) as file:
-        if (start := file.read(len(np.lib.format.MAGIC_PREFIX))) != np.lib.format.MAGIC_PREFIX:
+        start = file.read(len(np.lib.format.MAGIC_PREFIX))
+        if start != np.lib.format.MAGIC_PREFIX:
             return None
         try:
             return _array(start + file.read())
         except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
-            raise FileFormatError(
-                f"{getattr(file, 'name', 'the data')} is cut off, or holds no plain array ({error})"
-            ) from error
+            name = getattr(file, "name", "the data")
+            raise FileFormatError(f"{name} is cut off, or holds no plain array ({error})") from error
+
+
+def _name_of(source: PathLike | bytes) -> str:
+    if isinstance(source, bytes):
+        return "the stored data"
+    return os.fspath(source)
 
 
 def _open(source: PathLike | bytes) -> BinaryIO:
-    return io.BytesIO(source) if isinstance(source, bytes) else as_path(source).open("rb")
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    return as_path(source).open("rb")
 
 
 def _unpack(file: Any, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
     with zipfile.ZipFile(file) as archive:
-        if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
+        size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_BYTES:
             raise FileFormatError(f"{name} unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
         header = json.loads(archive.read("header.json"))
         found = header.get("format") if isinstance(header, dict) else None
@@ -158,15 +177,25 @@ def _array(data: bytes) -> np.ndarray:
 
 def keys_to_json(keys: Iterable[Hashable]) -> list[Any]:
     """Write state keys as JSON values: tuples as lists, bytes as ``{"hex": ...}``."""
-    return [
-        keys_to_json(key) if isinstance(key, tuple) else {"hex": key.hex()} if isinstance(key, bytes) else key
-        for key in keys
-    ]
+    values: list[Any] = []
+    for key in keys:
+        if isinstance(key, tuple):
+            values.append(keys_to_json(key))
+        elif isinstance(key, bytes):
+            values.append({"hex": key.hex()})
+        else:
+            values.append(key)
+    return values
 
 
 def keys_from_json(values: Iterable[Any]) -> tuple[Hashable, ...]:
     """Invert `keys_to_json`."""
-    return tuple(
-        keys_from_json(x) if isinstance(x, list) else bytes.fromhex(x["hex"]) if isinstance(x, dict) else x
-        for x in values
-    )
+    keys: list[Hashable] = []
+    for value in values:
+        if isinstance(value, list):
+            keys.append(keys_from_json(value))
+        elif isinstance(value, dict):
+            keys.append(bytes.fromhex(value["hex"]))
+        else:
+            keys.append(value)
+    return tuple(keys)

@@ -116,7 +116,7 @@ class State2EmbCallback(BonusCallback):
         super()._on_training_start()
         if self._graph is None:
             self._graph = self.embedding.graph
-        is_minigrid = self.training_env.has_attr(minigrid.MARK)
+        is_minigrid = self.training_env.has_attr(minigrid.MARKER_ATTRIBUTE)
         if WorkerKey(self.embedding.observation_space, self.embedding.state_key, is_minigrid).hidden:
             raise ValueError(
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "

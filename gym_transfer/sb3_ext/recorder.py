@@ -79,7 +79,7 @@ class CallbackDispatcher(VecDispatcher):
         venv, self._normalizer = callback.training_env, callback.model.get_vec_normalize_env()
         if self._normalizer is not None and self._normalizer.norm_obs:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
-        keys = WorkerKey(space, key, venv.has_attr(minigrid.MARK))
+        keys = WorkerKey(space, key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
         read = keys if keys.hidden else lambda seen, _: own_layout(seen if entry is None else seen[entry], space)
         super().__init__(venv, listener, read)
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
@@ -108,7 +108,7 @@ class VecRecorder(Layer, VecEnvWrapper):
                 f"use the order VecNormalize({name}(venv))"
             )
         VecEnvWrapper.__init__(self, venv)
-        read = WorkerKey(venv.observation_space, state_key, venv.has_attr(minigrid.MARK))
+        read = WorkerKey(venv.observation_space, state_key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
         self.dispatcher: VecDispatcher = VecDispatcher(venv, listener, read, frozen)
 
     def reset(self) -> VecEnvObs:

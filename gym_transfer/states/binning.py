@@ -24,21 +24,36 @@ class BinningKey:
     ) -> None:
         if not isinstance(space, spaces.Box):
             raise TypeError(f"space must be a Box, got {space}")
-        given = (bins, space.low if low is None else low, space.high if high is None else high)
+        if low is None:
+            low = space.low
+        if high is None:
+            high = space.high
+
+        def for_each_axis(values: ArrayLike) -> np.ndarray:
+            return np.broadcast_to(values, space.shape).astype(float).ravel()
+
         try:
-            self.bins, self.low, self.high = (np.broadcast_to(x, space.shape).astype(float).ravel() for x in given)
+            self.bins = for_each_axis(bins)
+            self.low = for_each_axis(low)
+            self.high = for_each_axis(high)
         except ValueError:
+            given = (bins, low, high)
             raise ValueError(f"bins, low and high must be numbers or have shape {space.shape}, got {given}") from None
         if not np.all((self.bins >= 1) & (self.bins % 1 == 0)):
             raise ValueError(f"bins must be positive integers, got {bins!r}")
+        # Some environments mark an unbounded axis with the largest float32, not with infinity.
         if not np.all((self.low < self.high) & (self.high - self.low < 1e30)):
             raise ValueError(f"cannot bin from {self.low} to {self.high}; pass finite low= below high=")
 
     def __call__(self, observation: ArrayLike) -> tuple[int, ...]:
         # On so few numbers, and at every step, plain Python is faster than NumPy.
-        parts = (np.ravel(observation).tolist(), self.low.tolist(), self.high.tolist(), self.bins.tolist())
-        axes = zip(*parts, strict=True)
+        values = np.ravel(observation).tolist()
+        axes = zip(values, self.low.tolist(), self.high.tolist(), self.bins.tolist(), strict=True)
+        key = []
         try:
-            return tuple([int(min(max((x - low) / (high - low) * n, 0), n - 1)) for x, low, high, n in axes])
+            for value, low, high, n_bins in axes:
+                position = (value - low) / (high - low) * n_bins
+                key.append(int(min(max(position, 0), n_bins - 1)))
         except ValueError:
             raise ValueError(f"expected {len(self.bins)} numbers to bin, and no NaN; got {observation!r}") from None
+        return tuple(key)

@@ -17,6 +17,7 @@ class StateIndex(dict[Hashable, int]):
 
     def add(self, key: Hashable) -> int:
         """Return the number of a key, giving it the next one if it is new."""
-        if (number := self.setdefault(key, len(self.states))) == len(self.states):
+        number = self.setdefault(key, len(self.states))
+        if number == len(self.states):
             self.states.append(key)
         return number

@@ -4,6 +4,7 @@ Two observations are the same state when their keys are equal. A ``bytes`` objec
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def as_key(value: Any) -> Hashable:
         return value
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, float) and value != value:
+    if isinstance(value, float) and math.isnan(value):
         raise ValueError("a state holds NaN, which equals no other state; check the observation or state_key")
     if isinstance(value, int | float | str):
         return value
@@ -46,9 +47,11 @@ def _array_key(array: np.ndarray) -> Hashable:
         return as_key(array.item())
     if array.dtype.kind not in "biuf" or array.size <= _LONGEST_READABLE_ARRAY:
         values = array.ravel().tolist()
-        return tuple(values) if array.dtype.kind in "biu" else as_key(values)
-    as_key(array.min())  # refuses NaN
-    # The narrowest exact type, so that the key depends on the values and not on their dtype.
+        if array.dtype.kind in "biu":  # whole numbers need no further check
+            return tuple(values)
+        return as_key(values)
+    as_key(array.min())  # this refuses NaN
+    # The values are digested in the narrowest type that holds them exactly, so that their dtype makes no difference.
     with np.errstate(invalid="ignore"):
         for dtype in (np.uint8, np.int64, np.float64):
             narrow = array.astype(dtype, copy=False)
@@ -70,8 +73,9 @@ def is_countable(space: gym.Space) -> bool:
         return all(map(is_countable, space.spaces.values()))
     if isinstance(space, spaces.Box):
         return np.dtype(space.dtype).kind in "biu"
-    discrete = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Text
-    return isinstance(space, discrete) or space.dtype == np.dtype(str)  # the last is MiniGrid's mission
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Text):
+        return True
+    return space.dtype == np.dtype(str)  # MiniGrid's mission has a space of its own
 
 
 class ObservationKey:
@@ -96,6 +100,8 @@ class ObservationKey:
 
 
 def observation_key(space: gym.Space, state_key: KeyFunction | None) -> KeyFunction:
-    """`ObservationKey`, without its cost at each step where it has nothing to add."""
-    checked = ObservationKey(space, state_key)
-    return as_key if state_key is None else checked
+    """Check the arguments as `ObservationKey` does, and return the fastest function that gives the same keys."""
+    key = ObservationKey(space, state_key)
+    if state_key is None:
+        return as_key
+    return key

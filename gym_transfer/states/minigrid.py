@@ -6,20 +6,25 @@ from typing import Any, NoReturn
 import gymnasium as gym
 from gymnasium import spaces
 
+from gym_transfer.states.babyai import instruction_memory
 from gym_transfer.states.keys import as_key, digest
 
-MARK = "agent_dir"
+MARKER_ATTRIBUTE = "agent_dir"
 """The attribute by which a MiniGrid environment is known in a worker."""
 
 
 def qualified(env_id: str) -> str:
     """The id under which ``gym.make`` imports MiniGrid if it is needed."""
-    return f"minigrid:{env_id}" if env_id.startswith(("MiniGrid-", "BabyAI-")) else env_id
+    if env_id.startswith(("MiniGrid-", "BabyAI-")):
+        return f"minigrid:{env_id}"
+    return env_id
 
 
 def walls(env: Any) -> list[object]:
     """The objects on the grid that no step changes; none for other environments."""
-    return [x for x in env.unwrapped.grid.grid if x is not None and x.type == "wall"] if is_minigrid(env) else []
+    if not is_minigrid(env):
+        return []
+    return [thing for thing in env.unwrapped.grid.grid if thing is not None and thing.type == "wall"]
 
 
 def is_minigrid(env: gym.Env) -> bool:
@@ -119,7 +124,7 @@ class StateReader:
             if thing is not None and (self.with_goal or thing.type != "goal"):
                 parts.append((place, _describe(thing)))
         if hasattr(env, "instrs"):
-            parts += _memory(env, env.instrs)
+            parts += instruction_memory(env, env.instrs)
         return parts
 
     def verified(self, observation: Any) -> bytes:
@@ -158,27 +163,6 @@ class PlaceKey:
 
 
 def _describe(thing: Any) -> Any:
-    return None if thing is None else (thing.encode(), _describe(thing.contains))
-
-
-def _memory(env: Any, instruction: Any, path: str = "") -> list[Any]:
-    """What a BabyAI instruction knows that the grid does not show. It is empty at first, and mostly stays so."""
-    notes: list[Any] = [(path, "matched")] if getattr(instruction, "lastStepMatch", False) else []
-    for part in "ab" if hasattr(instruction, "instr_a") else "":
-        done = getattr(instruction, f"{part}_done") == "success"
-        notes += [(path + part, "done")] if done else _memory(env, getattr(instruction, f"instr_{part}"), path + part)
-    for name in ("desc", "desc_move", "desc_fixed"):
-        if (wanted := getattr(instruction, name, None)) is None:
-            continue
-        things = [(divmod(place, env.width)[::-1], x) for place, x in enumerate(env.grid.grid) if x is not None]
-        places = sorted(place for place, thing in things if thing in wanted.obj_set)
-        looks = {(thing.type, thing.color) for thing in wanted.obj_set}
-        others = [x for x in [env.carrying, *(x for _, x in things)] if x is not None and x not in wanted.obj_set]
-        if any((x.type, x.color) in looks for x in others):  # "the ball on your left" stays that very ball
-            moved = places != sorted(
-                tuple(map(int, x.cur_pos if x.init_pos is None else x.init_pos)) for x in wanted.obj_set
-            )
-            notes += [(path, name, places, env.carrying in wanted.obj_set)] * moved
-        if type(instruction).__name__ == "GoToInstr" and sorted(wanted.obj_poss) != places:  # stale until a drop
-            notes.append((path, sorted(wanted.obj_poss)))
-    return notes
+    if thing is None:
+        return None
+    return thing.encode(), _describe(thing.contains)

@@ -47,7 +47,7 @@ class VectorRecorder(Layer, VectorWrapper):
         self._mode = AutoresetMode(
             getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
         )
-        is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARK))
+        is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARKER_ATTRIBUTE))
         read = WorkerKey(env.single_observation_space, state_key, is_minigrid, raw)
         self.dispatcher = Dispatcher(
             listener, read, (env.single_observation_space, env.single_action_space), self.num_envs, frozen
