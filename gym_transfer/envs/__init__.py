@@ -8,7 +8,10 @@ WORLDS = ("EmptyRoom", "FourRooms", "MultiRoom", "RandomObstacles", "Grid")
 def register_environments() -> None:
     """Register ``GymTransfer/<World>-v0`` and its twin ``GymTransfer/MiniGrid-<World>-v0`` for every world."""
     for world in WORLDS:
-        for prefix, entry_point in (("", "grid:GridEnv"), ("MiniGrid-", "twin:MiniGridTwin")):
-            env_id = f"GymTransfer/{prefix}{world}-v0"
-            if env_id not in gym.registry:
-                gym.register(env_id, entry_point=f"gym_transfer.envs.{entry_point}", kwargs={"world": world})
+        _register(f"GymTransfer/{world}-v0", "gym_transfer.envs.grid:GridEnv", world)
+        _register(f"GymTransfer/MiniGrid-{world}-v0", "gym_transfer.envs.twin:MiniGridTwin", world)
+
+
+def _register(env_id: str, entry_point: str, world: str) -> None:
+    if env_id not in gym.registry:
+        gym.register(env_id, entry_point=entry_point, kwargs={"world": world})

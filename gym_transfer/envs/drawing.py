@@ -28,8 +28,10 @@ def draw_frame(layout: Layout, goals: np.ndarray, agent: int) -> np.ndarray:
     rows, columns = layout.walls.shape
     tile = int(np.clip(1024 // max(rows, columns), 4, 32))
     grid = to_minigrid(layout, goals)
-    grid.set(*layout.cell(agent)[::-1], Ball("red"))
-    return grid.render(tile, agent_pos=(-1, -1), agent_dir=None)[: rows * tile, : columns * tile]
+    row, column = layout.cell(agent)
+    grid.set(column, row, Ball("red"))
+    frame = grid.render(tile, agent_pos=(-1, -1), agent_dir=None)
+    return frame[: rows * tile, : columns * tile]  # a tiny map was padded to MiniGrid's least size
 
 
 class Window:
@@ -39,7 +41,8 @@ class Window:
         pygame.display.init()
         pygame.display.set_caption("gym-transfer")
         self.screen = pygame.display.set_mode((frame.shape[1], frame.shape[0]))
-        self.clock, self.fps = pygame.time.Clock(), fps
+        self.clock = pygame.time.Clock()
+        self.fps = fps
 
     def show(self, frame: np.ndarray) -> None:
         self.screen.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))

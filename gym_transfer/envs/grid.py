@@ -1,5 +1,6 @@
 """The grid environment."""
 
+import math
 from array import array
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +16,10 @@ from gym_transfer.envs.task import Task, apply_options, draw_task
 from gym_transfer.envs.worlds import make_layout
 
 _SMALLEST_IMAGE = 36  # what Stable-Baselines3's stock CNN needs
-_WALL, _HOLE, _GOAL, _AGENT = (100, 100, 100), (255, 128, 0), (0, 255, 0), (255, 0, 0)
+_WALL_COLOR = (100, 100, 100)
+_HOLE_COLOR = (255, 128, 0)
+_GOAL_COLOR = (0, 255, 0)
+_AGENT_COLOR = (255, 0, 0)
 
 
 class Outcome(NamedTuple):
@@ -93,7 +97,8 @@ class GridEnv(gym.Env):
             world, layout_seed, size=size, layout=layout, legend=legend, density=density, rotate=rotate or None
         )
         self._set_task(draw_task(self.layout, task_seed, start, goal))
-        self._moves = array("i", self.layout.moves.ravel().tolist())  # indexing these is faster than NumPy
+        # Each step looks these up, and indexing a plain array or bytes is faster than indexing NumPy's.
+        self._moves = array("i", self.layout.moves.ravel().tolist())
         self._holes = self.layout.holes.tobytes()
         self._window: Any = None
         self.s = int(self.task.starts[0])
@@ -110,8 +115,8 @@ class GridEnv(gym.Env):
             self.observation_space = spaces.MultiBinary(self.layout.n_states)
         else:
             self._background = np.zeros((*self.layout.walls.shape, 3), dtype=np.uint8)
-            self._background[self.layout.walls] = _WALL
-            self._background[tuple(self.layout.cells[self.layout.holes].T)] = _HOLE
+            self._background[self.layout.walls] = _WALL_COLOR
+            self._background[tuple(self.layout.cells[self.layout.holes].T)] = _HOLE_COLOR
             self.observation_space = spaces.Box(0, 255, self.observe(self.s).shape, np.uint8)
 
     def _set_task(self, task: Task) -> None:
@@ -148,11 +153,15 @@ class GridEnv(gym.Env):
         goals = self.task.goal_set
         if state in goals or self._holes[state]:
             return [Outcome(1.0, state, 0.0, True)]
-        return [
-            Outcome(chance, end, self.goal_reward * (end in goals), end in goals or bool(self._holes[end]))
-            for taken, end in enumerate(self._moves[4 * state : 4 * state + 4])
-            if (chance := 1 - self.slip if taken == action else self.slip / 3) > 0
-        ]
+        outcomes = []
+        for taken in range(4):
+            probability = 1 - self.slip if taken == action else self.slip / 3
+            next_state = self._moves[4 * state + taken]
+            is_goal = next_state in goals
+            terminated = is_goal or bool(self._holes[next_state])
+            if probability > 0:
+                outcomes.append(Outcome(probability, next_state, self.goal_reward * is_goal, terminated))
+        return outcomes
 
     def observe(self, state: int) -> Any:
         """The observation that the agent gets in ``state``."""
@@ -167,23 +176,30 @@ class GridEnv(gym.Env):
             onehot[state] = 1
             return onehot
         image = self._background.copy()
-        image[tuple(self.layout.cells[self.task.goals].T)], image[self.layout.cell(state)] = _GOAL, _AGENT
-        pixels = -(-_SMALLEST_IMAGE // min(image.shape[:2]))
-        return image.repeat(pixels, axis=0).repeat(pixels, axis=1)
+        image[tuple(self.layout.cells[self.task.goals].T)] = _GOAL_COLOR
+        image[self.layout.cell(state)] = _AGENT_COLOR
+        pixels_per_cell = math.ceil(_SMALLEST_IMAGE / min(image.shape[:2]))
+        return image.repeat(pixels_per_cell, axis=0).repeat(pixels_per_cell, axis=1)
 
     @property
     def mdp_states(self) -> np.ndarray:
         """The number that each of the layout's states has in the exported MDP."""
-        return self.layout.numbers if self.observation == "cell" else np.arange(self.layout.n_states)
+        if self.observation == "cell":
+            return self.layout.numbers
+        return np.arange(self.layout.n_states)
 
     @property
     def mdp_size(self) -> int:
         """The states of the exported MDP, among which the walls count if cells are observed."""
-        return self.layout.walls.size if self.observation == "cell" else self.layout.n_states
+        if self.observation == "cell":
+            return self.layout.walls.size
+        return self.layout.n_states
 
     def _reward(self) -> float:
         """What reaching the goal pays now."""
-        return self.goal_reward * (1 - 0.9 * self.step_count / self.max_steps if self.reward == "timed" else 1)
+        if self.reward == "timed":
+            return self.goal_reward * (1 - 0.9 * self.step_count / self.max_steps)
+        return self.goal_reward
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._set_task(apply_options(self.layout, self.task, options))
@@ -196,16 +212,22 @@ class GridEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = _checks.action(action, 4)
-        if self.slip and (draw := self.np_random.random()) < self.slip:
-            action = (action + 1 + min(int(3 * draw / self.slip), 2)) % 4
-        self.s = state = self._moves[4 * self.s + action]
+        if self.slip:
+            draw = self.np_random.random()
+            if draw < self.slip:  # the same draw also picks which of the other three actions is taken
+                other = min(int(3 * draw / self.slip), 2)
+                action = (action + 1 + other) % 4
+        state = self._moves[4 * self.s + action]
+        self.s = state
         self.step_count += 1
+
         arrived = state in self.task.goal_set
+        reward = self._reward() if arrived else 0.0
         terminated = arrived or self._holes[state] == 1
+        truncated = not terminated and self.step_count >= self.max_steps
         if self.render_mode == "human":
             self.render()
-        truncated = not terminated and self.step_count >= self.max_steps
-        return self.observe(state), self._reward() if arrived else 0.0, terminated, truncated, {}
+        return self.observe(state), reward, terminated, truncated, {}
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -218,7 +240,8 @@ class GridEnv(gym.Env):
         frame = draw_frame(self.layout, self.task.goals, self.s)
         if self.render_mode == "rgb_array":
             return frame
-        self._window = self._window or Window(frame, self.metadata["render_fps"])
+        if self._window is None:
+            self._window = Window(frame, self.metadata["render_fps"])
         self._window.show(frame)
         return None
 

@@ -45,15 +45,24 @@ class Layout:
         holes: np.ndarray | None = None,
         either: np.ndarray | None = None,
     ) -> None:
-        self.walls, self.either = walls, np.zeros((0, 2), dtype=int) if either is None else either
+        self.walls = walls
+        self.either = np.zeros((0, 2), dtype=int) if either is None else either
         self.cells = np.argwhere(~walls)
-        self.n_states, self.numbers = len(self.cells), np.flatnonzero(~walls)
+        self.n_states = len(self.cells)
+        self.numbers = np.flatnonzero(~walls)
         self.holes = np.zeros(self.n_states, dtype=bool) if holes is None else holes[~walls]
         self._index = self.to_grid(np.arange(self.n_states), fill=-1)
+        self.moves = self._find_moves()
+        self.start = None if start is None else self.named(self.states(start))
+        self.goal = None if goal is None else self.named(self.states(goal))
+
+    def _find_moves(self) -> np.ndarray:
+        # A ring of walls around the map lets every cell look at all four sides.
         padded = np.pad(self._index, 1, constant_values=-1)
-        ahead = np.stack([padded[self.cells[:, 0] + 1 + dr, self.cells[:, 1] + 1 + dc] for dr, dc in MOVES], axis=1)
-        self.moves = np.where(ahead < 0, np.arange(self.n_states)[:, None], ahead)
-        self.start, self.goal = (None if cells is None else self.named(self.states(cells)) for cells in (start, goal))
+        rows, columns = (self.cells + 1).T
+        ahead = np.stack([padded[rows + down, columns + right] for down, right in MOVES], axis=1)
+        staying = np.arange(self.n_states)[:, None]
+        return np.where(ahead < 0, staying, ahead)
 
     def state(self, cell: Any, name: str = "cell") -> int:
         """Return the state at ``(row, column)``; ``name`` is the argument to blame in an error."""
@@ -73,20 +82,27 @@ class Layout:
 
     def states(self, cells: Any, name: str = "cell") -> np.ndarray:
         """Return the distinct states at one ``(row, column)`` or at several, in order."""
-        several = isinstance(cells, list | tuple) and len(cells) and np.ndim(cells[0])
-        if not several and getattr(cells, "ndim", 0) != 2:
+        is_list_of_cells = isinstance(cells, list | tuple) and len(cells) > 0 and np.ndim(cells[0]) > 0
+        is_array_of_cells = getattr(cells, "ndim", 0) == 2
+        if not (is_list_of_cells or is_array_of_cells):
             return np.array([self.state(cells, name)])
-        pairs: Any = np.asarray(cells) if all(np.shape(cell) == (2,) for cell in cells) else np.empty(0)
-        if pairs.dtype.kind in "iu" and ((pairs >= 0) & (pairs < self.walls.shape)).all():
-            states = self._index[pairs[:, 0], pairs[:, 1]]
-            if (states >= 0).all():
-                return np.unique(states)
-        return np.unique([self.state(cell, name) for cell in cells])  # names the cell to blame
+        if all(np.shape(cell) == (2,) for cell in cells) and self._are_floor(np.asarray(cells)):
+            rows, columns = np.asarray(cells).T
+            return np.unique(self._index[rows, columns])
+        # Going through the cells one by one is slower, but its error names the cell to blame.
+        return np.unique([self.state(cell, name) for cell in cells])
+
+    def _are_floor(self, cells: np.ndarray) -> bool:
+        if cells.dtype.kind not in "iu" or not ((cells >= 0) & (cells < self.walls.shape)).all():
+            return False
+        return not self.walls[cells[:, 0], cells[:, 1]].any()
 
     def named(self, states: np.ndarray) -> Any:
         """Return the cell of one state, a tuple of the cells of several, or None."""
         cells = tuple(map(tuple, self.cells[states].tolist()))
-        return cells[0] if len(cells) == 1 else cells or None
+        if len(cells) == 1:
+            return cells[0]
+        return cells or None
 
     def cell(self, state: int) -> Cell:
         """Return the ``(row, column)`` of a state."""

@@ -30,16 +30,20 @@ def plain(cell: object) -> str:
     """
     text = str(cell).strip() or " "
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else {"true": "1", "false": "0"}.get(text.lower(), text)
+    if whole:
+        return whole[1]
+    return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
 def read_legend(legend: Legend | None) -> dict[str, str]:
     """What a user's legend adds to the alphabet."""
     if isinstance(legend, str):
-        return NAMED[_checks.choice("legend", re.sub("[- ]", "_", legend.lower()), NAMED)]
+        name = re.sub("[- ]", "_", legend.lower())
+        return NAMED[_checks.choice("legend", name, NAMED)]
     if legend is not None and not isinstance(legend, Mapping):
         raise TypeError(f"legend must be one of {', '.join(NAMED)}, or a dict such as {{'X': '#'}}; got {legend!r}")
-    meanings, added = OURS | {"C": "C"}, {}
+    meanings = OURS | {"C": "C"}
+    added = {}
     for cell, meaning in (legend or {}).items():
         if not isinstance(meaning, str) or meaning.upper() not in meanings:
             raise ValueError(f"legend maps {cell!r} to {meaning!r}; map it to one of {USAGE}, or C for start or goal")
@@ -48,31 +52,58 @@ def read_legend(legend: Legend | None) -> dict[str, str]:
 
 
 class Alphabet:
-    """Our characters, or those of a 0/1 matrix if the rows are one, under what legends add. Later legends win."""
+    """Says what each cell of a map means.
+
+    It starts from our own characters, or from those of a 0/1 matrix if the rows look like one. The legends add to that,
+    and a later legend overrules an earlier one.
+    """
 
     def __init__(self, rows: Sequence[Sequence[str]], *legends: Mapping[str, str]) -> None:
-        # The lower rows vote first, without their first cells: titles and labels are not yet told from the map.
-        rest = [row[1:] for row in rows]
-        vote = _vote(rest[len(rows) // 2 :]) or _vote(rest) or _vote(rows)
-        matrix = vote > 0 and not any({"0", "1"} & legend.keys() for legend in legends)
-        self.layers = [*reversed(legends), MATRIX if matrix else OURS]
-        self.usage = "1 wall, 0 floor, r start, g goal, c either" if matrix else USAGE
+        legend_takes_digits = any({"0", "1"} & legend.keys() for legend in legends)
+        if _looks_like_matrix(rows) and not legend_takes_digits:
+            base = MATRIX
+            self.usage = "1 wall, 0 floor, r start, g goal, c either"
+        else:
+            base = OURS
+            self.usage = USAGE
+        self.layers = [*reversed(legends), base]
 
     def meaning(self, cell: str) -> str | None:
         """One of ``# . S G H C``, or None. Case counts only where a legend has both."""
         text = plain(cell)
         forms = (text, text.swapcase()) if text.isascii() else (text,)
-        return next((layer[form] for layer in self.layers for form in forms if form in layer), None)
+        for layer in self.layers:
+            for form in forms:
+                if form in layer:
+                    return layer[form]
+        return None
 
     def unknown(self, cells: Iterable[str]) -> set[str]:
         """Those of the cells that mean nothing."""
         return {cell for cell in set(cells) if self.meaning(cell) is None}
 
 
-def _vote(rows: Iterable[Sequence[str]]) -> int:
-    """How many more rows hold a matrix's floor or wall than ours."""
-    kinds = [set("".join(map(plain, set(row))).upper()) for row in rows]
-    return sum(bool(cells & {"0", "1"}) - bool(cells & {"#", ".", "F"}) for cells in kinds)
+def _looks_like_matrix(rows: Sequence[Sequence[str]]) -> bool:
+    # Titles and row labels are not yet told from the map, so the lower rows vote first, without their first cells.
+    unlabelled = [row[1:] for row in rows]
+    lower_half = unlabelled[len(rows) // 2 :]
+    for voters in (lower_half, unlabelled, rows):
+        lead = _matrix_lead(voters)
+        if lead != 0:
+            return lead > 0
+    return False
+
+
+def _matrix_lead(rows: Iterable[Sequence[str]]) -> int:
+    """How many more rows hold a matrix's floor or wall than hold ours."""
+    lead = 0
+    for row in rows:
+        characters = set("".join(map(plain, set(row))).upper())
+        if characters & {"0", "1"}:
+            lead += 1
+        if characters & {"#", ".", "F"}:
+            lead -= 1
+    return lead
 
 
 def legends_for(cells: Iterable[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""Finding a map's cells in text, among separators, titles and a spreadsheet's labels."""
+"""Finding a map's cells in text, among separators, titles and a spreadsheet's labels.
+
+``taken`` holds the characters to which a legend has given a meaning. Those are cells, and never separators.
+"""
 
 import csv
 import re
@@ -11,7 +14,9 @@ from gym_transfer.envs.layout import MAX_SIDE
 from gym_transfer.envs.legends import NAMED, Alphabet, legends_for, plain
 
 _SEPARATORS = ",;\t"
-_MOST_LINES, _LONGEST_LINE = 4 * MAX_SIDE, 32 * MAX_SIDE
+_MOST_LINES = 4 * MAX_SIDE
+_LONGEST_LINE = 32 * MAX_SIDE
+_MOST_TITLE_LINES = 32
 _MOVINGAI = re.compile(r"\s*type\s+\w+\s+height\s+(\d{1,9})\s+width\s+(\d{1,9})\s+map[ \t]*\n", re.IGNORECASE)
 _SIZE = re.compile(r"\s*(\d{1,9})\s*[,;x\s]\s*(\d{1,9})[\s,;]*")
 
@@ -28,14 +33,16 @@ class Row(NamedTuple):
 
 def check_size(name: str, rows: int, columns: int) -> None:
     """Refuse a map past the limit."""
-    for size, what in ((columns, "columns"), (rows, "rows")):
-        if size > MAX_SIDE:
-            raise ValueError(f"{name}: a map may have at most {MAX_SIDE} {what}")
+    if columns > MAX_SIDE:
+        raise ValueError(f"{name}: a map may have at most {MAX_SIDE} columns")
+    if rows > MAX_SIDE:
+        raise ValueError(f"{name}: a map may have at most {MAX_SIDE} rows")
 
 
 def _letters(number: int, line: str, text: str) -> Row:
     """The cells of text that has no separator but, perhaps, spaces."""
-    first, words = line.find(text) + 1, text.split()
+    first = line.find(text) + 1
+    words = text.split()
     if all(len(word) == 1 for word in words):
         return Row(number, line, [place for place, mark in enumerate(text, first) if not mark.isspace()], words)
     if all(len(word) == 1 or plain(word) != word for word in set(words)):  # as NumPy prints numbers
@@ -57,13 +64,15 @@ def from_fields(number: int, line: str, fields: Sequence[str], taken: Container[
 
 def _split(number: int, line: str, taken: Container[str]) -> Row:
     line = line.replace("\0", "\ufffd")  # Python 3.10's csv module raises at NUL
-    separators = [mark for mark in _SEPARATORS if mark not in taken]
-    separator = next((mark for mark in separators if mark in line), None)
-    if separator is None and (" " in taken or '"' in taken or '"' not in line):
+    separator = next((mark for mark in _SEPARATORS if mark in line and mark not in taken), None)
+    spaces_are_cells = " " in taken
+    is_quoted = '"' in line and '"' not in taken and not spaces_are_cells
+    if separator is None and not is_quoted:
         return from_fields(number, line, [line], taken)
     delimiter = separator or "\f"  # no line holds a form feed, so this only takes the quotes off
-    reader = csv.reader([line if " " in taken else line.rstrip(" ")], delimiter=delimiter, skipinitialspace=True)
-    return from_fields(number, line, next(reader), taken)
+    text = line if spaces_are_cells else line.rstrip(" ")
+    fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    return from_fields(number, line, fields, taken)
 
 
 def _as_lines(text: str, taken: Container[str]) -> str:
@@ -74,34 +83,51 @@ def _as_lines(text: str, taken: Container[str]) -> str:
     if "\\" not in taken and "\n" not in text.strip():
         text = text.replace("\\\\", "\n").replace("\\", "\n")
     if "[" not in taken and re.match(r"\s*\[\s*\[", text):
-        rows = text.split("]", _MOST_LINES)
-        text = "\n".join(" ".join(row.replace("[", "").replace("'", '"').split()).strip(", ") for row in rows)
+        text = "\n".join(map(_without_brackets, text.split("]", _MOST_LINES)))
     return text
+
+
+def _without_brackets(row: str) -> str:
+    """A row of a printed list of lists, as a line of CSV."""
+    row = row.replace("[", "").replace("'", '"')
+    return " ".join(row.split()).strip(", ")
 
 
 def _rows(text: str, name: str, taken: Container[str]) -> list[Row]:
     """The rows from the first line that is not blank to the last."""
-    blank = "\n" if " " in taken else "\n " + "".join(mark for mark in _SEPARATORS if mark not in taken)
-    begin = text.rfind("\n", 0, len(text) - len(text.lstrip(blank))) + 1
+    blank = "\n"
+    if " " not in taken:
+        blank += " " + "".join(mark for mark in _SEPARATORS if mark not in taken)
+    first_mark = len(text) - len(text.lstrip(blank))
+    begin = text.rfind("\n", 0, first_mark) + 1
     end = (text + "\n").find("\n", len(text.rstrip(blank)))
-    rows, filled, lines = [], 0, text[begin:end].splitlines()
+    lines = text[begin:end].splitlines()
     if len(lines) > _MOST_LINES:
         check_size(name, len(lines), 0)
-    for number, line in enumerate(lines, text.count("\n", 0, begin) + 1):
+
+    rows = []
+    n_filled = 0
+    first_number = text.count("\n", 0, begin) + 1
+    for number, line in enumerate(lines, first_number):
+        where = f"{name}, line {number}"
         if len(line) > _LONGEST_LINE:
-            check_size(f"{name}, line {number}", 0, len(line))
-        rows.append(row := _split(number, line, taken))
-        filled += bool(row.cells)
-        check_size(f"{name}, line {number}", filled - 32, len(row.cells) - 1)  # with room for a title and labels
+            check_size(where, 0, len(line))
+        row = _split(number, line, taken)
+        rows.append(row)
+        if row.cells:
+            n_filled += 1
+        # A map that is far too large is refused early, with room left for a title and a column of labels.
+        check_size(where, n_filled - _MOST_TITLE_LINES, len(row.cells) - 1)
     return rows
 
 
 def _passes_for_row(row: Row, last: Row, alphabet: Alphabet) -> bool:
     """Whether a line is as wide as the map, and at least half of its cells mean something."""
-    spaced = not row.delimited and len(last.text.split()) == len(last.cells)
-    cells = row.text.split() if spaced else row.cells
+    is_spaced = not row.delimited and len(last.text.split()) == len(last.cells)
+    cells = row.text.split() if is_spaced else row.cells
     filled = [cell for cell in cells if cell != " "]
-    return len(cells) == len(last.cells) and 2 * sum(alphabet.meaning(cell) is None for cell in filled) <= len(filled)
+    n_unknown = sum(alphabet.meaning(cell) is None for cell in filled)
+    return len(cells) == len(last.cells) and 2 * n_unknown <= len(filled)
 
 
 def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
@@ -113,13 +139,17 @@ def _is_title(row: Row, last: Row, alphabet: Alphabet) -> bool:
         return True
     if _passes_for_row(row, last, alphabet):
         return False
-    if sum(mark.isalnum() for mark in set("".join(unknown))) >= 3:
+    n_unknown_letters = sum(mark.isalnum() for mark in set("".join(unknown)))
+    if n_unknown_letters >= 3:
         return True
-    other_width = len(row.cells) != len(last.cells) and len(row.text.rstrip()) != len(last.text.rstrip())
-    return other_width and 2 * sum(cell in unknown for cell in row.cells) >= sum(cell != " " for cell in row.cells)
+    has_other_width = len(row.cells) != len(last.cells) and len(row.text.rstrip()) != len(last.text.rstrip())
+    n_unknown = sum(cell in unknown for cell in row.cells)
+    n_filled = sum(cell != " " for cell in row.cells)
+    return has_other_width and 2 * n_unknown >= n_filled
 
 
-def _counts(cells: Sequence[str]) -> bool:
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether the cells count up from 0 or from 1."""
     return any(list(cells) == [str(first + place) for place in range(len(cells))] for first in (0, 1))
 
 
@@ -131,7 +161,7 @@ def _without_index(rows: list[Row], name: str, alphabet: Alphabet, cornered: boo
     filled = [row for row in rows if row.cells]
     labels = [row.cells[0] for row in filled]
     is_delimited = all(row.delimited and len(row.cells) > 1 for row in filled)
-    if not (is_delimited and _counts(labels)):
+    if not (is_delimited and _counts_up(labels)):
         return rows
     if not cornered and not alphabet.unknown(labels):
         if labels in (["0"], ["0", "1"]):  # from three rows on, the numbers are no cells, and so give themselves away
@@ -147,21 +177,32 @@ def _without_index(rows: list[Row], name: str, alphabet: Alphabet, cornered: boo
     return rows
 
 
+def _may_number_columns(cells: Sequence[str], last: Row) -> bool:
+    """Whether the cells count the map's columns, perhaps but for a first column of row labels."""
+    has_right_length = len(last.cells) - len(cells) in (0, 1)
+    return bool(cells) and last.delimited and has_right_length and _counts_up(cells)
+
+
 def _without_heading(rows: list[Row], name: str, alphabet: Alphabet) -> tuple[list[Row], tuple[int, int] | None]:
     """The rows below any title, size and column numbers, and the size if one is stated."""
-    size, cornered, last, top = None, False, rows[-1], 0
+    size = None
+    cornered = False
+    last = rows[-1]
+    top = 0
     for top, row in enumerate(rows):  # noqa: B007
-        filled, wide = [cell for cell in row.cells if cell != " "], len(row.cells) == len(last.cells)
-        if row is last or (wide and not filled):
+        filled = [cell for cell in row.cells if cell != " "]
+        is_blank_row_of_map = not filled and len(row.cells) == len(last.cells)
+        if row is last or is_blank_row_of_map:
             break
-        if _counts(filled) and filled and last.delimited and len(last.cells) - len(filled) in (0, 1):
+        if _may_number_columns(filled, last):
             cornered = row.columns[0] > last.columns[0] or row.cells[0] == " "
             if cornered or alphabet.unknown(filled):
                 continue
             if filled == ["0", "1"]:
                 warnings.warn(f"{name}, line {row.number}: '0,1' is read as a row; is it pandas' header?", stacklevel=2)
-        if (stated := _SIZE.fullmatch(row.text)) and alphabet.unknown(stated.groups()):
-            size = int(stated[1]), int(stated[2])
+        stated = _SIZE.fullmatch(row.text)
+        if stated and alphabet.unknown(stated.groups()):
+            size = (int(stated[1]), int(stated[2]))
         elif filled and not _is_title(row, last, alphabet):
             break
     return _without_index(rows[top:], name, alphabet, cornered), size
@@ -171,27 +212,46 @@ def _without_blank_lines(rows: list[Row], name: str) -> list[Row]:
     """Let the blank lines of double-spaced text go, with a warning. Any other blank row stays, to be refused."""
     filled = [row for row in rows if row.text.strip()]
     gaps = {below.number - above.number for above, below in pairwise(filled)}
-    if len(filled) < 3 or len(gaps) > 1 or gaps == {1} or any(row.cells for row in rows if not row.text.strip()):
+    is_evenly_spaced = len(filled) >= 3 and len(gaps) == 1 and gaps != {1}
+    blanks_are_cells = any(row.cells for row in rows if not row.text.strip())
+    if not is_evenly_spaced or blanks_are_cells:
         return rows
     warnings.warn(f"{name} has blank lines between all its rows; they are not read as rows", stacklevel=2)
     return filled
 
 
-def read_text(text: str, name: str, legend: dict[str, str]) -> tuple[list[Row], Alphabet]:
-    """The map's own rows, and their alphabet."""
-    text, legends, size = _as_lines(text, legend), [legend], None
-    if header := _MOVINGAI.match(text):
-        check_size(name, *(size := (int(header[1]), int(header[2]))))
-        text, legends = "\n" * header[0].count("\n") + text[header.end() :], [NAMED["movingai"], legend]
-    rows = _rows(text, name, legend)
-    width = next((len(row.cells) for row in reversed(rows) if row.text.strip() and row.cells), None)
+def _without_trailing_blanks(rows: list[Row]) -> list[Row]:
+    """Drop the blank lines at the end, unless they are as wide as the map and so may be rows of floor."""
+    widths = [len(row.cells) for row in rows if row.text.strip() and row.cells]
+    width = widths[-1] if widths else None
+    rows = list(rows)
     while rows and len(rows[-1].cells) != width and not "".join(rows[-1].cells).strip():
         rows.pop()
+    return rows
+
+
+def read_text(text: str, name: str, legend: dict[str, str]) -> tuple[list[Row], Alphabet]:
+    """Return the map's own rows, and their alphabet."""
+    text = _as_lines(text, legend)
+    legends = [legend]
+    stated_size = None
+    movingai_header = _MOVINGAI.match(text)
+    if movingai_header:
+        stated_size = (int(movingai_header[1]), int(movingai_header[2]))
+        check_size(name, *stated_size)
+        legends.insert(0, NAMED["movingai"])
+        # The header's lines stay as blank ones, so that errors give the file's own line numbers.
+        text = "\n" * movingai_header[0].count("\n") + text[movingai_header.end() :]
+
+    rows = _without_trailing_blanks(_rows(text, name, legend))
     alphabet = Alphabet([row.cells for row in rows if row.cells], *legends)
-    if rows and not header:
-        rows, size = _without_heading(rows, name, alphabet)
+    if rows and not movingai_header:
+        rows, stated_size = _without_heading(rows, name, alphabet)
     rows = _without_blank_lines(rows, name)
-    found = (len(rows), len(rows[0].cells) if rows else 0)
-    if size and size != found and all(row.cells for row in rows):
-        raise ValueError("{} states {} rows of {} cells, but has {} of {}".format(name, *size, *found))
+
+    width = len(rows[0].cells) if rows else 0
+    if stated_size and stated_size != (len(rows), width) and all(row.cells for row in rows):
+        raise ValueError(
+            f"{name} states {stated_size[0]} rows of {stated_size[1]} cells, but has {len(rows)} of {width}"
+        )
     return rows, alphabet

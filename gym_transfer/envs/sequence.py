@@ -16,28 +16,39 @@ from gym_transfer.envs.worlds import make_layout
 
 Change = Literal["goal", "walls", "layout"]
 
-_OF_THE_MAP = ("size", "layout", "legend", "density", "rotate")
-_DRAWS = 100  # before giving up on something new
+_MAP_ARGUMENTS = ("size", "layout", "legend", "density", "rotate")
+# After so many draws in a row that give nothing new, a new layout or goal is taken not to exist.
+_DRAWS = 100
 _MOST_TASKS = 100_000
 
 
 def with_obstacles(layout: Layout, count: int, spared: np.ndarray, rng: np.random.Generator) -> Layout:
-    """The map with ``count`` more walls, in the region of the ``spared`` states and on none of them. It stays whole."""
-    walls, holes, anchor = layout.walls.copy(), layout.to_grid(layout.holes, fill=False), layout.cell(spared[0])
+    """Return the map with ``count`` more walls that cut no cell off.
+
+    They lie in the region of the ``spared`` states, and on none of those.
+    """
+    walls = layout.walls.copy()
+    holes = layout.to_grid(layout.holes, fill=False)
+    anchor = layout.cell(spared[0])
     region = np.flatnonzero(np.isfinite(layout.distances(spared[0])))
     added = 0
     for state in rng.permutation(np.setdiff1d(region, spared)):
-        walls[layout.cell(state)] = True
-        changed = Layout(walls.copy(), holes=holes)
-        whole = np.isfinite(changed.distances(changed.state(anchor))).sum() == len(region) - added - 1
-        walls[layout.cell(state)], added = whole, added + whole
+        tried = walls.copy()
+        tried[layout.cell(state)] = True
+        changed = Layout(tried, holes=holes)
+        n_reachable = np.isfinite(changed.distances(changed.state(anchor))).sum()
+        if n_reachable == len(region) - added - 1:
+            walls = tried
+            added += 1
         if added == count:
             return changed
     raise ValueError(f"found room for only {added} new walls that cut nothing off, not n_walls={count}")
 
 
 def _layouts(world: str, arguments: dict[str, Any], seeds: Iterator[int]) -> Iterator[Layout]:
-    seen, misses = set(), 0
+    """Yield layouts whose walls all differ."""
+    seen = set()
+    misses = 0
     while misses < _DRAWS:
         layout = make_layout(world, next(seeds), **arguments)
         misses += 1
@@ -76,47 +87,72 @@ def task_sequence(
     [16, 14, 14]
     """
     _checks.choice("change", change, get_args(Change))
-    n_tasks, n_walls = _checks.integer("n_tasks", n_tasks, 1, _MOST_TASKS), _checks.integer("n_walls", n_walls, 1)
-    n_worlds = 1 if change == "goal" else n_tasks if n_worlds is None else _checks.integer("n_worlds", n_worlds, 1)
+    n_tasks = _checks.integer("n_tasks", n_tasks, 1, _MOST_TASKS)
+    n_walls = _checks.integer("n_walls", n_walls, 1)
+    if change == "goal":
+        n_worlds = 1
+    elif n_worlds is None:
+        n_worlds = n_tasks
+    n_worlds = _checks.integer("n_worlds", n_worlds, 1)
     if "task_seed" in arguments:
         raise ValueError("task_seed has no place here; seed= draws the tasks")
     spec = gym.registry.get(env_id.rpartition(":")[2])
     if spec is None or not str(spec.entry_point).endswith(":GridEnv"):
         raise ValueError(f"env_id must be one of our plain grids, such as 'GymTransfer/FourRooms-v0', got {env_id!r}")
+
     rng = np.random.default_rng(_checks.integer("seed", seed))
-    seeds = iter(lambda: int(rng.integers(1, 2**31)), None)
+    seeds = _draw_seeds(rng)
     options = {"observation": "cell", "layout_seed": next(seeds), **spec.kwargs, **arguments}
-    first = GridEnv(**options)  # which checks the arguments
-    shape = {name: options.pop(name, None) for name in _OF_THE_MAP}
-    drawn = _layouts(options.pop("world"), shape, chain([options.pop("layout_seed")], seeds))
-    start, goal = options.pop("start", None), options.pop("goal", None)
+    first = GridEnv(**options)  # this also checks the arguments
+    map_arguments = {name: options.pop(name, None) for name in _MAP_ARGUMENTS}
+    layouts = _layouts(options.pop("world"), map_arguments, chain([options.pop("layout_seed")], seeds))
+    start = options.pop("start", None)
+    goal = options.pop("goal", None)
     if start is None and change != "layout":
         start = first.start
-    kept = [first.layout.states(x) for x in (start, goal) if x is not None and not isinstance(x, str)]
-    spared = np.concatenate(kept or [first.task.goals[:1]])
+    spared = _fixed_states(first, start, goal)
 
     worlds: list[Layout] = []
-    specs, goals = [], None
+    specs = []
+    last_goal = None
     for number in range(n_tasks):
         if number >= n_worlds:
             layout = worlds[rng.integers(n_worlds)]
-        else:
-            layout = with_obstacles(first.layout, n_walls, spared, rng) if number and change == "walls" else next(drawn)
+        elif number > 0 and change == "walls":
+            layout = with_obstacles(first.layout, n_walls, spared, rng)
             worlds.append(layout)
-        task = _new_task(layout, layout.start if start is None else start, goal, goals, seeds)
-        goals = layout.named(task.goals)
-        rows = layout.rows([(task.starts[: 0 if task.start == "random" else None], "S"), (task.goals, "G")])
-        kwargs = {
-            **options,
-            "layout": rows,
-            "reward": first.reward,
-            "start": "random" if task.start == "random" else None,
-        }
+        else:
+            layout = next(layouts)
+            worlds.append(layout)
+        task = _new_task(layout, layout.start if start is None else start, goal, last_goal, seeds)
+        last_goal = layout.named(task.goals)
+        kwargs = options | _task_arguments(layout, task, first.reward)
         specs.append(EnvSpec("GymTransfer/Grid-v0", spec.entry_point, kwargs=kwargs))
     return specs
 
 
+def _draw_seeds(rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        yield int(rng.integers(1, 2**31))
+
+
+def _fixed_states(env: GridEnv, start: Any, goal: Any) -> np.ndarray:
+    """The states that every task needs, so that no obstacle may stand on them. There is always at least one."""
+    fixed = [env.layout.states(cells) for cells in (start, goal) if cells is not None and not isinstance(cells, str)]
+    if not fixed:
+        return env.task.goals[:1]
+    return np.concatenate(fixed)
+
+
+def _task_arguments(layout: Layout, task: Task, reward: str) -> dict[str, Any]:
+    """The arguments of ``Grid-v0`` that give a task, with its map written out so that the spec is plain JSON."""
+    if task.start == "random":
+        return {"layout": layout.rows([(task.goals, "G")]), "reward": reward, "start": "random"}
+    return {"layout": layout.rows([(task.starts, "S"), (task.goals, "G")]), "reward": reward, "start": None}
+
+
 def _new_task(layout: Layout, start: Any, goal: Any, last: Any, seeds: Iterator[int]) -> Task:
+    """Draw a task whose goal is not the ``last`` one, unless the ``goal`` is given."""
     for task_seed in islice(seeds, _DRAWS):
         task = draw_task(layout, task_seed, start, goal)
         if goal is not None or layout.named(task.goals) != last:

@@ -38,7 +38,9 @@ class Task:
 
     def draw_start(self, rng: np.random.Generator) -> int:
         """The first state of an episode."""
-        return int(self.starts[0 if len(self.starts) == 1 else rng.integers(len(self.starts))])
+        if len(self.starts) == 1:
+            return int(self.starts[0])
+        return int(self.starts[rng.integers(len(self.starts))])
 
 
 def _is_random(start: Any) -> bool:
@@ -48,10 +50,12 @@ def _is_random(start: Any) -> bool:
 
 
 def _floor_states(layout: Layout, cells: Any, name: str) -> np.ndarray:
-    if not len(states := layout.states(cells, name)):
+    states = layout.states(cells, name)
+    if not len(states):
         raise ValueError(f"{name} must hold at least one (row, column) pair")
-    for state in states[layout.holes[states]]:
-        raise ValueError(f"{name}={layout.cell(state)} is a hole; choose a floor cell")
+    holes = states[layout.holes[states]]
+    if len(holes):
+        raise ValueError(f"{name}={layout.cell(holes[0])} is a hole; choose a floor cell")
     return states
 
 
@@ -59,29 +63,45 @@ def make_task(layout: Layout, start: Any, goal: Any) -> Task:
     """Check starts and goals. Of several starts, those that are goals are left out."""
     goals = _floor_states(layout, goal, "goal")
     steps = layout.distances(goals)
-    starts, blocked = np.flatnonzero(np.isfinite(steps) & (steps > 0)), start
-    if not _is_random(start):
+    if _is_random(start):
+        starts = np.flatnonzero(np.isfinite(steps) & (steps > 0))
+        farthest_start = start
+    else:
         states = _floor_states(layout, start, "start")
-        start, starts = layout.named(states), np.setdiff1d(states, goals)
+        start = layout.named(states)
+        starts = np.setdiff1d(states, goals)
         if not len(starts):
             raise ValueError(f"start and goal are both {layout.cell(states[0])}; move one of them")
-        blocked = layout.cell(starts[steps[starts].argmax()])
+        farthest_start = layout.cell(starts[steps[starts].argmax()])
     if not len(starts) or np.isinf(steps[starts]).any():
         which = f"goal={layout.cell(goals[0])}" if len(goals) == 1 else "every goal"
-        raise ValueError(f"{which} is unreachable from start={blocked!r}; move one, or open a way")
-    span = layout.far_pair(goals[0])[2]
-    return Task(start, starts, goals, span if len(goals) == 1 else max(span, int(steps[np.isfinite(steps)].max())))
+        raise ValueError(f"{which} is unreachable from start={farthest_start!r}; move one, or open a way")
+
+    _, _, span = layout.far_pair(goals[0])
+    if len(goals) > 1:  # they may lie in several regions
+        span = max(span, int(steps[np.isfinite(steps)].max()))
+    return Task(start, starts, goals, span)
 
 
 def _marked(layout: Layout, start: Any, goal: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-    """Fill in from the map's marks. Cells marked as either are starts, but for one if the goal is not marked."""
-    goal, either = layout.goal if goal is None else goal, layout.states(layout.either)
-    given = layout.start if start is None else start
-    starts = either[:0] if given is None else layout.states(given, "start")
-    if goal is None and len(free := np.setdiff1d(either, starts)):
-        goal = layout.cell(chosen := rng.choice(free))
+    """Return the start and the goal, with the map's marks in place of what is None.
+
+    Cells that are marked as either are starts. If no goal is marked, one of them is drawn as the goal instead.
+    """
+    if goal is None:
+        goal = layout.goal
+    either = layout.states(layout.either)
+    given_start = layout.start if start is None else start
+    starts = either[:0] if given_start is None else layout.states(given_start, "start")
+
+    candidates = np.setdiff1d(either, starts)
+    if goal is None and len(candidates):
+        chosen = rng.choice(candidates)
+        goal = layout.cell(chosen)
         either = either[either != chosen]
-    return layout.named(np.union1d(starts, either)) if start is None else start, goal
+    if start is None:
+        start = layout.named(np.union1d(starts, either))
+    return start, goal
 
 
 def draw_task(layout: Layout, task_seed: int, start: Any = None, goal: Any = None) -> Task:
@@ -104,15 +124,20 @@ def draw_task(layout: Layout, task_seed: int, start: Any = None, goal: Any = Non
             )
         return layout.cell(int(rng.choice(np.flatnonzero(steps >= steps.max() / 2))))
 
-    if origin is None:
-        origin = layout.cell(rng.choice(layout.largest_region())) if goal is None else far_from(goal, "goal")
-    return make_task(layout, start if random else origin, far_from(origin, "start") if goal is None else goal)
+    if origin is None and goal is None:
+        origin = layout.cell(rng.choice(layout.largest_region()))
+    elif origin is None:
+        origin = far_from(goal, "goal")
+    if goal is None:
+        goal = far_from(origin, "start")
+    return make_task(layout, start if random else origin, goal)
 
 
 def apply_options(layout: Layout, task: Task, options: dict[str, Any] | None) -> Task:
     """The task after ``reset(options=...)``."""
     if not options:
         return task
-    for name in options.keys() - {"start", "goal"}:
-        raise ValueError(f"unknown reset option {name!r}={options[name]!r}; the options are 'start' and 'goal'")
+    for name, value in options.items():
+        if name not in ("start", "goal"):
+            raise ValueError(f"unknown reset option {name!r}={value!r}; the options are 'start' and 'goal'")
     return make_task(layout, options.get("start", task.start), options.get("goal", layout.cells[task.goals]))

@@ -53,17 +53,23 @@ class MiniGridTwin(MiniGridEnv):
         max_steps: int | None = None,
         **kwargs: Any,
     ):
-        plain = GridEnv(world, max_steps=max_steps, **{name: kwargs.pop(name) for name in _SHARED if name in kwargs})
-        self.layout, self.task = plain.layout, plain.task
-        self.reward, self.goal_reward = plain.reward, plain.goal_reward
+        shared = {name: kwargs.pop(name) for name in _SHARED if name in kwargs}
+        plain = GridEnv(world, max_steps=max_steps, **shared)
+        if max_steps is None:
+            max_steps = 2 * int(plain.max_steps)
+        self.layout = plain.layout
+        self.task = plain.task
+        self.reward = plain.reward
+        self.goal_reward = plain.goal_reward
         self.observation = _checks.choice("observation", observation, ("view", "index"))
         walls = self.layout.walls
-        self.border = int(not (walls[[0, -1]].all() and walls[:, [0, -1]].all()))
+        has_outer_wall = walls[[0, -1]].all() and walls[:, [0, -1]].all()
+        self.border = 0 if has_outer_wall else 1
         super().__init__(
             MissionSpace(mission_func=_mission),
             width=walls.shape[1] + 2 * self.border,
             height=walls.shape[0] + 2 * self.border,
-            max_steps=int(plain.max_steps) * (2 if max_steps is None else 1),
+            max_steps=int(max_steps),
             **kwargs,
         )
         if observation == "index":
@@ -91,4 +97,6 @@ class MiniGridTwin(MiniGridEnv):
         return 4 * self.layout.state((row - self.border, column - self.border)) + int(self.agent_dir)
 
     def _reward(self) -> float:
-        return self.goal_reward * (super()._reward() if self.reward == "timed" else 1.0)
+        if self.reward == "timed":
+            return self.goal_reward * super()._reward()
+        return self.goal_reward

@@ -1,7 +1,7 @@
 """The generators behind the registered ids."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,24 +24,34 @@ def four_rooms(rng: np.random.Generator, size: int = 19) -> Layout:
 
 def multi_room(rng: np.random.Generator, size: int = 25) -> Layout:
     """A chain of six rooms that winds at random through a three by three lattice."""
+    lattice = list(np.ndindex(3, 3))
     chain: list[Cell] = []
     while len(chain) < 6:
-        steps = [(chain[-1][0] + dr, chain[-1][1] + dc) for dr, dc in MOVES] if chain else np.ndindex(3, 3)
-        free = [(r, c) for r, c in steps if 0 <= r < 3 and 0 <= c < 3 and (r, c) not in chain]
-        chain = [*chain, free[rng.integers(len(free))]] if free else []
+        candidates: list[Any] = lattice
+        if chain:
+            row, column = chain[-1]
+            candidates = [(row + down, column + right) for down, right in MOVES]
+        free = [room for room in candidates if room in lattice and room not in chain]
+        if free:
+            chain.append(free[rng.integers(len(free))])
+        else:  # the chain has run into a dead end, so it starts again
+            chain = []
     return _rooms(rng, size, 3, chain)
 
 
 def _rooms(rng: np.random.Generator, size: int, per_side: int, chain: list[Cell]) -> Layout:
-    lines = np.arange(per_side + 1) * (size - 1) // per_side
+    """Open the rooms of ``chain`` in a square lattice, with a door between each room and the next."""
+    lines = np.arange(per_side + 1) * (size - 1) // per_side  # where the walls run, along either axis
     walls = np.ones((size, size), dtype=bool)
-    for r, c in chain:
-        walls[lines[r] + 1 : lines[r + 1], lines[c] + 1 : lines[c + 1]] = False
+    for row, column in chain:
+        walls[lines[row] + 1 : lines[row + 1], lines[column] + 1 : lines[column + 1]] = False
     for room, neighbor in pairwise(chain):
-        door = [
-            rng.integers(lines[a] + 1, lines[a + 1]) if a == b else lines[max(a, b)]
-            for a, b in zip(room, neighbor, strict=True)
-        ]
+        door = []
+        for ours, theirs in zip(room, neighbor, strict=True):
+            if ours == theirs:  # the shared wall runs along this axis
+                door.append(rng.integers(lines[ours] + 1, lines[ours + 1]))
+            else:
+                door.append(lines[max(ours, theirs)])
         walls[tuple(door)] = False
     return Layout(walls)
 
@@ -61,7 +71,8 @@ def random_obstacles(
     while True:
         share = rng.uniform(0.5, 0.75) if density is None else _checks.number("density", density, 0, 1)
         walls = rng.random((size, size)) < share
-        walls[0, 0] = walls[-1, -1] = False
+        walls[0, 0] = False
+        walls[-1, -1] = False
         regions, _ = label(~walls)
         if regions[0, 0] == regions[-1, -1]:
             break
@@ -74,11 +85,13 @@ def random_obstacles(
 
 
 def _open_way(walls: np.ndarray, rng: np.random.Generator) -> None:
+    """Remove the fewest walls that join the first corner to the opposite one."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
     ends = Layout(np.zeros_like(walls)).moves.ravel().astype(np.int32)
-    price = walls.ravel() + rng.uniform(0.1, 1, walls.size) / walls.size  # any way costs less than one wall more
+    # The random part picks among equally good ways. Over a whole way, it adds up to less than one wall.
+    price = walls.ravel() + rng.uniform(0.1, 1, walls.size) / walls.size
     starts = np.arange(0, len(ends) + 1, 4, dtype=np.int32)
     _, before = dijkstra(csr_array((price[ends], ends, starts)), indices=0, return_predecessors=True)
     cell = walls.size - 1
@@ -87,27 +100,39 @@ def _open_way(walls: np.ndarray, rng: np.random.Generator) -> None:
         cell = before[cell]
 
 
-_GENERATORS: dict[str, tuple[Any, int, tuple[str, ...]]] = {  # generator, smallest size, arguments
-    "EmptyRoom": (empty_room, 4, ("size",)),
-    "FourRooms": (four_rooms, 5, ("size",)),
-    "MultiRoom": (multi_room, 7, ("size",)),
-    "RandomObstacles": (random_obstacles, 2, ("size", "density", "rotate")),
-    "Grid": (None, 0, ("layout", "legend")),
+class _Generator(NamedTuple):
+    """The function that draws a world's map, the smallest size that it can draw, and the arguments that it takes."""
+
+    draw: Any
+    smallest_size: int
+    arguments: tuple[str, ...]
+
+
+_GENERATORS = {
+    "EmptyRoom": _Generator(empty_room, 4, ("size",)),
+    "FourRooms": _Generator(four_rooms, 5, ("size",)),
+    "MultiRoom": _Generator(multi_room, 7, ("size",)),
+    "RandomObstacles": _Generator(random_obstacles, 2, ("size", "density", "rotate")),
+    "Grid": _Generator(None, 0, ("layout", "legend")),
 }
 
 
 def make_layout(world: str, layout_seed: int, **arguments: Any) -> Layout:
     """Build the map of a registered world from those ``arguments`` that are not ``None``."""
-    generate, smallest, accepted = _GENERATORS[_checks.choice("world", world, _GENERATORS)]
+    generator = _GENERATORS[_checks.choice("world", world, _GENERATORS)]
     given = {name: value for name, value in arguments.items() if value is not None}
-    for name in given.keys() - accepted:
-        raise ValueError(f"{world} does not take {name}={given[name]!r}; its map is set by {', '.join(accepted)}")
+    for name, value in given.items():
+        if name not in generator.arguments:
+            accepted = ", ".join(generator.arguments)
+            raise ValueError(f"{world} does not take {name}={value!r}; its map is set by {accepted}")
     rng = np.random.default_rng(_checks.integer("layout_seed", layout_seed))
-    if generate is None:
-        if "layout" not in given:
-            raise ValueError("Grid needs layout=, a list of rows such as ['S.#', '..G'] or the path of a map file")
-        map_ = given["layout"]
-        return map_ if isinstance(map_, Layout) else read_layout(map_, given.get("legend"))
-    if "size" in given:
-        given["size"] = _checks.integer("size", given["size"], smallest, MAX_SIDE)
-    return generate(rng, **given)
+
+    if generator.draw is not None:
+        if "size" in given:
+            given["size"] = _checks.integer("size", given["size"], generator.smallest_size, MAX_SIDE)
+        return generator.draw(rng, **given)
+    if "layout" not in given:
+        raise ValueError("Grid needs layout=, a list of rows such as ['S.#', '..G'] or the path of a map file")
+    if isinstance(given["layout"], Layout):
+        return given["layout"]
+    return read_layout(given["layout"], given.get("legend"))
