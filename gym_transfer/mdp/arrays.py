@@ -53,8 +53,8 @@ def _numeric(name: str, values: Any) -> Any:
 
 
 def _is_sparse_list(values: Any) -> bool:
-    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
-    return listed and any(map(sparse.issparse, values))
+    is_object_array = isinstance(values, np.ndarray) and values.dtype == object
+    return (isinstance(values, list | tuple) or is_object_array) and any(map(sparse.issparse, values))
 
 
 def _flat(name: str, values: Any, shape: tuple[int, int]) -> sparse.csr_array:
@@ -64,57 +64,88 @@ def _flat(name: str, values: Any, shape: tuple[int, int]) -> sparse.csr_array:
     return flat
 
 
+def _sizes(P: Any) -> tuple[int, int]:
+    """The number of states and of actions."""
+    if P.ndim == 3 and P.shape[0] == P.shape[2]:
+        return P.shape[0], P.shape[1]
+    if sparse.issparse(P) and P.ndim == 2:
+        n_pairs, n_states = P.shape
+        if n_states and n_pairs % n_states == 0:
+            return n_states, n_pairs // n_states
+    raise ValueError(
+        f"P must have shape (states, actions, states), or (states * actions, states) if sparse, got {P.shape}; "
+        "for action-first arrays use FiniteMDP.from_mdptoolbox"
+    )
+
+
 def read_arrays(P: Any, R: Any) -> tuple[int, int, Outcomes]:
     """Return the number of states and of actions, and the outcomes."""
-    P, R = _numeric("P", P), _numeric("R", R)
-    n = P.shape[-1] if P.ndim else 0
-    if P.ndim == 3 and P.shape[0] == n:
-        n_actions = P.shape[1]
-    elif sparse.issparse(P) and P.ndim == 2 and n and P.shape[0] % n == 0:
-        n_actions = P.shape[0] // n
+    P = _numeric("P", P)
+    R = _numeric("R", R)
+    n_states, n_actions = _sizes(P)
+    check_size(n_states, n_actions)
+    flat_shape = (n_states * n_actions, n_states)
+    pair_shape = (n_states, n_actions)
+    full_shape = (n_states, n_actions, n_states)
+    rewards_by_outcome = R.shape == full_shape or (sparse.issparse(R) and R.shape == flat_shape)
+    if not rewards_by_outcome and R.shape != pair_shape:
+        raise ValueError(f"R must have shape {pair_shape} or {full_shape} to go with P, got {R.shape}")
+
+    entries = _flat("P", P, flat_shape).tocoo()
+    if rewards_by_outcome:
+        reward_table = _flat("R", R, flat_shape)
+        reward_columns = entries.col
     else:
-        raise ValueError(
-            f"P must have shape (states, actions, states), or (states * actions, states) if sparse, got {P.shape}; "
-            "for action-first arrays use FiniteMDP.from_mdptoolbox"
-        )
-    check_size(n, n_actions)
-    by_outcome = R.shape == (n, n_actions, n) or (sparse.issparse(R) and R.shape == (n * n_actions, n))
-    if not by_outcome and R.shape != (n, n_actions):
-        raise ValueError(f"R must have shape {(n, n_actions)} or {(n, n_actions, n)} to go with P, got {R.shape}")
-    entries = _flat("P", P, (n * n_actions, n)).tocoo()
-    table = sparse.csr_matrix(_flat("R", R, (n * n_actions, n if by_outcome else 1)))
-    rewards = np.ravel(table[entries.row, entries.col * by_outcome]) if entries.nnz else np.zeros(0)
-    return n, n_actions, Outcomes(entries.row, entries.col, entries.data, rewards)
+        reward_table = _flat("R", R, (n_states * n_actions, 1))
+        reward_columns = np.zeros_like(entries.col)
+    rewards = np.zeros(0)
+    if entries.nnz:
+        rewards = np.ravel(sparse.csr_matrix(reward_table)[entries.row, reward_columns])
+    return n_states, n_actions, Outcomes(entries.row, entries.col, entries.data, rewards)
+
+
+def _interleave(name: str, matrices: Any) -> sparse.csr_array:
+    """Turn one (states, states) matrix for each action into one matrix with row ``state * n_actions + action``."""
+    blocks = [_numeric(name, matrix) for matrix in matrices]
+    shapes = {block.shape for block in blocks}
+    if len(shapes) != 1 or blocks[0].ndim != 2 or blocks[0].shape[0] != blocks[0].shape[1]:
+        raise ValueError(f"{name} must hold one (states, states) matrix for each action, got shapes {shapes}")
+    check_size(blocks[0].shape[0], len(blocks))
+    stacked = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    order = np.arange(stacked.shape[0]).reshape(len(blocks), -1).T.ravel()
+    return stacked[order]
 
 
 def state_first(P: Any, R: Any) -> tuple[Any, Any]:
     """Reorder pymdptoolbox's ``P[a][s, s']`` and ``R[s]``, ``R[s, a]`` or ``R[a][s, s']``."""
-
-    def interleave(name: str, matrices: Any) -> Any:
-        blocks = [_numeric(name, matrix) for matrix in matrices]
-        shapes = {block.shape for block in blocks}
-        if len(shapes) != 1 or blocks[0].ndim != 2 or len(set(blocks[0].shape)) != 1:
-            raise ValueError(f"{name} must hold one (states, states) matrix for each action, got shapes {shapes}")
-        check_size(blocks[0].shape[0], len(blocks))
-        stacked = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
-        return stacked[np.arange(stacked.shape[0]).reshape(len(blocks), -1).T.ravel()]
-
-    flat = interleave("P", P)
+    transitions = _interleave("P", P)
     if _is_sparse_list(R) or (not sparse.issparse(R) and np.ndim(R) == 3):
-        return flat, interleave("R", R)
-    return flat, np.repeat(np.asarray(R)[:, None], len(P), axis=1) if np.ndim(R) == 1 else R
+        return transitions, _interleave("R", R)
+    if np.ndim(R) == 1:
+        return transitions, np.repeat(np.asarray(R)[:, None], len(P), axis=1)
+    return transitions, R
 
 
 def read_terminal(terminal: Any, n_states: int) -> np.ndarray:
     """A boolean mask from a mask or from a list of states."""
-    given = np.asarray(() if terminal is None else sorted(terminal) if isinstance(terminal, set) else terminal)
+    if terminal is None:
+        return np.zeros(n_states, dtype=bool)
+    given = np.asarray(sorted(terminal) if isinstance(terminal, set) else terminal)
     if given.dtype == bool and given.shape == (n_states,):
         return given.copy()
-    listed = given.ndim == 1 and (
-        not given.size or (given.dtype.kind in "iu" and 0 <= given.min() <= given.max() < n_states)
-    )
-    if not listed or len(np.unique(given)) < given.size or given.size == n_states:  # zeros and ones could mean either
+    if not _lists_states(given, n_states):
         raise ValueError(
             f"terminal must be {n_states} booleans, or a list of distinct states below that, got {terminal!r}"
         )
     return np.isin(np.arange(n_states), given)
+
+
+def _lists_states(values: np.ndarray, n_states: int) -> bool:
+    if values.ndim != 1:
+        return False
+    if not values.size:
+        return True
+    if values.dtype.kind not in "iu" or values.min() < 0 or values.max() >= n_states:
+        return False
+    # With repeats, or with an entry for each state, zeros and ones could be meant as a mask.
+    return len(np.unique(values)) == values.size and values.size != n_states

@@ -7,45 +7,58 @@ from scipy.sparse.linalg import spsolve
 from gym_transfer._jit import kernel
 from gym_transfer.mdp.finite import FiniteMDP
 
-_WORK = 10**7  # outcomes in a kernel call: few enough for Ctrl-C to be felt at once
+# A kernel call visits about so many outcomes, which is few enough for Ctrl-C to be felt at once.
+_OUTCOMES_PER_CALL = 10**7
 _MOST_SWEEPS = 10**8
 
 
 @kernel()
 def _sweeps(
-    start: np.ndarray,
-    ends: np.ndarray,
-    chances: np.ndarray,
+    first_outcome: np.ndarray,
+    next_states: np.ndarray,
+    probabilities: np.ndarray,
     rewards: np.ndarray,
     ceiling: np.ndarray,
     values: np.ndarray,
     order: np.ndarray,
     discounts: tuple[float, float],
     tol: float,
-    count: int,
-    spare: int,
+    n_sweeps: int,
+    patience: int,
 ) -> int:
-    """Sweep ``count`` times at most. Returns what is left of ``spare``, or -1 once the values have settled."""
+    """Sweep ``n_sweeps`` times at most. Returns what is left of ``patience``, or -1 once the values have settled.
+
+    They have settled when no value moves by more than ``tol`` of itself. A sweep in which none moves by more than
+    ``tol`` of the largest value uses up one unit of ``patience``, and they also count as settled when that runs out.
+    """
     n_actions = rewards.shape[1]
-    for _ in range(count):
-        moved, largest, settled = 0.0, 0.0, True
+    discount, discount_of_gains = discounts
+    for _ in range(n_sweeps):
+        largest_change = 0.0
+        largest_value = 0.0
+        settled = True
         for state in order:
             best = -np.inf
             for action in range(n_actions):
-                pair, future = state * n_actions + action, 0.0
-                for way in range(start[pair], start[pair + 1]):
-                    future += chances[way] * values[ends[way]]
-                q = rewards[state, action] + (discounts[1] if future > 0 else discounts[0]) * future
+                pair = state * n_actions + action
+                future = 0.0
+                for outcome in range(first_outcome[pair], first_outcome[pair + 1]):
+                    future += probabilities[outcome] * values[next_states[outcome]]
+                q = rewards[state, action] + (discount_of_gains if future > 0 else discount) * future
                 q = min(q, ceiling[state, action])
-                best = q if q > best else best
+                if q > best:
+                    best = q
             if best != values[state]:
-                change, values[state] = abs(best - values[state]), best
-                moved, settled = max(moved, change), settled and change < tol * abs(best)
-            largest = max(largest, abs(best))
-        spare -= moved < tol * largest
-        if settled or spare < 0:
+                change = abs(best - values[state])
+                values[state] = best
+                largest_change = max(largest_change, change)
+                settled = settled and change < tol * abs(best)
+            largest_value = max(largest_value, abs(best))
+        if largest_change < tol * largest_value:
+            patience -= 1
+        if settled or patience < 0:
             return -1
-    return spare
+    return patience
 
 
 def back_up(
@@ -74,13 +87,19 @@ def back_up(
         ceiling: The most that each action may be worth.
         gamma_of_gains: The discount where the future is worth more than 0, if it differs.
     """
-    table, values = mdp.transitions, values.astype(float)
+    table = mdp.transitions
     arrays = (table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data, rewards.astype(float))
+    values = values.astype(float)
     ceiling = np.where(mdp.action_mask, ceiling, -np.inf)
-    order = np.argsort(steps, kind="stable")[np.count_nonzero(steps == 0) :]
-    discounts, count, spare = (gamma, gamma_of_gains or gamma), _WORK // table.nnz + 1, mdp.n_states
-    for _ in range(0, _MOST_SWEEPS, count):
-        if (spare := _sweeps(*arrays, ceiling, values, order, discounts, tol, count, spare)) < 0:
+    n_fixed = np.count_nonzero(steps == 0)
+    order = np.argsort(steps, kind="stable")[n_fixed:]
+    discounts = (gamma, gamma_of_gains or gamma)
+
+    sweeps_per_call = _OUTCOMES_PER_CALL // table.nnz + 1
+    patience = mdp.n_states
+    for _ in range(0, _MOST_SWEEPS, sweeps_per_call):
+        patience = _sweeps(*arrays, ceiling, values, order, discounts, tol, sweeps_per_call, patience)
+        if patience < 0:
             return values
     raise ValueError(f"the values had not settled after {_MOST_SWEEPS:,} sweeps; use a smaller discount than {gamma}")
 
@@ -95,5 +114,7 @@ def policy_values(mdp: FiniteMDP, policy: np.ndarray, gamma: float, rewards: np.
     states = np.repeat(np.arange(mdp.n_states), mdp.n_actions)
     choices = sparse.csr_array((policy.ravel(), (states, np.arange(policy.size))))
     system = sparse.identity(mdp.n_states) - gamma * (choices @ mdp.transitions)
-    paid = policy * (mdp.rewards if rewards is None else rewards)
-    return np.atleast_1d(spsolve(sparse.csc_matrix(system), paid.sum(axis=1)))
+    if rewards is None:
+        rewards = mdp.rewards
+    mean_rewards = (policy * rewards).sum(axis=1)
+    return np.atleast_1d(spsolve(sparse.csc_matrix(system), mean_rewards))

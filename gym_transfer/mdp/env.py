@@ -32,7 +32,8 @@ class MDPEnv(gym.Env):
     def __init__(self, mdp: FiniteMDP, max_steps: int | None = None) -> None:
         self.mdp = check_mdp("mdp", mdp)
         self.max_steps = np.inf if max_steps is None else _checks.integer("max_steps", max_steps, 1)
-        self.observation_space, self.action_space = spaces.Discrete(mdp.n_states), spaces.Discrete(mdp.n_actions)
+        self.observation_space = spaces.Discrete(mdp.n_states)
+        self.action_space = spaces.Discrete(mdp.n_actions)
         self.initial_state_distrib = start_chances(mdp)
         self.s: int = -1
         self.step_count = 0
@@ -43,11 +44,13 @@ class MDPEnv(gym.Env):
 
     def outcomes(self, state: int, action: int) -> list[Outcome]:
         """The model: each outcome of an action."""
-        mdp, pair = self.mdp, state * self.mdp.n_actions + action
-        span = slice(*mdp.transitions.indptr[pair : pair + 2])
-        ends = mdp.transitions.indices[span]
-        parts = (mdp.transitions.data[span], ends, mdp.outcome_rewards[span], mdp.terminal[ends])
-        return list(map(Outcome, *(part.tolist() for part in parts)))
+        mdp = self.mdp
+        table = mdp.transitions
+        pair = state * mdp.n_actions + action
+        entries = slice(table.indptr[pair], table.indptr[pair + 1])
+        next_states = table.indices[entries]
+        columns = (table.data[entries], next_states, mdp.outcome_rewards[entries], mdp.terminal[next_states])
+        return list(map(Outcome, *(column.tolist() for column in columns)))
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.mdp.action_mask[self.s].astype(np.int8)}
@@ -56,7 +59,8 @@ class MDPEnv(gym.Env):
         if options:
             raise ValueError(f"MDPEnv has no reset options, got {options!r}")
         super().reset(seed=seed)
-        self.s, self.step_count = int(self.np_random.choice(self.mdp.n_states, p=self.initial_state_distrib)), 0
+        self.s = int(self.np_random.choice(self.mdp.n_states, p=self.initial_state_distrib))
+        self.step_count = 0
         return self.s, self._info()
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -66,15 +70,26 @@ class MDPEnv(gym.Env):
         if not outcomes:
             available = np.flatnonzero(self.action_masks()).tolist()
             raise ValueError(f"action {action} is unavailable in state {self.s}; the available ones are {available}")
-        left = self.np_random.random()
-        _, self.s, reward, terminated = next((one for one in outcomes if (left := left - one[0]) < 0), outcomes[-1])
+        outcome = self._draw(outcomes)
+        self.s = outcome.next_state
         self.step_count += 1
-        stuck = self.step_count >= self.max_steps or not self.mdp.action_mask[self.s].any()
-        return self.s, reward, terminated, stuck and not terminated, self._info()
+        cannot_go_on = self.step_count >= self.max_steps or not self.mdp.action_mask[self.s].any()
+        truncated = cannot_go_on and not outcome.terminated
+        return self.s, outcome.reward, outcome.terminated, truncated, self._info()
+
+    def _draw(self, outcomes: list[Outcome]) -> Outcome:
+        left = self.np_random.random()
+        for outcome in outcomes:
+            left -= outcome.probability
+            if left < 0:
+                return outcome
+        return outcomes[-1]  # the probabilities may sum to a little less than 1
 
 
 def available_actions(env: gym.Env) -> np.ndarray | None:
     """The action mask, shape (states, actions), if ``env`` is an `MDPEnv` whose spaces no wrapper has changed."""
     base = env.unwrapped
-    same = env.observation_space is base.observation_space and env.action_space is base.action_space
-    return base.mdp.action_mask.copy() if isinstance(base, MDPEnv) and same else None
+    has_same_spaces = env.observation_space is base.observation_space and env.action_space is base.action_space
+    if isinstance(base, MDPEnv) and has_same_spaces:
+        return base.mdp.action_mask.copy()
+    return None

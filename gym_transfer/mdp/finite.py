@@ -14,7 +14,10 @@ from gym_transfer import _checks, storage
 from gym_transfer.mdp.arrays import DenseArrays, Matrix, Outcomes, check_size, read_arrays, read_terminal, state_first
 from gym_transfer.states import Codec, KeyFunction
 
-_SUM_TOLERANCE = 1e-5  # admits float32 rounding
+# Probabilities may miss a sum of 1 by this much, which admits float32 rounding.
+_SUM_TOLERANCE = 1e-5
+# A sum closer to 1 than this is not normalised again, so that saving and loading changes no bit.
+_ROUNDING = 1e-12
 _PROVENANCE = ("exact", "method", "notes", "seed")
 
 
@@ -58,9 +61,13 @@ class FiniteMDP:
         extra_end: bool | None = None,
         codec: Codec | None = None,
     ) -> None:
-        self.n_states, self.n_actions = _checks.integer("n_states", n_states), _checks.integer("n_actions", n_actions)
+        self.n_states = _checks.integer("n_states", n_states)
+        self.n_actions = _checks.integer("n_actions", n_actions)
         check_size(self.n_states, self.n_actions)
-        self.exact, self.method, self.notes, self.seed = bool(exact), method, tuple(notes), seed
+        self.exact = bool(exact)
+        self.method = method
+        self.notes = tuple(notes)
+        self.seed = seed
         self.extra_end = extra_end
         self.codec = Codec() if codec is None else codec
         if keys is not None:
@@ -92,36 +99,45 @@ class FiniteMDP:
         other.codec = codec
         return other
 
-    def _set_outcomes(self, outcomes: Outcomes) -> None:
-        n, available = self.n_states, self.action_mask.ravel()
-        pairs, ends, chances, rewards = outcomes
-        if len(pairs) and not (0 <= pairs.min() <= pairs.max() < len(available) and 0 <= ends.min() <= ends.max() < n):
+    def _check_outcomes(self, outcomes: Outcomes) -> None:
+        pairs, next_states, probabilities, rewards = outcomes
+        if not len(pairs):
+            return
+        pairs_fit = pairs.min() >= 0 and pairs.max() < self.action_mask.size
+        states_fit = next_states.min() >= 0 and next_states.max() < self.n_states
+        if not (pairs_fit and states_fit):
             raise ValueError(
-                f"an outcome names a state or an action outside the {n} states and {self.n_actions} actions"
+                f"an outcome names a state or an action outside the {self.n_states} states and {self.n_actions} actions"
             )
-        if not (np.isfinite(rewards).all() and np.isfinite(chances).all()):
+        if not (np.isfinite(rewards).all() and np.isfinite(probabilities).all()):
             raise ValueError("probabilities and rewards must be finite, got NaN or infinity")
-        if (chances < 0).any():
-            state, action = divmod(int(pairs[chances.argmin()]), self.n_actions)
-            raise ValueError(f"P[{state}, {action}] holds {chances.min():g}; probabilities cannot be negative")
-        pairs, ends, chances, rewards = (part[available[pairs] & (chances > 0)] for part in outcomes)
-        places, firsts, merged = np.unique(pairs.astype(np.int64) * n + ends, return_index=True, return_inverse=True)
-        data = np.bincount(merged, chances, len(places)).astype(float)
-        # Averaging the differences leaves a reward exactly as it was where all its outcomes agree.
-        self.outcome_rewards = (
-            rewards[firsts] + np.bincount(merged, chances * (rewards - rewards[firsts][merged])) / data
-        )
-        pairs, ends = np.divmod(places, n)
-        totals = np.bincount(pairs, data, len(available))
-        if (wrong := available & (np.abs(totals - 1) > _SUM_TOLERANCE)).any():
-            state, action = divmod(int(wrong.argmax()), self.n_actions)
+        if (probabilities < 0).any():
+            state, action = divmod(int(pairs[probabilities.argmin()]), self.n_actions)
+            raise ValueError(f"P[{state}, {action}] holds {probabilities.min():g}; probabilities cannot be negative")
+
+    def _set_outcomes(self, outcomes: Outcomes) -> None:
+        self._check_outcomes(outcomes)
+        available = self.action_mask.ravel()
+        possible = available[outcomes.pairs] & (outcomes.probabilities > 0)
+        kept = Outcomes(*(column[possible] for column in outcomes))
+        pairs, next_states, probabilities, rewards = _merge_repeats(kept, self.n_states)
+
+        totals = np.bincount(pairs, probabilities, len(available))
+        wrong = available & (np.abs(totals - 1) > _SUM_TOLERANCE)
+        if wrong.any():
+            pair = int(wrong.argmax())
+            state, action = divmod(pair, self.n_actions)
             raise ValueError(
-                f"P[{state}, {action}] sums to {totals[wrong.argmax()]:.8g}, not 1; normalise it, or mark the state in "
+                f"P[{state}, {action}] sums to {totals[pair]:.8g}, not 1; normalise it, or mark the state in "
                 "terminal or the action in action_mask"
             )
-        data /= np.where(np.abs(totals - 1) > 1e-12, totals, 1)[pairs]  # the threshold keeps saving and loading exact
-        self.transitions = sparse.csr_array((data, (pairs, ends)), shape=(len(available), n))
-        self.rewards = np.bincount(pairs, data * self.outcome_rewards, len(available)).astype(float).reshape(n, -1)
+        probabilities /= np.where(np.abs(totals - 1) > _ROUNDING, totals, 1)[pairs]
+
+        shape = (len(available), self.n_states)
+        self.transitions = sparse.csr_array((probabilities, (pairs, next_states)), shape=shape)
+        self.outcome_rewards = rewards
+        expected_rewards = np.bincount(pairs, probabilities * rewards, len(available))
+        self.rewards = expected_rewards.astype(float).reshape(self.n_states, -1)
 
     def _set_initial(self, initial: ArrayLike | None) -> None:
         live = self.live
@@ -130,7 +146,9 @@ class FiniteMDP:
         chances = live / live.sum() if initial is None else np.array(initial, dtype=float)
         if chances.shape != live.shape or not ((chances >= 0).all() and abs(chances.sum() - 1) <= _SUM_TOLERANCE):
             raise ValueError(f"initial must be {self.n_states} probabilities that sum to 1, got {chances}")
-        self.initial = chances / chances.sum() if abs(chances.sum() - 1) > 1e-12 else chances
+        if abs(chances.sum() - 1) > _ROUNDING:
+            chances = chances / chances.sum()
+        self.initial = chances
 
     @classmethod
     def from_arrays(
@@ -186,8 +204,10 @@ class FiniteMDP:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the transitions and rewards, by which a `QTable` knows its MDP."""
-        table, digest = self.transitions, hashlib.sha256()
+        table = self.transitions
+        digest = hashlib.sha256()
         for part in (table.shape, table.indptr, table.indices, table.data, self.outcome_rewards):
+            # Adding zero turns -0.0 into 0.0, and one dtype gives the same digest on every machine.
             digest.update(np.add(part, 0.0, dtype="<f8").data)
         return digest.hexdigest()[:32]
 
@@ -251,6 +271,19 @@ class FiniteMDP:
         kind = "deterministic" if self.deterministic else "stochastic"
         quality = "exact" if self.exact else f"estimated with {self.coverage:.0%} coverage"
         return f"FiniteMDP({self.n_states} states, {self.n_actions} actions, {kind}, {quality}, from {self.method})"
+
+
+def _merge_repeats(outcomes: Outcomes, n_states: int) -> Outcomes:
+    """Sort the outcomes, and make one of those that share their pair and their next state."""
+    codes = outcomes.pairs.astype(np.int64) * n_states + outcomes.next_states
+    codes, first_of_group, group = np.unique(codes, return_index=True, return_inverse=True)
+    probabilities = np.bincount(group, outcomes.probabilities, len(codes)).astype(float)
+    # Averaging the differences leaves a reward exactly as it was where all its outcomes agree.
+    first_rewards = outcomes.rewards[first_of_group]
+    differences = outcomes.rewards - first_rewards[group]
+    rewards = first_rewards + np.bincount(group, outcomes.probabilities * differences) / probabilities
+    pairs, next_states = np.divmod(codes, n_states)
+    return Outcomes(pairs, next_states, probabilities, rewards)
 
 
 def check_mdp(name: str, value: Any) -> FiniteMDP:

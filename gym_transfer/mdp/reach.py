@@ -11,24 +11,42 @@ NEVER = 2**62
 
 
 @kernel()
-def _search(first: np.ndarray, ends: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Breadth first and backwards. State s has outcomes ``first[s]:first[s + 1]``."""
-    n = len(first) - 1
-    steps, queue, queued = np.full(n, NEVER), np.empty(n, dtype=np.int64), 0
-    latest, earlier, origin = np.full(n, -1), np.empty_like(ends), np.empty_like(ends)  # lists of the ways in
-    for state in range(n):
-        for way in range(first[state], first[state + 1]):
-            origin[way], earlier[way], latest[ends[way]] = state, latest[ends[way]], way
-            steps[state] = 1 if marked[way] else steps[state]
+def _search(first_outcome: np.ndarray, next_states: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Search breadth first and backwards. State s has the outcomes ``first_outcome[s]:first_outcome[s + 1]``.
+
+    SciPy could do this too, but setting up its graph takes longer than all of SS2 on a small maze.
+    """
+    n_states = len(first_outcome) - 1
+    steps = np.full(n_states, NEVER)
+    queue = np.empty(n_states, dtype=np.int64)
+    n_queued = 0
+
+    # The outcomes that lead into each state form a linked list.
+    last_way_in = np.full(n_states, -1)
+    earlier_way_in = np.empty_like(next_states)
+    origin = np.empty_like(next_states)
+    for state in range(n_states):
+        for outcome in range(first_outcome[state], first_outcome[state + 1]):
+            origin[outcome] = state
+            earlier_way_in[outcome] = last_way_in[next_states[outcome]]
+            last_way_in[next_states[outcome]] = outcome
+            if marked[outcome]:
+                steps[state] = 1
         if steps[state] == 1:
-            queue[queued], queued = state, queued + 1
-    for place in range(n):
-        way = latest[queue[place]] if place < queued else -1
-        while way >= 0:
-            if steps[origin[way]] == NEVER:
-                steps[origin[way]] = steps[queue[place]] + 1
-                queue[queued], queued = origin[way], queued + 1
-            way = earlier[way]
+            queue[n_queued] = state
+            n_queued += 1
+
+    place = 0
+    while place < n_queued:
+        state = queue[place]
+        outcome = last_way_in[state]
+        while outcome >= 0:
+            if steps[origin[outcome]] == NEVER:
+                steps[origin[outcome]] = steps[state] + 1
+                queue[n_queued] = origin[outcome]
+                n_queued += 1
+            outcome = earlier_way_in[outcome]
+        place += 1
     return steps
 
 
@@ -52,7 +70,9 @@ def usual_reward(mdp: FiniteMDP) -> float:
 def steps_to_reward(mdp: FiniteMDP) -> np.ndarray:
     """`steps_to` a reward above the usual one or, in a task that has only costs, to an ending at no extra cost."""
     gains = mdp.outcome_rewards - usual_reward(mdp)
-    return steps_to(mdp, gains > 0 if gains.max() > 0 else endings(mdp) & (gains == 0))
+    if gains.max() > 0:
+        return steps_to(mdp, gains > 0)
+    return steps_to(mdp, endings(mdp) & (gains == 0))
 
 
 def reachable(mdp: FiniteMDP) -> np.ndarray:

@@ -30,9 +30,14 @@ def check_rows(q: object, n_states: int, task: object = None) -> None:
     """Refuse a table that was made for an MDP of another size. Only an appended end may make up the difference."""
     if not isinstance(q, QTable) or q.origin is None or q.states is not None:
         return
-    mdp = task if isinstance(task, FiniteMDP) else None
-    longer = q.origin.extra_end or (q.origin.extra_end is None and mdp is None)
-    if not n_states - bool(mdp and mdp.extra_end) <= len(q) <= n_states + longer:
+    fewest_rows = n_states
+    most_rows = n_states
+    if isinstance(task, FiniteMDP) and task.extra_end:
+        fewest_rows -= 1
+    may_have_extra_end = q.origin.extra_end is None and not isinstance(task, FiniteMDP)
+    if q.origin.extra_end or may_have_extra_end:
+        most_rows += 1
+    if not fewest_rows <= len(q) <= most_rows:
         raise ValueError(
             f"q is a table of another MDP: it has shape {q.shape}, where there are {n_states} states; "
             "transfer_q moves a table from its own MDP to another"
@@ -63,17 +68,18 @@ def _aligned(q: QTable, task: FiniteMDP | gym.Env) -> np.ndarray:
 
 
 def as_table(q: ArrayLike, task: object = None) -> np.ndarray:
-    """A checked float copy. ``-inf`` marks an unavailable action.
+    """Return a checked float copy of a table, in which ``-inf`` marks an unavailable action.
 
-    The rows of a `QTable` follow their states to a ``task``'s numbers. If that is a `FiniteMDP` that ends in a terminal
-    state and the table lacks just that row, it is added.
+    If a `QTable` names its states, its rows are put in the order of the ``task``'s states. If the task is a `FiniteMDP`
+    whose last state is terminal, and the table lacks just that row, it is added.
     """
     if isinstance(task, FiniteMDP):
         check_rows(q, task.n_states, task)
     elif isinstance(task, gym.Env) and isinstance(task.observation_space, spaces.Discrete):
         check_rows(q, int(task.observation_space.n))
-    keyed = isinstance(q, QTable) and q.states is not None and isinstance(task, FiniteMDP | gym.Env)
-    table = checked_values(_aligned(q, task) if keyed else q)  # type: ignore[arg-type]
+    if isinstance(q, QTable) and q.states is not None and isinstance(task, FiniteMDP | gym.Env):
+        q = _aligned(q, task)
+    table = checked_values(q)
     if isinstance(task, FiniteMDP) and task.terminal[-1] and len(table) == task.n_states - 1:
         return np.pad(table, ((0, 1), (0, 0)))
     return table
@@ -87,7 +93,8 @@ def finite_table(q: np.ndarray) -> np.ndarray:
     """
     known = np.isfinite(q)
     lowest = np.min(q, axis=1, keepdims=True, where=known, initial=np.inf)
-    return np.where(known, q, np.where(np.isfinite(lowest), np.nextafter(lowest, -np.inf), 0))
+    just_below = np.where(np.isfinite(lowest), np.nextafter(lowest, -np.inf), 0)
+    return np.where(known, q, just_below)
 
 
 def state_values(mdp: FiniteMDP, q: np.ndarray) -> np.ndarray:

@@ -13,13 +13,19 @@ def side_by_side(mdps: Sequence[FiniteMDP]) -> FiniteMDP:
     if len(mdps) == 1:
         return mdps[0]
     tables = [mdp.transitions for mdp in mdps]
-    firsts, sizes = np.cumsum([0, *(mdp.n_states for mdp in mdps)]), [len(table.data) for table in tables]
-    widths = np.concatenate([table.indptr[1:] - table.indptr[:-1] for table in tables])
+    first_states = np.cumsum([0, *(mdp.n_states for mdp in mdps)])
+    offsets = np.repeat(first_states[:-1], [len(table.data) for table in tables])
+    outcomes_per_pair = np.concatenate([table.indptr[1:] - table.indptr[:-1] for table in tables])
     outcomes = Outcomes(
-        np.repeat(np.arange(len(widths)), widths),
-        np.concatenate([table.indices for table in tables]) + np.repeat(firsts[:-1], sizes),
-        np.concatenate([table.data for table in tables]),
-        np.concatenate([mdp.outcome_rewards for mdp in mdps]),
+        pairs=np.repeat(np.arange(len(outcomes_per_pair)), outcomes_per_pair),
+        next_states=np.concatenate([table.indices for table in tables]) + offsets,
+        probabilities=np.concatenate([table.data for table in tables]),
+        rewards=np.concatenate([mdp.outcome_rewards for mdp in mdps]),
     )
-    terminal, mask = (np.concatenate([getattr(mdp, name) for mdp in mdps]) for name in ("terminal", "action_mask"))
-    return FiniteMDP(int(firsts[-1]), mdps[0].n_actions, outcomes, terminal=terminal, action_mask=mask)
+    return FiniteMDP(
+        int(first_states[-1]),
+        mdps[0].n_actions,
+        outcomes,
+        terminal=np.concatenate([mdp.terminal for mdp in mdps]),
+        action_mask=np.concatenate([mdp.action_mask for mdp in mdps]),
+    )

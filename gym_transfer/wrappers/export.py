@@ -14,7 +14,7 @@ from gym_transfer.data.tasks import goal_of
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.mdp.export.choose import ExportMethod, export_exactly
-from gym_transfer.mdp.export.sandbox import Sandbox, ShowsClock
+from gym_transfer.mdp.export.sandbox import ObservationsHoldTime, Sandbox
 from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import Codec, KeyFunction, as_key
@@ -107,7 +107,7 @@ class MDPExport(Recorder):
         run = partial(self._export, method, _checks.integer("seed", seed), steps, limit, progress)
         try:
             return run(math.inf)
-        except ShowsClock as clock:
+        except ObservationsHoldTime as clock:
             mdp = run(clock.deadline)
             mdp.notes += (f"the observations hold the time, so step {clock.deadline:g} ends an episode",)
             return mdp
@@ -123,7 +123,7 @@ class MDPExport(Recorder):
         if steps is None:
             steps = 0 if recorded and method == "observed" else _DEFAULT_STEPS
         if _checks.integer("steps", steps, 0 if recorded else 1):
-            with Sandbox(self.env, self._state_key, seed, deadline) as box:
-                sample(box, world, steps, limit, progress)
+            with Sandbox(self.env, self._state_key, seed, deadline) as sandbox:
+                sample(sandbox, world, steps, limit, progress)
         mdp = world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)
         return mdp.with_codec(Codec.of_env(self.env, self._state_key).replace(states=mdp.keys))

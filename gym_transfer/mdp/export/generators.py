@@ -31,7 +31,9 @@ def state_of(generator: Any) -> Any:
     if isinstance(generator, np.random.RandomState):
         _, words, *rest = generator.get_state()
         return np.asarray(words).tobytes(), rest
-    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state().numpy().tobytes()
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return generator.get_state().numpy().tobytes()  # PyTorch's
 
 
 def replacement(generator: Any, entropy: list[int], retry: int) -> Any:
@@ -42,8 +44,17 @@ def replacement(generator: Any, entropy: list[int], retry: int) -> Any:
     if retry >= N_EXTREMES:
         return np.random.default_rng(seed)
     extreme = _Extreme(np.random.PCG64(seed))
-    extreme.end = (1e-300, 1 - 1e-15)[retry]
+    extreme.end = 1e-300 if retry == 0 else 1 - 1e-15
     return extreme
+
+
+def distinct(generators: Iterable[Any]) -> list[Any]:
+    """Return each generator once."""
+    return list({id(generator): generator for generator in generators}.values())
+
+
+def _can_be_seeded(value: object) -> bool:
+    return isinstance(value, KINDS) and not isinstance(value, random.SystemRandom)
 
 
 class GlobalGenerators:
@@ -54,29 +65,36 @@ class GlobalGenerators:
 
     def __init__(self, layers: Iterable[object], seed: int) -> None:
         found = [np.random.random.__self__, random.random.__self__]  # type: ignore[attr-defined]
-        for owner in {kind for layer in layers for kind in type(layer).__mro__}:
-            for values in (vars(owner), getattr(sys.modules.get(owner.__module__), "__dict__", {})):
-                found += [x for x in values.values() if isinstance(x, KINDS) and not isinstance(x, random.SystemRandom)]
-        found += [torch.default_generator] if (torch := sys.modules.get("torch")) else []
-        self.generators = list({id(one): one for one in found}.values())
-        self._saved = [self._swap(one, seed) for one in self.generators]
+        for owner in {base for layer in layers for base in type(layer).__mro__}:
+            module = sys.modules.get(owner.__module__)
+            for namespace in (vars(owner), getattr(module, "__dict__", {})):
+                found += filter(_can_be_seeded, namespace.values())
+        torch = sys.modules.get("torch")
+        if torch is not None:
+            found.append(torch.default_generator)
+        self.generators = distinct(found)
+        self._undo = [self._seed_in_place(generator, seed) for generator in self.generators]
 
     @staticmethod
-    def _swap(generator: Any, seed: int) -> Any:
+    def _seed_in_place(generator: Any, seed: int) -> Any:
         """Seed a generator in place, and return the function that undoes it."""
         state: Any
         if isinstance(generator, np.random.Generator):
             bits = generator.bit_generator
-            state, bits.state = bits.state, type(bits)(seed + 1).state
+            state = bits.state
+            bits.state = type(bits)(seed + 1).state
             return lambda: setattr(bits, "state", state)
         if isinstance(generator, random.Random):
-            state, restore = generator.getstate(), generator.setstate
+            state = generator.getstate()
+            restore = generator.setstate
         else:
-            state, restore = generator.get_state(), generator.set_state
-        getattr(generator, "manual_seed", generator.seed)((seed + 1) % 2**32)
+            state = generator.get_state()
+            restore = generator.set_state
+        set_seed = getattr(generator, "manual_seed", generator.seed)  # PyTorch's `seed` takes no argument
+        set_seed((seed + 1) % 2**32)
         return lambda: restore(state)
 
     def put_back(self) -> None:
         """Undo every draw."""
-        for undo in self._saved:
+        for undo in self._undo:
             undo()

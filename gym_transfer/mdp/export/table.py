@@ -27,21 +27,26 @@ class ExportTable:
     Attributes:
         states: Every key met, in order.
         starts: The weight of each first state.
-        table: For each ``(key, action)``, the probability and the rewards of each ``(next key, terminated)``.
+        outcomes: For each ``(key, action)``, the probability and the rewards of each ``(next key, terminated)``.
     """
 
     def __init__(self, max_states: int) -> None:
         self.max_states = max_states
         self.states = StateIndex()
         self.starts: Counter[Hashable] = Counter()
-        self.table: TransitionCounts[tuple[Hashable, int], Hashable] = TransitionCounts()
+        self.outcomes: TransitionCounts[tuple[Hashable, int], Hashable] = TransitionCounts()
         self.notes: list[str] = []
         self.exact = True
 
     def doubt(self, reason: str) -> None:
         """Keep the table, but as an estimate."""
         self.exact = False
-        self.notes += [reason] * (reason not in self.notes)
+        if reason not in self.notes:
+            self.notes.append(reason)
+
+    def actions(self, key: Hashable, n_actions: int) -> list[int]:
+        """Return the actions that have outcomes in a state."""
+        return [action for action in range(n_actions) if (key, action) in self.outcomes]
 
     def meet(self, key: Hashable) -> None:
         """Number a state if it is new."""
@@ -60,7 +65,7 @@ class ExportTable:
         """Record a transition."""
         self.meet(key)
         self.meet(next_key)
-        self.table.add((key, action), next_key, terminated, reward, weight)
+        self.outcomes.add((key, action), next_key, terminated, reward, weight)
 
     def build(self, env: gym.Env, state_key: KeyFunction | None, method: str, seed: int | None) -> FiniteMDP:
         """Make the MDP."""
@@ -70,13 +75,12 @@ class ExportTable:
             space: Any = env.observation_space
             outside = codec.rows(index.states, space.n) < 0
             if outside.any():
-                raise ExportError(
-                    f"the environment gave {index.states[outside.argmax()]!r}, which is not in its {space}"
-                )
+                key = index.states[outside.argmax()]
+                raise ExportError(f"the environment gave {key!r}, which is not in its {space}")
 
         n_actions = int(_checks.discrete_actions(env.action_space).n)
         rows = []
-        for (key, action), outcomes in self.table.items():
+        for (key, action), outcomes in self.outcomes.items():
             pair = index[key] * n_actions + action
             for (next_key, terminated), outcome in outcomes.items():
                 rows.append((pair, index[next_key], terminated, outcome.count, _mean_reward(outcome)))
