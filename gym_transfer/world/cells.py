@@ -20,21 +20,25 @@ def as_point(name: str, value: Any, size: int | None = None) -> Point:
         array = np.atleast_1d(np.asarray(value, dtype=float))
     except (TypeError, ValueError):
         array = np.zeros(0)
-    if array.shape != (size or array.size or 1,):
+    wanted_size = size or max(array.size, 1)
+    if array.shape != (wanted_size,):
         raise ValueError(f"{name} must be a vector of {size or 'one or more'} numbers, got {value!r}")
-    if not all(map(math.isfinite, point := tuple(array.tolist()))):
+    point = tuple(array.tolist())
+    if not all(map(math.isfinite, point)):
         raise ValueError(f"{name} holds NaN or infinity, got {value!r}; has the simulation diverged?")
     return point
 
 
 def cell_sides(cell: Any, size: int | None = None) -> Point:
     """Return a cell's side along each of ``size`` axes."""
+    problem = f"cell must be a positive length, or one for each of the position's axes; got {cell!r}"
     try:
-        sides = as_point("cell", np.full(size, cell) if size and np.ndim(cell) == 0 else cell, size)
+        is_one_length = size and np.ndim(cell) == 0
+        sides = as_point("cell", np.full(size or 1, cell) if is_one_length else cell, size)
     except ValueError:
-        sides = (0.0,)
+        raise ValueError(problem) from None
     if min(sides) <= 0 or isinstance(cell, bool | str):
-        raise ValueError(f"cell must be a positive length, or one for each of the position's axes; got {cell!r}")
+        raise ValueError(problem)
     return sides
 
 
@@ -86,9 +90,12 @@ class CellGraph(TransitionGraph):
 
     def locate(self, position: Point, among: Iterable[int] | None = None) -> int:
         """The node of a position's cell, or else the nearest; one of ``among``, if that is given."""
-        if among is None and (node := self.nodes.get(self.key(position))) is not None:
-            return node
-        return min(range(self.n_states) if among is None else among, key=lambda n: math.dist(self.means[n], position))
+        if among is None:
+            node = self.nodes.get(self.key(position))
+            if node is not None:
+                return node
+            among = range(self.n_states)
+        return min(among, key=lambda node: math.dist(self.means[node], position))
 
     def unjoined(self, node: int) -> list[tuple[int, ...]]:
         """The keys of the cells beside a node's, along each axis, to which no edge joins it."""
@@ -99,9 +106,12 @@ class CellGraph(TransitionGraph):
 
     def follow(self, routes: Routes, node: int, position: Point) -> Iterator[int]:
         """The nodes after ``node`` on a shortest route, for an agent at ``position``. Of equal hops, the shortest."""
-        while closer := routes.closer(node):
-            yield (node := self.locate(position, closer))
+        closer = routes.closer(node)
+        while closer:
+            node = self.locate(position, closer)
+            yield node
             position = self.means[node]
+            closer = routes.closer(node)
 
     def route(self, start: ArrayLike, goal: ArrayLike) -> np.ndarray:
         """The points of a shortest known route, ends included, shape (points, axes).
@@ -109,10 +119,15 @@ class CellGraph(TransitionGraph):
         Raises:
             ValueError: If no route is known. A point outside the known cells counts as in the nearest.
         """
-        first, last = as_point("start", start, len(self.cell)), as_point("goal", goal, len(self.cell))
-        if not self.n_states or self.locate(first) not in (routes := Routes(self, False, [self.locate(last)])).hops():
-            raise ValueError(f"no route is known from {first} to {last}; let the agent explore for longer")
-        return np.array([first, *[self.means[n] for n in self.follow(routes, self.locate(first), first)][:-1], last])
+        first = as_point("start", start, len(self.cell))
+        last = as_point("goal", goal, len(self.cell))
+        if self.n_states:
+            routes = Routes(self, False, [self.locate(last)])
+            node = self.locate(first)
+            if node in routes.hops():
+                means = [self.means[next_node] for next_node in self.follow(routes, node, first)]
+                return np.array([first, *means[:-1], last])  # the goal itself stands for its cell
+        raise ValueError(f"no route is known from {first} to {last}; let the agent explore for longer")
 
     def merge(self, other: TransitionGraph) -> None:
         if not isinstance(other, CellGraph) or other.cell != self.cell:

@@ -3,24 +3,35 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 from gym_transfer.data.counts import OutcomeCount, TransitionCounts
 from gym_transfer.mdp.assemble import Steps
 
-_CHANGED = math.log(1000)  # how much likelier a change must make this task's outcomes, for the carried ones to go
-_MISLED, _FEW = 0.08, 3  # the share of the carried pairs tried that may be refuted, and a few more
+# A pair's carried counts are dropped if a change makes this task's outcomes so much likelier.
+_CHANGE_LOG_ODDS = math.log(1000)
+# The carried world is no guide once more than this share of its pairs tried, and a few more, have been refuted.
+_MISLEADING_SHARE = 0.08
+_FEW_REFUTED = 3
 
 
 def _log_chance(counts: Mapping[int, int], before: Mapping[int, int], novelty: float) -> float:
-    """Of seeing ``counts`` after ``before``, if each outcome recurs by its count and a new one by ``novelty``."""
-    n, log = sum(before.values()), 0.0
-    for end, count in counts.items():
-        had = before.get(end, 0)
-        log += math.lgamma(had + count) - math.lgamma(had) if had else math.log(novelty / 4) + math.lgamma(count)
-    return log - math.lgamma(n + novelty + sum(counts.values())) + math.lgamma(n + novelty)
+    """The log-probability of seeing ``counts`` after ``before``, in a Chinese restaurant process.
+
+    Each successor recurs in proportion to its count so far, and a new one appears in proportion to ``novelty``.
+    """
+    total_before = sum(before.values())
+    log_chance = 0.0
+    for successor, count in counts.items():
+        earlier = before.get(successor, 0)
+        if earlier:
+            log_chance += math.lgamma(earlier + count) - math.lgamma(earlier)
+        else:  # it is taken to be one of about four that could have appeared
+            log_chance += math.log(novelty / 4) + math.lgamma(count)
+    total = total_before + novelty + sum(counts.values())
+    return log_chance - math.lgamma(total) + math.lgamma(total_before + novelty)
 
 
 class Counts:
@@ -43,20 +54,25 @@ class Counts:
     """
 
     def __init__(self, n_actions: int, carried: dict[int, dict[int, int]] | None = None) -> None:
-        self.n_actions, self.carried = n_actions, carried or {}
+        self.n_actions = n_actions
+        self.carried = carried or {}
         self.task: TransitionCounts[int, int] = TransitionCounts()
         self.starts: Counter[int] = Counter()
         self.entered: set[int] = set()
         self.live: set[int] = set()
-        self.steps = self.surprises = 0
-        self.eventful = self.varied_rewards = False
+        self.steps = 0
+        self.surprises = 0
+        self.eventful = False
+        self.varied_rewards = False
         self.refuted: set[int] = set()
         self.blocked: set[int] = set()
         self.revised: set[int] = set()
-        self._last_reward, self._checked = 0.0, 0
-        # Noise shows where a pair is tried again within one task. Between tasks it could be a change.
-        self._novel = sum(len(ends) - 1 for ends in self.carried.values())
-        self._repeats = sum(_harmonic(sum(ends.values()) - 1) for ends in self.carried.values())
+        self._last_reward = 0.0
+        self._carried_pairs_tried = 0
+        # The world's noise is the outcomes beyond each pair's first, over the repeated tries that could have shown one.
+        # Only tries within one task count, because between two tasks a new outcome could be a change.
+        self._further_outcomes = sum(len(successors) - 1 for successors in self.carried.values())
+        self._repeats = sum(_harmonic(sum(successors.values()) - 1) for successors in self.carried.values())
 
     # These depend on the order in which the steps came, so the counts alone cannot rebuild them.
     _HISTORY_SETS = ("refuted", "blocked", "revised")
@@ -84,17 +100,17 @@ class Counts:
     @property
     def prior_holds(self) -> bool:
         """Whether this task has tried carried pairs, and refuted no more of them than a few changed walls explain."""
-        return self._checked > 0 and len(self.refuted) <= _MISLED * self._checked
+        return self._carried_pairs_tried > 0 and len(self.refuted) <= _MISLEADING_SHARE * self._carried_pairs_tried
 
     @property
     def noisy(self) -> bool:
         """Whether an action has been seen to have several outcomes."""
-        return self._novel > 0
+        return self._further_outcomes > 0
 
     @property
     def uncertain(self) -> bool:
         """Whether one try does not tell all about an action."""
-        return self._novel > 0 or self.varied_rewards
+        return self._further_outcomes > 0 or self.varied_rewards
 
     def start(self, state: int, count: int = 1) -> None:
         """Count an episode's first state."""
@@ -106,10 +122,10 @@ class Counts:
     @property
     def misled(self) -> bool:
         """Whether so much that was carried has been refuted that the rest is no guide."""
-        return len(self.refuted) > _MISLED * self._checked + _FEW
+        return len(self.refuted) > _MISLEADING_SHARE * self._carried_pairs_tried + _FEW_REFUTED
 
     @cached_property
-    def _origins(self) -> dict[int, set[int]]:
+    def _carried_predecessors(self) -> dict[int, set[int]]:
         origins = defaultdict(set)
         for pair, ends in self.carried.items():
             for end in ends:
@@ -117,19 +133,33 @@ class Counts:
         return origins
 
     def _set_blocked(self, state: int, blocked: bool) -> None:
-        if blocked != (state in self.blocked):
-            self.blocked ^= {state}
-            self.revised |= {state, *self._origins[state]}
+        if blocked == (state in self.blocked):
+            return
+        if blocked:
+            self.blocked.add(state)
+        else:
+            self.blocked.remove(state)
+        self.revised.add(state)
+        self.revised.update(self._carried_predecessors[state])
 
     def _review(self, pair: int, end: int) -> None:
         """Judge what was carried of a pair that has just led to ``end``."""
+        state = pair // self.n_actions
         if self.blocked:
             self._set_blocked(end, False)
-            self._set_blocked(pair // self.n_actions, False)
-        if pair in self.carried and (refuted := not self.believed(pair)) != (pair in self.refuted):
-            self.refuted ^= {pair}
-            self.revised.add(pair // self.n_actions)
-            self._set_blocked(usual := likeliest(self.carried[pair]), refuted and usual not in self.entered)
+            self._set_blocked(state, False)
+        if pair not in self.carried:
+            return
+        is_refuted = not self.believed(pair)
+        if is_refuted == (pair in self.refuted):
+            return
+        if is_refuted:
+            self.refuted.add(pair)
+        else:
+            self.refuted.remove(pair)
+        self.revised.add(state)
+        usual_successor = likeliest(self.carried[pair])
+        self._set_blocked(usual_successor, is_refuted and usual_successor not in self.entered)
 
     def add(self, pair: int, end: int, terminated: bool, reward: float, count: int = 1) -> None:
         """Count a step of this task."""
@@ -138,7 +168,8 @@ class Counts:
             self._repeats += _harmonic(tries + count - 1) - _harmonic(tries - 1)
         else:
             self._repeats += _harmonic(count - 1)
-            self._checked += pair in self.carried
+            if pair in self.carried:
+                self._carried_pairs_tried += 1
 
         known = self.task[pair].get((end, terminated)) if tries else None
         if known is None:
@@ -158,7 +189,7 @@ class Counts:
     def _note_new_outcome(self, pair: int, end: int, terminated: bool, reward: float) -> None:
         state = pair // self.n_actions
         if pair in self.task:
-            self._novel += 1
+            self._further_outcomes += 1
         expected = end in self.carried.get(pair, ()) and reward == self._last_reward and not terminated
         if not expected:
             self.surprises += 1
@@ -171,7 +202,7 @@ class Counts:
         """How often a pair was tried in this task."""
         return self.task.tries(pair)
 
-    def _here(self, pair: int) -> Counter[int]:
+    def _task_successors(self, pair: int) -> Counter[int]:
         counts: Counter[int] = Counter()
         for (end, _), seen in self.task.get(pair, {}).items():
             counts[end] += seen.count
@@ -184,22 +215,33 @@ class Counts:
         shows new outcomes. So without noise one step overrules any number, and slip is not taken for a change.
         """
         before = self.carried.get(pair, {})
-        if not before or pair not in self.task or (len(before) == 1 and all(e in before for e, _ in self.task[pair])):
+        if not before or pair not in self.task:
             return before
-        here, novelty = self._here(pair), max(self._novel / max(self._repeats, 1), 1e-9)
-        return {} if _log_chance(here, {}, novelty) - _log_chance(here, before, novelty) > _CHANGED else before
+        if len(before) == 1 and all(successor in before for successor, _ in self.task[pair]):
+            return before  # the common case needs no test
+        now = self._task_successors(pair)
+        novelty = max(self._further_outcomes / max(self._repeats, 1), 1e-9)
+        log_odds_of_change = _log_chance(now, {}, novelty) - _log_chance(now, before, novelty)
+        if log_odds_of_change > _CHANGE_LOG_ODDS:
+            return {}
+        return before
 
     def dynamics(self, pair: int) -> Mapping[int, int]:
         """How often each next state followed a pair, over all tasks that still count."""
         before = self.believed(pair)
         if self.blocked and not self.blocked.isdisjoint(before):
-            meant = likeliest(before) in self.blocked  # or it only slipped there
-            before = {} if meant else {end: count for end, count in before.items() if end not in self.blocked}
+            before = self._without_blocked(before)
         if pair not in self.task:
             return before
-        counts = self._here(pair)
+        counts = self._task_successors(pair)
         counts.update(before)
         return counts
+
+    def _without_blocked(self, successors: Mapping[int, int]) -> Mapping[int, int]:
+        """An action that aimed at a blocked state is unknown again. One that only slipped there keeps the rest."""
+        if likeliest(successors) in self.blocked:
+            return {}
+        return {successor: count for successor, count in successors.items() if successor not in self.blocked}
 
     def pairs(self) -> Collection[int]:
         """Every pair that was tried in any task."""
@@ -207,43 +249,62 @@ class Counts:
 
     def next_task(self) -> "Counts":
         """The counts with which a new task begins."""
-        return Counts(self.n_actions, {pair: dict(ends) for pair in self.pairs() if (ends := self.dynamics(pair))})
+        carried = {}
+        for pair in self.pairs():
+            successors = self.dynamics(pair)
+            if successors:
+                carried[pair] = dict(successors)
+        return Counts(self.n_actions, carried)
 
     def seen(self) -> Steps:
         """This task's own counts."""
-        return Steps.from_rows(
-            (pair, *ending, seen.count, seen.reward) for pair in self.task for ending, seen in self.task[pair].items()
-        )
+        rows = []
+        for pair, outcomes in self.task.items():
+            for (successor, terminated), outcome in outcomes.items():
+                rows.append((pair, successor, terminated, outcome.count, outcome.reward))
+        return Steps.from_rows(rows)
 
     def usual_reward(self) -> float:
         """The median reward of the outcomes that do not end an episode."""
-        rewards = [seen.reward for one in self.task.values() for (_, over), seen in one.items() if not over]
+        rewards = []
+        for outcomes in self.task.values():
+            for (_, terminated), outcome in outcomes.items():
+                if not terminated:
+                    rewards.append(outcome.reward)
         return statistics.median_low(rewards or [0.0])
 
+    def _arrivals(self) -> dict[tuple[int, bool], dict[bool, OutcomeCount]]:
+        """What entering each state has paid in this task, with and without an ending. Staying put counts apart."""
+        arrivals: dict[tuple[int, bool], dict[bool, OutcomeCount]] = defaultdict(lambda: defaultdict(OutcomeCount))
+        for pair, outcomes in self.task.items():
+            for (successor, terminated), outcome in outcomes.items():
+                stayed = successor == pair // self.n_actions
+                arrivals[successor, stayed][terminated].add(outcome.reward, outcome.count)
+        return arrivals
+
     def estimate(self) -> Steps:
-        """Every outcome that is believed in, with this task's reward and ending.
+        """Return every outcome that is believed in, with this task's reward and ending.
 
-        A carried step that this task has not taken is guessed from the other ways into its state, where staying put
-        is a way of its own. A state not yet entered is taken to pay the usual reward and to end nothing.
+        For a carried step that this task has not taken, those are guessed from the other steps into the same state.
+        A state that was not entered yet is taken to pay the usual reward and to end nothing.
         """
-        ways: dict[tuple[int, bool], dict[bool, OutcomeCount]] = defaultdict(lambda: defaultdict(OutcomeCount))
-        for pair, endings in self.task.items() if self.carried else ():
-            for (end, terminated), seen in endings.items():
-                ways[end, end == pair // self.n_actions][terminated].add(seen.reward, seen.count)
-        unseen = {False: OutcomeCount()}
-        unseen[False].add(self.usual_reward())
+        arrivals = self._arrivals() if self.carried else {}
+        usual = OutcomeCount()
+        usual.add(self.usual_reward())
+        never_entered = {False: usual}
 
-        def rows() -> Iterator[tuple[int, int, bool, float, float]]:
-            for pair in self.pairs():
-                endings = self.task.get(pair, {})
-                for end, count in self.dynamics(pair).items():
-                    own = {over: endings[end, over] for over in (False, True) if (end, over) in endings}
-                    like = own or ways.get((end, end == pair // self.n_actions), unseen)
-                    total = sum([seen.count for seen in like.values()])
-                    for terminated, seen in like.items():
-                        yield pair, end, terminated, count * seen.count / total, seen.reward
-
-        return Steps.from_rows(rows())
+        rows = []
+        for pair in self.pairs():
+            outcomes = self.task.get(pair, {})
+            for successor, count in self.dynamics(pair).items():
+                by_ending = {end: outcomes[successor, end] for end in (False, True) if (successor, end) in outcomes}
+                if not by_ending:
+                    stayed = successor == pair // self.n_actions
+                    by_ending = arrivals.get((successor, stayed), never_entered)
+                total = sum([outcome.count for outcome in by_ending.values()])
+                for terminated, outcome in by_ending.items():
+                    rows.append((pair, successor, terminated, count * outcome.count / total, outcome.reward))
+        return Steps.from_rows(rows)
 
 
 def likeliest(ends: Mapping[int, int]) -> int:
@@ -253,4 +314,6 @@ def likeliest(ends: Mapping[int, int]) -> int:
 
 def _harmonic(n: int) -> float:
     """About ``1 + 1/2 + ... + 1/n``: the new outcomes to expect in n further tries, for each unit of novelty."""
-    return math.log(n + 0.5) + 0.5772 if n > 0 else 0.0
+    if n <= 0:
+        return 0.0
+    return math.log(n + 0.5) + 0.5772

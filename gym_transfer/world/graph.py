@@ -148,7 +148,8 @@ class TransitionGraph:
 
     def arrive(self, previous: int | None, key: Hashable) -> int:
         """Count an arrival at ``key`` from the node ``previous`` (``None`` at a reset), and return its node."""
-        if (node := self.nodes.get(key)) is None:
+        node = self.nodes.get(key)
+        if node is None:
             node = self.node(key)
         self.visits[node] += 1
         if previous is not None and node not in self.outgoing[previous]:
@@ -157,18 +158,23 @@ class TransitionGraph:
 
     def observe(self, state: object, next_state: object) -> None:
         """Record one transition."""
-        key, next_key = as_key(state), as_key(next_state)
+        key = as_key(state)
+        next_key = as_key(next_state)
         self.arrive(self.node(key), next_key)
 
     def successors(self, state: object) -> set[Hashable]:
         """The keys of the other states seen right after ``state``."""
         node = self.nodes.get(as_key(state))
-        return set() if node is None else {self.keys[end] for end in self.outgoing[node]}
+        if node is None:
+            return set()
+        return {self.keys[successor] for successor in self.outgoing[node]}
 
     def count(self, state: object) -> int:
         """Arrivals at ``state``."""
         node = self.nodes.get(as_key(state))
-        return 0 if node is None else self.visits[node]
+        if node is None:
+            return 0
+        return self.visits[node]
 
     def adjacency(self) -> "csr_array":
         """The undirected graph, as a sparse matrix of zeros and ones, shape (nodes, nodes)."""
@@ -201,7 +207,8 @@ class TransitionGraph:
         graph = cls(**header.get("arguments", {}))
         for key in storage.keys_from_json(header["keys"]):
             graph.node(key)
-        visits, edges = arrays["visits"], arrays["edges"]
+        visits = arrays["visits"]
+        edges = arrays["edges"]
         if visits.shape != (graph.n_states,) or (visits < 0).any() or (edges < 0).any():
             raise ValueError("the counts and edges do not fit the states")
         graph.visits = array("q", visits.tolist())

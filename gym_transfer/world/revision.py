@@ -7,7 +7,10 @@ from gymnasium.spaces import Discrete
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
 
-_NOISY_TRIES, _SURE_REPEATS = 20, 50
+# Without carried counts, each action of a state needs so many tries before an edge that none took is withdrawn.
+_NOISY_TRIES = 20
+# One try is enough once so many repeated steps have shown no noise.
+_SURE_REPEATS = 50
 
 
 def _pairs(counts: Counts, node: int) -> range:
@@ -15,6 +18,7 @@ def _pairs(counts: Counts, node: int) -> range:
 
 
 def _confirmed(counts: Counts, node: int) -> set[int]:
+    """The successors of a node that this task has seen."""
     return {end for pair in _pairs(counts, node) for end, _ in counts.task.get(pair, ())}
 
 
@@ -25,16 +29,24 @@ def _withdraw(graph: TransitionGraph, counts: Counts, node: int, end: int) -> No
         graph.unlink(end, node)
 
 
+def _is_way_refuted(counts: Counts, node: int, successor: int) -> bool:
+    """Whether this task has contradicted a carried step from ``node`` to ``successor``."""
+    return any(pair in counts.refuted and successor in counts.carried[pair] for pair in _pairs(counts, node))
+
+
 def revise(graph: TransitionGraph, counts: Counts) -> None:
     """Drop the carried edges that the latest steps have contradicted, and restore those that they have cleared."""
-    nodes, counts.revised = counts.revised, set()
-    for node in sorted(nodes):
-        believed = {end for pair in _pairs(counts, node) for end in counts.dynamics(pair)}
-        for end in {end for pair in _pairs(counts, node) for end in counts.carried.get(pair, ())}:
-            if end not in believed or node in counts.blocked:
-                _withdraw(graph, counts, node, end)
-            elif not any(pair in counts.refuted and node in counts.carried[pair] for pair in _pairs(counts, end)):
-                graph.link(node, end)
+    nodes = sorted(counts.revised)
+    counts.revised = set()
+    for node in nodes:
+        pairs = _pairs(counts, node)
+        believed = {successor for pair in pairs for successor in counts.dynamics(pair)}
+        carried = {successor for pair in pairs for successor in counts.carried.get(pair, ())}
+        for successor in carried:
+            if successor not in believed or node in counts.blocked:
+                _withdraw(graph, counts, node, successor)
+            elif not _is_way_refuted(counts, successor, node):
+                graph.link(node, successor)
 
 
 class EdgeCheck:
@@ -45,20 +57,35 @@ class EdgeCheck:
     """
 
     def __init__(self, graph: TransitionGraph, actions: Discrete, carried: Counts | None, directed: bool) -> None:
-        self.graph, self.directed, self._first = graph, directed, int(actions.start)
-        known = isinstance(carried, Counts) and carried.n_actions == actions.n
-        self.counts = carried.next_task() if carried is not None and known else Counts(int(actions.n))
+        self.graph = graph
+        self.directed = directed
+        self._first_action = int(actions.start)
+        if isinstance(carried, Counts) and carried.n_actions == actions.n:
+            self.counts = carried.next_task()
+        else:
+            self.counts = Counts(int(actions.n))
         self._settled: set[int] = set()
 
     def add(self, node: int, action: Any, end: int) -> None:
         """Take in a step."""
-        graph, counts = self.graph, self.counts
-        counts.add(node * counts.n_actions + int(action) - self._first, end, False, 0.0)
+        graph = self.graph
+        counts = self.counts
+        pair = node * counts.n_actions + int(action) - self._first_action
+        counts.add(pair, end, terminated=False, reward=0.0)
         if counts.revised:
             revise(graph, counts)
-        enough = 1 if not counts.noisy and counts.steps - len(counts.task) >= _SURE_REPEATS else _NOISY_TRIES
-        if node not in self._settled and all(counts.tries(pair) >= enough for pair in _pairs(counts, node)):
-            self._settled.add(node)
-            beside = graph.outgoing[node] | (set() if self.directed else graph.incoming[node])
-            for other in sorted(beside - _confirmed(counts, node)):
-                _withdraw(graph, counts, node, other)
+        if node in self._settled or not self._is_tried_enough(node):
+            return
+        self._settled.add(node)
+        neighbors = set(graph.outgoing[node])
+        if not self.directed:
+            neighbors |= graph.incoming[node]
+        for neighbor in sorted(neighbors - _confirmed(counts, node)):
+            _withdraw(graph, counts, node, neighbor)
+
+    def _is_tried_enough(self, node: int) -> bool:
+        counts = self.counts
+        repeated_steps = counts.steps - len(counts.task)
+        is_deterministic = not counts.noisy and repeated_steps >= _SURE_REPEATS
+        needed = 1 if is_deterministic else _NOISY_TRIES
+        return all(counts.tries(pair) >= needed for pair in _pairs(counts, node))

@@ -1,8 +1,9 @@
 """Filling a world model with steps of our own, for an estimated export."""
 
 import heapq
+import itertools
 from collections.abc import Hashable
-from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -11,67 +12,106 @@ from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.world.model import WorldModel
 
-_AFTER_ARRIVAL = 10  # steps, in an episode that was led to a state
+# An episode that was led to a state goes on for so many steps beyond twice the way there.
+_STEPS_AFTER_ARRIVAL = 10
 
 
-class _Ways:
-    """The shortest way seen from a start to each state, and how often each was acted in or headed for."""
+class _Arrival(NamedTuple):
+    """The last step of the shortest way seen from a start to a state."""
+
+    depth: int
+    previous: Hashable = None
+    action: int = 0
+
+
+class _NeglectedStates:
+    """Finds the state that has had the least attention, and the way there from a start.
+
+    Attributes:
+        attention: How often each state was acted in or headed for.
+    """
 
     def __init__(self) -> None:
         self.attention: dict[Hashable, int] = {}
-        self._last_step: dict[Hashable, tuple[int, Hashable, int]] = {}  # depth, and the state and action before
-        self._queue: list[tuple[int, int, Hashable]] = []
-        self._order = count()
+        self._arrivals: dict[Hashable, _Arrival] = {}
+        self._queue: list[tuple[int, int, Hashable]] = []  # attention, order of discovery, and key
 
-    def reach(self, key: Hashable, before: Hashable = None, action: int | None = None) -> None:
-        """Note that an episode goes on in ``key``; without an ``action``, that it starts there."""
-        depth = 0 if action is None else self._last_step[before][0] + 1
+    def start(self, key: Hashable) -> None:
+        """Note that an episode starts in ``key``."""
+        self._arrive(key, _Arrival(depth=0))
+
+    def step(self, key: Hashable, action: int, next_key: Hashable) -> None:
+        """Note a step after which the episode goes on."""
+        self._arrive(next_key, _Arrival(self._arrivals[key].depth + 1, key, action))
+
+    def _arrive(self, key: Hashable, arrival: _Arrival) -> None:
         if key not in self.attention:
+            heapq.heappush(self._queue, (0, len(self.attention), key))
             self.attention[key] = 0
-            heapq.heappush(self._queue, (0, next(self._order), key))
-        if key not in self._last_step or depth < self._last_step[key][0]:
-            self._last_step[key] = depth, before, action or 0
+        if key not in self._arrivals or arrival.depth < self._arrivals[key].depth:
+            self._arrivals[key] = arrival
 
-    def to_the_most_neglected(self) -> dict[Hashable, int]:
-        """The action to take in each state on the way."""
-        while (first := self._queue[0])[0] != self.attention[first[2]]:
-            heapq.heapreplace(self._queue, (self.attention[first[2]], *first[1:]))
-        key, way = first[2], {}
-        self.attention[key] += 1  # chance may never lead there again
-        while self._last_step[key][0]:
-            _, key, action = self._last_step[key]
-            way[key] = action
+    def _most_neglected(self) -> Hashable:
+        # The queue's entries are brought up to date only when they come to the top.
+        while True:
+            queued_attention, order, key = self._queue[0]
+            if queued_attention == self.attention[key]:
+                return key
+            heapq.heapreplace(self._queue, (self.attention[key], order, key))
+
+    def next_way(self) -> dict[Hashable, int]:
+        """Return the action to take in each state on the way to the most neglected one."""
+        key = self._most_neglected()
+        self.attention[key] += 1  # chance may never lead there again, so heading for it must count too
+        way = {}
+        arrival = self._arrivals[key]
+        while arrival.depth:
+            way[arrival.previous] = arrival.action
+            arrival = self._arrivals[arrival.previous]
         return way
 
 
-def sample(box: Sandbox, world: WorldModel, steps: int, max_states: int, progress: bool) -> None:
+def sample(sandbox: Sandbox, world: WorldModel, steps: int, max_states: int, progress: bool) -> None:
     """Add ``steps`` transitions of real episodes to ``world``, taking in each state the action tried least there.
 
     That alone would never get deep into a task with setbacks, so half of the steps go to episodes that first walk to
     the most neglected state.
     """
-    rng, ways, led_steps = np.random.default_rng(box.seed), _Ways(), 0
+    rng = np.random.default_rng(sandbox.seed)
+    states = _NeglectedStates()
     tries: dict[Hashable, np.ndarray] = {}
+    taken = 0
+    led_steps = 0
     with tqdm(total=steps, desc="sampling", unit=" steps", delay=2, disable=not progress or None, leave=False) as bar:
-        taken = 0
-        for episode in count():
-            world.begin(0, key := box.reset(episode, reseed=episode == 0))
-            ways.reach(key)
-            led = 2 * led_steps < taken
-            way = ways.to_the_most_neglected() if led else {}
-            for _ in range(min(2 * len(way) + _AFTER_ARRIVAL if led else box.episode_limit, steps - taken)):
-                tried = tries.setdefault(key, np.zeros(box.n_actions))
-                action = way.pop(key) if key in way else int(np.argmin(tried + rng.random(box.n_actions)))
-                next_key, reward, terminated, truncated = box.step(action)
-                world.observe(key, action + box.first_action, reward, next_key, terminated)
+        for episode in itertools.count():
+            key = sandbox.reset(episode, reseed=episode == 0)
+            world.begin(0, key)
+            states.start(key)
+            is_led = 2 * led_steps < taken
+            way = {}
+            length = sandbox.episode_limit
+            if is_led:
+                way = states.next_way()
+                length = 2 * len(way) + _STEPS_AFTER_ARRIVAL
+
+            for _ in range(min(length, steps - taken)):
+                tried = tries.setdefault(key, np.zeros(sandbox.n_actions))
+                action = way.pop(key, None)
+                if action is None:
+                    action = int(np.argmin(tried + rng.random(sandbox.n_actions)))  # the noise only breaks ties
+                next_key, reward, terminated, truncated = sandbox.step(action)
+                world.observe(key, action + sandbox.first_action, reward, next_key, terminated)
                 check_state_limit(world.n_states, max_states)
+
                 tried[action] += 1
-                ways.attention[key] += 1
-                taken, led_steps = taken + 1, led_steps + led
+                states.attention[key] += 1
+                taken += 1
+                if is_led:
+                    led_steps += 1
                 bar.update()
                 if terminated or truncated:
                     break
-                ways.reach(next_key, key, action)
+                states.step(key, action, next_key)
                 key = next_key
             if taken == steps:
                 return
