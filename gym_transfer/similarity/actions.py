@@ -12,7 +12,14 @@ from gym_transfer.similarity.transport import transport_cost
 
 
 class Recursion(NamedTuple):
-    """The constants of the recursion in `sweeps`."""
+    """The constants of the recursion that `sweeps` states.
+
+    Attributes:
+        weight: The weight of the difference in rewards.
+        c: The weight of the distance between the successors.
+        scale: The factor on the Hausdorff distance between two states' actions.
+        matched: Whether only actions of the same index are compared, as in Song's distance.
+    """
 
     weight: float
     c: float
@@ -49,39 +56,80 @@ class Columns(NamedTuple):
     rewards: np.ndarray
 
 
+@kernel(_nrt=False, inline="always")
+def _repeats_an_action(
+    alpha: int, first: int, start: np.ndarray, rewards: np.ndarray, ends: np.ndarray, chances: np.ndarray
+) -> bool:
+    """Whether action ``alpha`` has the reward and the outcomes of an earlier one, from ``first`` on."""
+    width = start[alpha + 1] - start[alpha]
+    for other in range(first, alpha):
+        if rewards[other] != rewards[alpha] or start[other + 1] - start[other] != width:
+            continue
+        same = True
+        for i in range(width):
+            ours = start[alpha] + i
+            theirs = start[other] + i
+            same &= ends[ours] == ends[theirs] and chances[ours] == chances[theirs]
+        if same:
+            return True
+    return False
+
+
 @kernel()
 def _list_actions(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, paid: np.ndarray, order: np.ndarray, repeats: bool
 ) -> Actions:
-    (n, n_actions), size = paid.shape, len(data)
-    first, first_successor = np.zeros(n + 1, np.int64), np.zeros(n + 1, np.int64)
-    start, rewards = np.zeros(paid.size + 1, np.int64), np.empty(paid.size)
-    ends, chances, successors = np.empty(size, np.uint32), np.empty(size), np.empty(size, np.uint32)
-    number, seen_from, alpha, listed = np.empty(n, np.uint32), np.full(n, -1), 0, 0
-    for state in range(n):
-        number[order[state]] = state
-    for state in range(n):
+    """Build `Actions` from the three arrays of a sparse transition matrix and the rewards ``paid``."""
+    n_states, n_actions = paid.shape
+    first = np.zeros(n_states + 1, np.int64)
+    start = np.zeros(paid.size + 1, np.int64)
+    rewards = np.empty(paid.size)
+    ends = np.empty(len(data), np.uint32)
+    chances = np.empty(len(data))
+    first_successor = np.zeros(n_states + 1, np.int64)
+    successors = np.empty(len(data), np.uint32)
+    new_number = np.empty(n_states, np.uint32)
+    for state in range(n_states):
+        new_number[order[state]] = state
+
+    last_listed_for = np.full(n_states, -1)
+    alpha = 0
+    n_successors = 0
+    for state in range(n_states):
         for action in range(n_actions):
-            pair, at = order[state] * n_actions + action, start[alpha]
+            pair = order[state] * n_actions + action
             width = indptr[pair + 1] - indptr[pair]
             for i in range(width):
-                place, end = at + i, number[indices[indptr[pair] + i]]
-                while place > at and ends[place - 1] > end:
-                    ends[place], chances[place], place = ends[place - 1], chances[place - 1], place - 1
-                ends[place], chances[place] = end, data[indptr[pair] + i]
-                if seen_from[end] != state:
-                    successors[listed], seen_from[end], listed = end, state, listed + 1
-            rewards[alpha], start[alpha + 1], keep = paid[order[state], action], at + width, width > 0
-            for other in range(first[state], first[state] if repeats else alpha):
-                same = rewards[other] == rewards[alpha] and start[other + 1] - start[other] == width
-                for i in range(width if same else 0):
-                    same &= ends[start[other] + i] == ends[at + i] and chances[start[other] + i] == chances[at + i]
-                keep &= not same
-            alpha += keep
-        first[state + 1], first_successor[state + 1] = alpha, listed
-    size = start[alpha]
+                end = new_number[indices[indptr[pair] + i]]
+                # An insertion sort keeps the action's outcomes in the new order.
+                place = start[alpha] + i
+                while place > start[alpha] and ends[place - 1] > end:
+                    ends[place] = ends[place - 1]
+                    chances[place] = chances[place - 1]
+                    place -= 1
+                ends[place] = end
+                chances[place] = data[indptr[pair] + i]
+                if last_listed_for[end] != state:
+                    last_listed_for[end] = state
+                    successors[n_successors] = end
+                    n_successors += 1
+            rewards[alpha] = paid[order[state], action]
+            start[alpha + 1] = start[alpha] + width
+            # An action that is not kept is overwritten by the next.
+            if width > 0 and (repeats or not _repeats_an_action(alpha, first[state], start, rewards, ends, chances)):
+                alpha += 1
+        first[state + 1] = alpha
+        first_successor[state + 1] = n_successors
+
+    n_outcomes = start[alpha]
     return Actions(
-        first, start[: alpha + 1], rewards[:alpha], ends[:size], chances[:size], first_successor, successors[:listed]
+        first,
+        start[: alpha + 1],
+        rewards[:alpha],
+        ends[:n_outcomes],
+        chances[:n_outcomes],
+        first_successor,
+        successors[:n_successors],
     )
 
 
@@ -125,19 +173,27 @@ class ActionCosts:
 
     def __call__(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """For each pair of states in ``u`` and ``v``, shape (source actions, target actions); inf if unavailable."""
-        source, target = self.source.mdp, self.target.mdp
+        source = self.source.mdp
+        target = self.target.mdp
         available = source.action_mask[u, :, None] & target.action_mask[v, None, :]
-        which, a, b = np.nonzero(available)
-        alphas, betas = u[which] * source.n_actions + a, v[which] * target.n_actions + b
-        P, Q = source.transitions, target.transitions
-        if self._deterministic:
-            moves = self.e[P.indices[P.indptr[alphas]], Q.indices[Q.indptr[betas]]]
-        else:
-            moves = np.empty(len(which))
-            for i, (alpha, beta) in enumerate(zip(alphas.tolist(), betas.tolist(), strict=True)):
-                p, q = slice(*P.indptr[alpha : alpha + 2]), slice(*Q.indptr[beta : beta + 2])
-                moves[i] = transport_cost(P.data[p], Q.data[q], self.e[P.indices[p, None], Q.indices[q]])
+        state_pairs, source_actions, target_actions = np.nonzero(available)
+        alphas = u[state_pairs] * source.n_actions + source_actions
+        betas = v[state_pairs] * target.n_actions + target_actions
+        reward_gaps = np.abs(self.source.rewards.ravel()[alphas] - self.target.rewards.ravel()[betas])
         costs = np.full(available.shape, np.inf)
-        gaps = np.abs(self.source.rewards.ravel()[alphas] - self.target.rewards.ravel()[betas])
-        costs[available] = self.how.weight * gaps + self.how.c * moves
+        costs[available] = self.how.weight * reward_gaps + self.how.c * self._transport_costs(alphas, betas)
+        return costs
+
+    def _transport_costs(self, alphas: np.ndarray, betas: np.ndarray) -> np.ndarray:
+        """The earth mover's distance between the successors of each pair of actions."""
+        P = self.source.mdp.transitions
+        Q = self.target.mdp.transitions
+        if self._deterministic:
+            return self.e[P.indices[P.indptr[alphas]], Q.indices[Q.indptr[betas]]]
+        costs = np.empty(len(alphas))
+        for i, (alpha, beta) in enumerate(zip(alphas.tolist(), betas.tolist(), strict=True)):
+            ours = slice(P.indptr[alpha], P.indptr[alpha + 1])
+            theirs = slice(Q.indptr[beta], Q.indptr[beta + 1])
+            between_successors = self.e[P.indices[ours, None], Q.indices[theirs]]
+            costs[i] = transport_cost(P.data[ours], Q.data[theirs], between_successors)
         return costs

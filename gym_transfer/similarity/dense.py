@@ -8,6 +8,8 @@ a shell each entry depends on the old distances alone, so threads can share it i
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,81 +25,189 @@ MAX_PLAN_BYTES = 2**31
 """Transport plans are kept between sweeps if they fit in this; otherwise each sweep starts them anew."""
 
 
+Tile = tuple[int, int, int, int]
+"""A rectangle of pairs of states: its first row, the row after its last, and the same for its columns."""
+
+
+def _area(tile: Tile) -> int:
+    top, bottom, left, right = tile
+    return (bottom - top) * (right - left)
+
+
+def _cut(tile: Tile, most_pairs: int) -> Iterator[Tile]:
+    """Cut a tile into smaller ones, of whole rows where those fit."""
+    top, bottom, left, right = tile
+    width = min(most_pairs, right - left)
+    height = max(1, most_pairs // (right - left))
+    for u in range(top, bottom, height):
+        for v in range(left, right, width):
+            yield u, min(u + height, bottom), v, min(v + width, right)
+
+
 def _shells(ours: np.ndarray, theirs: np.ndarray, most_pairs: float, n_jobs: int) -> Iterator[list[np.ndarray]]:
-    """For sorted steps, each shell as blocks of tiles. A block has at most about ``most_pairs``."""
+    """Yield each shell as a list of blocks, given both sides' sorted steps.
+
+    A block is an array of tiles for one kernel call, with at most about ``most_pairs`` pairs of states.
+    """
     levels = np.union1d(ours, theirs)
-    rows, columns = (np.searchsorted(steps, [0, *levels[levels > 0]], "right").tolist() for steps in (ours, theirs))
-    for top, bottom, left, right in zip(rows, rows[1:], columns, columns[1:], strict=False):
-        arms = [(top, bottom, left, len(theirs)), (bottom, len(ours), left, right)]
-        arms = [arm for arm in arms if arm[0] < arm[1] and arm[2] < arm[3]]
-        size = sum((end - start) * (last - first) for start, end, first, last in arms)
-        if 0 < size <= most_pairs / (8 if n_jobs > 1 else 1):
+    borders = [0, *levels[levels > 0]]
+    rows = np.searchsorted(ours, borders, "right").tolist()
+    columns = np.searchsorted(theirs, borders, "right").tolist()
+    worth_sharing = most_pairs / 8 if n_jobs > 1 else most_pairs
+    for (top, bottom), (left, right) in zip(pairwise(rows), pairwise(columns), strict=True):
+        # A shell has the shape of an L.
+        across = (top, bottom, left, len(theirs))
+        down = (bottom, len(ours), left, right)
+        arms = [arm for arm in (across, down) if _area(arm) > 0]
+        size = sum(map(_area, arms))
+        if size == 0:
+            continue
+        if size <= worth_sharing:
             yield [np.array(arms)]
-        elif size:
-            share, tiles = max(1, int(min(most_pairs, max(size / (2 * n_jobs), most_pairs / 16)))), []
-            for start, end, first, last in arms:
-                width, height = min(share, last - first), max(1, share // (last - first))
-                for u in range(start, end, height):
-                    tiles += [(u, min(u + height, end), v, min(v + width, last)) for v in range(first, last, width)]
-            yield list(np.array(tiles)[:, None])
+            continue
+        # Each thread gets about two blocks, unless those would be tiny.
+        block_size = min(most_pairs, max(size / (2 * n_jobs), most_pairs / 16))
+        yield [np.array([tile]) for arm in arms for tile in _cut(arm, max(1, int(block_size)))]
 
 
-class _Deterministic:
+class _DeterministicSweeper:
     """Sweeps tiles when every action has one outcome."""
 
     extra_bytes = 0.0
 
     def __init__(self, source: Actions, target: Actions, how: Recursion) -> None:
-        self.source, self.target, self.how = source, as_columns(target), how
+        self.source = source
+        self.target = as_columns(target)
+        self.how = how
         self.work = np.diff(source.first).max() * len(self.target.ends)
 
     def begin(self, old: np.ndarray, new: np.ndarray) -> None:
         n, m = old.shape
-        self.old = Bands(old.ravel(), m * np.arange(n), np.zeros(n, np.int64), np.full(n, m), np.zeros(n), np.zeros(m))
-        self.new, self.stamps = new, np.zeros((n, 1), dtype=np.uint8)
+        # The kernel reads bands, and a whole matrix is the case in which each row's band has all columns.
+        self.old = Bands(
+            values=old.ravel(),
+            offsets=m * np.arange(n),
+            low=np.zeros(n, np.int64),
+            high=np.full(n, m),
+            of_rows=np.zeros(n),
+            of_columns=np.zeros(m),
+        )
+        self.new = new
+        self.stamps = np.zeros((n, 1), dtype=np.uint8)
 
     def __call__(self, tiles: np.ndarray, sweep: int) -> None:
         sweep_deterministic(tiles, sweep, self.old, self.new, self.stamps.ravel(), self.source, self.target, self.how)
 
 
-class _Stochastic:
-    """Sweeps tiles of any MDPs, and keeps the transport plans."""
+class _Sizes(NamedTuple):
+    """How large one side of a problem is."""
+
+    states: int
+    actions: int
+    outcomes: int
+    most_actions: int
+    most_outcomes: int
+
+    @classmethod
+    def of(cls, side: Actions) -> "_Sizes":
+        most_actions = int(np.diff(side.first).max())
+        most_outcomes = int(np.diff(side.start).max())
+        return cls(len(side.first) - 1, len(side.rewards), len(side.ends), most_actions, most_outcomes)
+
+
+class _Room(NamedTuple):
+    """The lengths of the arrays in a `Memory`."""
+
+    action_pairs: int
+    plan_edges: int
+    lines: int
+
+
+class _StochasticSweeper:
+    """Sweeps tiles of any MDPs, and keeps the transport plans between sweeps if they fit."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, sides = problem, (problem.source, problem.target)
-        (n, alphas, ours), (m, betas, theirs) = ((len(s.first) - 1, len(s.rewards), len(s.ends)) for s in sides)
-        widths, counts = [int(np.diff(s.start).max()) for s in sides], [int(np.diff(s.first).max()) for s in sides]
-        self.widths = widths if min(widths) > 1 else [0, 0]  # one outcome needs no plan
-        self.for_one = counts[0] * counts[1], counts[0] * counts[1] * sum(self.widths), sum(counts)
-        edges = (ours * betas + theirs * alphas - alphas * betas) * any(self.widths)
-        self.for_all = alphas * betas, edges, alphas * m + betas * n
-        size = 8 * (self.for_all[0] + self.for_all[2]) + edges * simplex.empty_plans(1, sum(widths)).nbytes
-        self.keep, self.work = size <= MAX_PLAN_BYTES, 4 * ours / n * theirs / m
-        self.extra_bytes = self.keep * size + 8.0 * self.widths[0] * self.widths[1] + n * m
+        self.problem = problem
+        ours = _Sizes.of(problem.source)
+        theirs = _Sizes.of(problem.target)
+        # Where one side is deterministic, all mass has one way to go, and no plan is needed.
+        self.widths = (0, 0)
+        all_edges = 0
+        if ours.most_outcomes > 1 and theirs.most_outcomes > 1:
+            self.widths = (ours.most_outcomes, theirs.most_outcomes)
+            all_edges = ours.outcomes * theirs.actions + theirs.outcomes * ours.actions - ours.actions * theirs.actions
 
-    def _memory(self, n_pairs: int, n_edges: int, n_lines: int) -> Memory:
-        return Memory(self.keep, np.empty(n_pairs), simplex.empty_plans(n_edges, sum(self.widths)), np.empty(n_lines))
+        most_pairs = ours.most_actions * theirs.most_actions
+        self.room_for_one = _Room(most_pairs, most_pairs * sum(self.widths), ours.most_actions + theirs.most_actions)
+        all_lines = ours.actions * theirs.states + theirs.actions * ours.states
+        self.room_for_all = _Room(ours.actions * theirs.actions, all_edges, all_lines)
+
+        bytes_per_edge = simplex.empty_plans(1, sum(self.widths)).nbytes
+        kept_bytes = 8 * (self.room_for_all.action_pairs + all_lines) + all_edges * bytes_per_edge
+        self.keeps_plans = kept_bytes <= MAX_PLAN_BYTES
+        self.extra_bytes = 8.0 * self.widths[0] * self.widths[1] + ours.states * theirs.states
+        if self.keeps_plans:
+            self.extra_bytes += kept_bytes
+        self.work = 4 * ours.outcomes / ours.states * theirs.outcomes / theirs.states
+
+    def _memory(self, room: _Room) -> Memory:
+        plans = simplex.empty_plans(room.plan_edges, sum(self.widths))
+        return Memory(self.keeps_plans, np.empty(room.action_pairs), plans, np.empty(room.lines))
 
     def begin(self, old: np.ndarray, new: np.ndarray) -> None:
-        self.old, self.new, self.stamps = old, new, np.zeros(old.shape, dtype=np.uint8)
-        self.memory = self._memory(*self.for_all) if self.keep else None
+        self.old = old
+        self.new = new
+        self.stamps = np.zeros(old.shape, dtype=np.uint8)
+        self.memory = self._memory(self.room_for_all) if self.keeps_plans else None
 
     def __call__(self, tiles: np.ndarray, sweep: int) -> None:
-        memory = self.memory or self._memory(*self.for_one)
-        scratch = np.empty(self.for_one[0], dtype=bool), simplex.workspace(*self.widths)
-        sweep_stochastic(tiles, sweep, self.old, self.new, self.stamps, self.problem, memory, *scratch)
+        memory = self.memory or self._memory(self.room_for_one)
+        solved = np.empty(self.room_for_one.action_pairs, dtype=bool)
+        workspace = simplex.workspace(*self.widths)
+        sweep_stochastic(tiles, sweep, self.old, self.new, self.stamps, self.problem, memory, solved, workspace)
 
 
-def _side(
-    task: ComparedMDP, how: Recursion, ends: bounds.Ends, lowest_reward: float, plain: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The order of a task's states, and in that order their steps and their part in the lower bounds."""
+class _SortedSide(NamedTuple):
+    """An MDP with its states in the order of their shells.
+
+    Attributes:
+        order: The MDP's own number of each state.
+        steps: Each state's steps to anything unusual.
+        bounds: The rows V, V' and the chance of an ending, from which the lower bounds follow.
+        actions: The actions, between the sorted states.
+    """
+
+    order: np.ndarray
+    steps: np.ndarray
+    bounds: np.ndarray
+    actions: Actions
+
+
+def _sort_side(task: ComparedMDP, how: Recursion, ends: bounds.Ends, lowest_reward: float, plain: bool) -> _SortedSide:
     mdp = task.mdp
-    steps = steps_to(mdp, endings(mdp) | (mdp.outcome_rewards != usual_reward(mdp)))
-    worth = np.tile([[0], [np.inf]], mdp.n_states) if plain else bounds.worth(task, steps, how, ends, lowest_reward)
-    parts = np.vstack([worth, bounds.ending_chance(task, steps, how)])
-    order = np.lexsort((-worth[0], steps))
-    return order, np.minimum(steps[order], 1) if plain else steps[order], parts.take(order, axis=1)
+    is_unusual = endings(mdp) | (mdp.outcome_rewards != usual_reward(mdp))
+    steps = steps_to(mdp, is_unusual)
+    if plain:  # these values bound nothing
+        values = np.tile([[0], [np.inf]], mdp.n_states)
+    else:
+        values = bounds.value_bounds(task, steps, how, ends, lowest_reward)
+    rows = np.vstack([values, bounds.ending_chance(task, steps, how)])
+    order = np.lexsort((-values[0], steps))
+    if plain:  # all states with actions form one shell
+        steps = np.minimum(steps, 1)
+    return _SortedSide(order, steps[order], rows.take(order, axis=1), read_actions(task, order, how.matched))
+
+
+def _first_distances(ours: _SortedSide, theirs: _SortedSide, ends: bounds.Ends) -> np.ndarray:
+    """The lower bounds, and the fixed distances of the states without actions, which come first."""
+    distances = np.empty((len(ours.order), len(theirs.order)))
+    bounds.fill_lower_bounds(distances, ours.bounds, theirs.bounds, ends.both)
+    n_our_ends = np.count_nonzero(ours.steps == 0)
+    n_their_ends = np.count_nonzero(theirs.steps == 0)
+    distances[:n_our_ends] = ends.one
+    distances[:, :n_their_ends] = ends.one
+    distances[:n_our_ends, :n_their_ends] = ends.both
+    return distances
 
 
 def solve(
@@ -109,44 +219,50 @@ def solve(
     plain: bool,
     advice: str,
 ) -> tuple[np.ndarray, Convergence]:
-    """The distances. ``plain`` sweeps all pairs at once, from a start that knows nothing of the rewards.
+    """Return the distances, and how the iteration ended.
 
-    ``advice`` ends the message if they do not fit in memory.
+    With ``plain`` it sweeps all pairs at once, from a start that knows nothing of the rewards. ``advice`` ends the
+    message if the distances do not fit in memory.
     """
-    lowest = min(task.rewards[task.mdp.action_mask].min() for task in (source, target))
-    (rows, our_steps, our_parts), (columns, their_steps, their_parts) = (
-        _side(task, how, ends, lowest, plain) for task in (source, target)
-    )
-    ours, theirs = read_actions(source, rows, how.matched), read_actions(target, columns, how.matched)
-    sweeper: _Deterministic | _Stochastic
+    lowest_reward = min(task.rewards[task.mdp.action_mask].min() for task in (source, target))
+    ours = _sort_side(source, how, ends, lowest_reward, plain)
+    theirs = _sort_side(target, how, ends, lowest_reward, plain)
+    sweeper: _DeterministicSweeper | _StochasticSweeper
     if source.mdp.deterministic and target.mdp.deterministic:
-        sweeper = _Deterministic(ours, theirs, how)
+        sweeper = _DeterministicSweeper(ours.actions, theirs.actions, how)
     else:
-        our_worth = bounds.action_worth(ours, our_parts[:2], how, lowest)
-        their_worth = bounds.action_worth(theirs, their_parts[:2], how, lowest)
-        sweeper = _Stochastic(Problem(ours, theirs, our_worth, their_worth, how, limits.rtol / 10))
-    n, m = len(rows), len(columns)
+        our_values = bounds.action_value_bounds(ours.actions, ours.bounds[:2], how, lowest_reward)
+        their_values = bounds.action_value_bounds(theirs.actions, theirs.bounds[:2], how, lowest_reward)
+        problem = Problem(ours.actions, theirs.actions, our_values, their_values, how, slack=limits.rtol / 10)
+        sweeper = _StochasticSweeper(problem)
+
+    n = len(ours.order)
+    m = len(theirs.order)
     _checks.fits_in_memory(f"comparing {n:,} with {m:,} states", 16.0 * n * m + sweeper.extra_bytes, advice)
-    old = np.empty((n, m))
-    bounds.fill_lower_bounds(old, our_parts, their_parts, ends.both)
-    top, left = np.count_nonzero(our_steps == 0), np.count_nonzero(their_steps == 0)
-    old[:top], old[:, :left], old[:top, :left] = ends.one, ends.one, ends.both
-    sweeper.begin(old, new := old.copy())
+    old = _first_distances(ours, theirs, ends)
+    new = old.copy()
+    sweeper.begin(old, new)
     n_jobs = _checks.workers(limits.n_jobs)
-    shells = list(_shells(our_steps, their_steps, fixed_point.BLOCK_WORK / sweeper.work, n_jobs))
+    shells = list(_shells(ours.steps, theirs.steps, fixed_point.BLOCK_WORK / sweeper.work, n_jobs))
 
     def sweep(number: int) -> Iterator[bool]:
-        arguments = number, old, new, sweeper.stamps, limits.atol, limits.rtol
+        def commit_block(tiles: np.ndarray) -> bool:
+            return commit(tiles, number, old, new, sweeper.stamps, limits.atol, limits.rtol)
+
         for blocks in shells:
-            each = pool.map if n_jobs > 1 and len(blocks) > 1 else map
-            yield from map(bool, each(partial(sweeper, sweep=number), blocks))
-            yield from each(lambda tiles: commit(tiles, *arguments), blocks)
+            for_each = pool.map if n_jobs > 1 and len(blocks) > 1 else map
+            for _ in for_each(partial(sweeper, sweep=number), blocks):
+                yield False  # nothing has changed yet, but the progress bar gets its turn
+            yield from for_each(commit_block, blocks)
 
     pool = ThreadPoolExecutor(n_jobs)  # made for each call, so a forked child never inherits dead threads
     try:
-        outcome = fixed_point.iterate(sweep, limits)
+        convergence = fixed_point.iterate(sweep, limits)
     finally:
         pool.shutdown(cancel_futures=True)
-    old.take(np.argsort(rows), axis=0, out=new, mode="clip").take(np.argsort(columns), axis=1, out=old, mode="clip")
+
+    # Put the states back in their own order. Going through `new`, and clipping, avoids a third matrix.
+    old.take(np.argsort(ours.order), axis=0, out=new, mode="clip")
+    new.take(np.argsort(theirs.order), axis=1, out=old, mode="clip")
     fixed_point.warn_of_underflow(how, *np.array_split(old, old.size // 2**20 + 1))
-    return old, outcome
+    return old, convergence

@@ -14,7 +14,7 @@ from gym_transfer.similarity.storage import Levels, Matrix
 from gym_transfer.similarity.transport import uniform_plan
 
 
-class _Stored:
+class _LazyExcess:
     """Builds the sparse solver's ``excess`` when it is first asked for. From then on, that matrix is what counts."""
 
     _levels: Levels | None = None
@@ -26,11 +26,13 @@ class _Stored:
 
     @property
     def _storage(self) -> Levels | Matrix:
-        return Matrix(self.excess) if self._levels is None or "excess" in vars(self) else self._levels
+        if self._levels is None or "excess" in vars(self):
+            return Matrix(self.excess)
+        return self._levels
 
 
 @dataclass(eq=False)
-class MDPDistance(_Stored):
+class MDPDistance(_LazyExcess):
     """Distances between the states of a source and a target MDP.
 
     The sparse solver's result builds ``excess`` and ``states`` only when asked, and raises ``MemoryError`` with their
@@ -70,8 +72,10 @@ class MDPDistance(_Stored):
     @cached_property
     def states(self) -> np.ndarray:
         """The distance between each source state and each target state, shape (source states, target states)."""
-        n, m = self.source.n_states, self.target.n_states
-        if isinstance(storage := self._storage, Levels):
+        n = self.source.n_states
+        m = self.target.n_states
+        storage = self._storage
+        if isinstance(storage, Levels):
             states = storage.to_matrix()
             return np.add(states, self.floor, out=states)
         _checks.fits_in_memory(f"the matrix of {n:,} by {m:,} distances", 8.0 * n * m, "use excess, without the floor")
@@ -107,8 +111,12 @@ class MDPDistance(_Stored):
         These are the states farther from a reward than any source state, whose actions cannot be told apart. Among
         holes they also include states that were matched by the holes around them, and not by their way to the reward.
         """
-        ours, theirs = steps_to_reward(self.source), steps_to_reward(self.target)
-        matched = np.isin(theirs, ours) if self.metric == "uniform" else ours[self.nearest()] == theirs
+        ours = steps_to_reward(self.source)
+        theirs = steps_to_reward(self.target)
+        if self.metric == "uniform":  # every source state is equally near
+            matched = np.isin(theirs, ours)
+        else:
+            matched = ours[self.nearest()] == theirs
         return np.flatnonzero(self.target.live & ~matched)
 
     def hausdorff(self) -> float:

@@ -42,7 +42,10 @@ def _progress_bar(stack: ExitStack, sweeps: int) -> Any:
 
 def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Convergence:
     """Call ``sweep`` with 1, 2, ... until none of the parts that it yields reports a change."""
-    began, bar, sweeps, unstable = time.monotonic(), None, 0, True
+    began = time.monotonic()
+    bar = None
+    sweeps = 0
+    unstable = True
     with ExitStack() as stack:
         while unstable and sweeps < limits.max_sweeps:
             unstable = False

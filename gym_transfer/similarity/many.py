@@ -16,12 +16,14 @@ Measure = Literal["kantorovich", "hausdorff"]
 
 def without_unused(mdp: FiniteMDP) -> FiniteMDP:
     """The MDP without the states that have no action and no way in, such as walls among numbered cells."""
-    pairs, ends, chances, rewards = mdp.outcomes
-    used = mdp.live | mdp.terminal | (np.bincount(ends, minlength=mdp.n_states) > 0)
+    pairs, next_states, probabilities, rewards = mdp.outcomes
+    has_way_in = np.bincount(next_states, minlength=mdp.n_states) > 0
+    used = mdp.live | mdp.terminal | has_way_in
     if used.all():
         return mdp
-    number, (states, actions) = used.cumsum() - 1, np.divmod(pairs, mdp.n_actions)
-    outcomes = Outcomes(number[states] * mdp.n_actions + actions, number[ends], chances, rewards)
+    new_number = used.cumsum() - 1
+    states, actions = np.divmod(pairs, mdp.n_actions)
+    outcomes = Outcomes(new_number[states] * mdp.n_actions + actions, new_number[next_states], probabilities, rewards)
     return FiniteMDP(
         used.sum(), mdp.n_actions, outcomes, terminal=mdp.terminal[used], action_mask=mdp.action_mask[used]
     )
@@ -42,9 +44,12 @@ def task_distances(
         **options: For that metric.
     """
     _checks.choice("measure", measure, get_args(Measure))
-    between = getattr(metrics, f"{_checks.choice('metric', metric, ('ss2', 'song'))}_distance")
+    _checks.choice("metric", metric, ("ss2", "song"))
+    between = getattr(metrics, f"{metric}_distance")
     tasks = [without_unused(check_mdp("each task", mdp)) for mdp in mdps]
     matrix = np.zeros((len(tasks), len(tasks)))
     for i, j in combinations_with_replacement(range(len(tasks)), 2):
-        matrix[i, j] = matrix[j, i] = getattr(between(tasks[i], tasks[j], **options), measure)()
+        distance = between(tasks[i], tasks[j], **options)
+        matrix[i, j] = getattr(distance, measure)()
+        matrix[j, i] = matrix[i, j]
     return matrix

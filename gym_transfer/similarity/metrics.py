@@ -21,35 +21,52 @@ Solver = Literal["auto", "dense", "sparse"]
 def _limits(
     how: Recursion, floor: float, stopping: Stopping, tol: float, max_sweeps: int, n_jobs: int, progress: bool
 ) -> Limits:
-    contraction = how.c * how.scale
-    rtol = max(_checks.number("tol", tol, 0, 1, "()") * (1 - contraction) / contraction, 1e-15)
-    paper = _checks.choice("stopping", stopping, ("relative", "paper")) == "paper"
-    atol, rtol = (1e-8 + 1e-5 * floor, 1e-5) if paper else (0.0, rtol)
-    n_jobs = -1 if n_jobs == -1 else _checks.workers(n_jobs)  # counting the cores can take longer than the distance
+    tol = _checks.number("tol", tol, 0, 1, "()")
+    if _checks.choice("stopping", stopping, ("relative", "paper")) == "paper":
+        # The paper tests its distances with NumPy's allclose, and ours have the floor taken off.
+        atol = 1e-8 + 1e-5 * floor
+        rtol = 1e-5
+    else:
+        contraction = how.c * how.scale
+        atol = 0.0
+        rtol = max(tol * (1 - contraction) / contraction, 1e-15)
+    if n_jobs != -1:  # the cores are counted only when they are needed, since that can take longer than the distance
+        n_jobs = _checks.workers(n_jobs)
     return Limits(atol, rtol, _checks.integer("max_sweeps", max_sweeps, 1), n_jobs, progress)
 
 
 def _snapped(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     """Make rewards that differ only by rounding equal: 1e-16 would drown all that lies 50 steps from a reward."""
     values = np.unique(np.concatenate((first.ravel(), second.ravel())))
-    leaders = values[np.concatenate(([True], np.diff(values) > 1e-14 * np.abs(values).max()))]
-    return [leaders[np.searchsorted(leaders, rewards, side="right") - 1] for rewards in (first, second)]
+    is_apart = np.diff(values) > 1e-14 * np.abs(values).max()
+    lowest_of_each_group = values[np.concatenate(([True], is_apart))]
+    snapped = []
+    for rewards in (first, second):
+        group = np.searchsorted(lowest_of_each_group, rewards, side="right") - 1
+        snapped.append(lowest_of_each_group[group])
+    return snapped
 
 
 def _normalized(source: FiniteMDP, target: FiniteMDP, normalize: Normalize) -> list[np.ndarray]:
+    """Both MDPs' expected rewards, mapped onto [0, 1] as ``normalize`` says."""
+    _checks.choice("normalize", normalize, ("separate", "joint", None))
     ranges = [(min(0, mdp.rewards.min()), max(0, mdp.rewards.max())) for mdp in (source, target)]
-    joint = min(low for low, _ in ranges), max(high for _, high in ranges)
-    if _checks.choice("normalize", normalize, ("separate", "joint", None)) is None:
-        if joint[0] < -1e-6 or joint[1] > 1 + 1e-6:
+    lowest = min(low for low, _ in ranges)
+    highest = max(high for _, high in ranges)
+    if normalize == "joint":
+        ranges = [(lowest, highest)] * 2
+    elif normalize is None:
+        if lowest < -1e-6 or highest > 1 + 1e-6:
             raise ValueError(
-                f"normalize=None needs rewards in [0, 1], got [{joint[0]:g}, {joint[1]:g}]; pass 'separate' or 'joint'"
+                f"normalize=None needs rewards in [0, 1], got [{lowest:g}, {highest:g}]; pass 'separate' or 'joint'"
             )
         ranges = [(0, 1)] * 2
-    elif normalize == "joint":
-        ranges = [joint] * 2
-    return _snapped(
-        *((mdp.rewards - low) / (high - low or 1) for mdp, (low, high) in zip((source, target), ranges, strict=True))
-    )
+
+    rewards = []
+    for mdp, (low, high) in zip((source, target), ranges, strict=True):
+        width = (high - low) or 1  # an MDP may pay nothing at all
+        rewards.append((mdp.rewards - low) / width)
+    return _snapped(*rewards)
 
 
 def ss2_distance(
@@ -97,21 +114,41 @@ def ss2_distance(
     >>> ss2_distance(loop, loop, c_s=0.5, c_a=0.5).states.round(3).tolist()
     [[0.667]]
     """
-    c_s, c_a = _checks.number("c_s", c_s, 0, 1, "()"), _checks.number("c_a", c_a, 0, 1, "()")
-    rewards = _normalized(check_mdp("source", source), check_mdp("target", target), normalize)
-    how, floor = Recursion(1 - c_a, c_a, c_s, False), (1 - c_s) / (1 - c_s * c_a)
+    c_s = _checks.number("c_s", c_s, 0, 1, "()")
+    c_a = _checks.number("c_a", c_a, 0, 1, "()")
+    source_rewards, target_rewards = _normalized(check_mdp("source", source), check_mdp("target", target), normalize)
+    ours = ComparedMDP(source, source_rewards)
+    theirs = ComparedMDP(target, target_rewards)
+    how = Recursion(weight=1 - c_a, c=c_a, scale=c_s, matched=False)
+    floor = (1 - c_s) / (1 - c_s * c_a)
+    ends = Ends(one=1 - floor, both=1 - c_s - floor)
     limits = _limits(how, floor, stopping, tol, max_sweeps, n_jobs, progress)
-    tasks, ends = (ComparedMDP(source, rewards[0]), ComparedMDP(target, rewards[1])), Ends(1 - floor, 1 - c_s - floor)
-    usual = "stopping='paper' counts dense sweeps" if stopping == "paper" else sparse.step_reward(*tasks)
+    _checks.choice("solver", solver, ("auto", "dense", "sparse"))
+
+    # This is a reward if the sparse solver applies, and otherwise the reason why it does not.
+    step_reward = "stopping='paper' counts dense sweeps" if stopping == "paper" else sparse.step_reward(ours, theirs)
     excess: Any
-    if _checks.choice("solver", solver, ("auto", "dense", "sparse")) != "dense" and isinstance(usual, float):
-        excess, outcome = sparse.solve(*tasks, how, ends, limits, usual)
-    elif solver == "sparse":
-        raise ValueError(f"solver='sparse' does not apply: {usual}; use solver='auto'")
+    if isinstance(step_reward, str):
+        if solver == "sparse":
+            raise ValueError(f"solver='sparse' does not apply: {step_reward}; use solver='auto'")
+        advice = f"the sparse solver does not apply, as {step_reward}"
+        excess, convergence = dense.solve(ours, theirs, how, ends, limits, stopping == "paper", advice)
+    elif solver == "dense":
+        excess, convergence = dense.solve(ours, theirs, how, ends, limits, False, "use solver='auto'")
     else:
-        advice = "use solver='auto'" if isinstance(usual, float) else f"the sparse solver does not apply, as {usual}"
-        excess, outcome = dense.solve(*tasks, how, ends, limits, stopping == "paper", advice)
-    return MDPDistance("ss2", source, target, excess, floor, *outcome, ActionCosts(*tasks, excess, how), c_a * floor)
+        excess, convergence = sparse.solve(ours, theirs, how, ends, limits, step_reward)
+
+    return MDPDistance(
+        "ss2",
+        source,
+        target,
+        excess,
+        floor,
+        convergence.converged,
+        convergence.sweeps,
+        _action_costs=ActionCosts(ours, theirs, excess, how),
+        _action_floor=c_a * floor,
+    )
 
 
 def with_looping_ends(mdp: FiniteMDP, reward: float = 0.0) -> FiniteMDP:
@@ -138,18 +175,22 @@ def song_distance(
     ``d(s, t) = max_a |E r − E r'| + c EMD(p, p'; d)``, on raw rewards. Both MDPs need the same actions, available in
     every live state. A terminal state counts as looping on itself without reward. See `ss2_distance` for the options.
     """
-    how = Recursion(1.0, _checks.number("c", c, 0, 1, "()"), 1.0, True)
+    how = Recursion(weight=1.0, c=_checks.number("c", c, 0, 1, "()"), scale=1.0, matched=True)
     limits = _limits(how, 0.0, stopping, tol, max_sweeps, n_jobs, progress)
-    looping = [with_looping_ends(check_mdp(*named)) for named in (("source", source), ("target", target))]
-    if source.n_actions != target.n_actions or not all(mdp.action_mask.all() for mdp in looping):
+    looping_source = with_looping_ends(check_mdp("source", source))
+    looping_target = with_looping_ends(check_mdp("target", target))
+    n_unavailable = (~looping_source.action_mask).sum() + (~looping_target.action_mask).sum()
+    if source.n_actions != target.n_actions or n_unavailable:
         raise ValueError(
             f"song_distance needs the same actions in every state of both MDPs, got {source.n_actions} and "
-            f"{target.n_actions}, with {sum((~mdp.action_mask).sum() for mdp in looping)} unavailable; use ss2_distance"
+            f"{target.n_actions}, with {n_unavailable} unavailable; use ss2_distance"
         )
-    ours, theirs = map(ComparedMDP, looping, _snapped(*(mdp.rewards for mdp in looping)))
-    # Plain sweeps: many of these distances tie in the limit, and another order would pick other states among them.
-    excess, outcome = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, True, "use smaller MDPs")
-    return MDPDistance("song", source, target, excess, 0.0, *outcome)
+    source_rewards, target_rewards = _snapped(looping_source.rewards, looping_target.rewards)
+    ours = ComparedMDP(looping_source, source_rewards)
+    theirs = ComparedMDP(looping_target, target_rewards)
+    # The sweeps are plain: many of these distances tie in the limit, and another order would pick other states.
+    excess, convergence = dense.solve(ours, theirs, how, Ends(0.0, 0.0), limits, True, "use smaller MDPs")
+    return MDPDistance("song", source, target, excess, 0.0, convergence.converged, convergence.sweeps)
 
 
 def uniform_distance(source: FiniteMDP, target: FiniteMDP) -> MDPDistance:

@@ -25,9 +25,11 @@ def step_reward(source: ComparedMDP, target: ComparedMDP) -> float | str:
         if not task.mdp.deterministic:
             return f"the {name} is stochastic"
     paid = np.concatenate([rewards[mdp.action_mask][~endings(mdp)] for mdp, rewards in (source, target)])
-    if len(paid) and paid.min() != paid.max():
+    if not len(paid):
+        return 0.0
+    if paid.min() != paid.max():
         return f"steps that end no episode pay from {paid.min():g} to {paid.max():g} once normalised, not all the same"
-    return float(paid[0]) if len(paid) else 0.0
+    return float(paid[0])
 
 
 @kernel()
@@ -45,9 +47,10 @@ def _from_afar(actions: Actions, levels: np.ndarray, how: Recursion, one_end: fl
 
 @kernel()
 def _start(e: Bands, top: int, bottom: int, ours: np.ndarray, theirs: np.ndarray, both_ends: float) -> None:
+    """Fill the bands of some rows with their lower bounds, given each state's chance of an ending."""
     for u in range(top, bottom):
         for v in range(e.low[u], e.high[u]):
-            e.values[e.offsets[u] + v] = both_ends * min(ours[u], theirs[v]) + 0.0
+            e.values[e.offsets[u] + v] = both_ends * min(ours[u], theirs[v]) + 0.0  # no negative zeros
 
 
 @kernel()
@@ -55,54 +58,72 @@ def _sweep(
     rows: np.ndarray, sweep: int, e: Bands, stamps: np.ndarray, source: Actions, target: Columns, how: Recursion
 ) -> bool:
     """Sweep the rows' bands in place, and return whether anything changed."""
-    space, changed = np.empty((4 + len(target.ends), (e.high[rows] - e.low[rows]).max())), False
+    widest_band = (e.high[rows] - e.low[rows]).max()
+    space = np.empty((4 + len(target.ends), widest_band))
+    changed = False
     for u in rows:
-        if is_due(u, source, stamps, sweep):
-            new = space[-1, : e.high[u] - e.low[u]]
-            deterministic_row(new, u, e.low[u], e, source, target, how, space)
-            band, different = e.values[e.offsets[u] + e.low[u] :], 0
-            for v in range(len(new)):
-                different += new[v] != band[v]
-                band[v] = new[v]
-            if different:
-                stamps[u], changed = sweep & 255, True
+        if not is_due(u, source, stamps, sweep):
+            continue
+        new = space[-1, : e.high[u] - e.low[u]]
+        deterministic_row(new, u, e.low[u], e, source, target, how, space)
+        band = e.values[e.offsets[u] + e.low[u] :]
+        n_different = 0
+        for v in range(len(new)):
+            n_different += new[v] != band[v]
+            band[v] = new[v]
+        if n_different:
+            stamps[u] = sweep & 255
+            changed = True
     return changed
 
 
 def _side(task: ComparedMDP, how: Recursion, ends: bounds.Ends, usual: float) -> tuple[Side, Actions, np.ndarray]:
+    """An MDP's states sorted by level, with their actions and their chances of an ending in that order."""
     levels = steps_to(task.mdp, endings(task.mdp))
     order = np.argsort(levels, kind="stable")
-    actions, ending_chance = read_actions(task, order), bounds.ending_chance(task, levels, how)[order]
-    return Side(order, levels[order], _from_afar(actions, levels[order], how, ends.one, usual)), actions, ending_chance
+    actions = read_actions(task, order)
+    far = _from_afar(actions, levels[order], how, ends.one, usual)
+    ending_chances = bounds.ending_chance(task, levels, how)[order]
+    return Side(order, levels[order], far), actions, ending_chances
 
 
 def solve(
     source: ComparedMDP, target: ComparedMDP, how: Recursion, ends: bounds.Ends, limits: Limits, usual: float
 ) -> tuple[Levels, Convergence]:
     """The distances, given the tasks' `step_reward`. They settle exactly, so no tolerance applies."""
-    (rows, ours, our_chances), (columns, theirs, their_chances) = (
-        _side(task, how, ends, usual) for task in (source, target)
-    )
-    low, high = (np.searchsorted(columns.levels, rows.levels, side) for side in ("left", "right"))
+    rows, our_actions, our_chances = _side(source, how, ends, usual)
+    columns, their_actions, their_chances = _side(target, how, ends, usual)
+    # A row's band holds the columns on its own level.
+    low = np.searchsorted(columns.levels, rows.levels, "left")
+    high = np.searchsorted(columns.levels, rows.levels, "right")
+    # The rows above `top` have no actions, and those from `bottom` on never end. Each of the two groups shares a band.
     top, bottom = np.searchsorted(rows.levels, [1, NEVER]).tolist()
     sizes = high - low
-    # All rows without actions share one band, and so do all rows that never end.
-    sizes[1:top] = sizes[bottom + 1 :] = 0
-    stops = np.cumsum(sizes)
+    sizes[1:top] = 0
+    sizes[bottom + 1 :] = 0
+    band_ends = np.cumsum(sizes)
+    n_pairs = band_ends[-1]
     advice = "few endings, far apart, leave the fewest pairs"
-    _checks.fits_in_memory(f"storing {stops[-1]:,} pairs of states", 10.0 * stops[-1], advice)
-    e = Bands(np.zeros(stops[-1]), stops - high, low, high, rows.far, columns.far)
-    e.values[: sizes[0] if top else 0] = ends.both
+    _checks.fits_in_memory(f"storing {n_pairs:,} pairs of states", 10.0 * n_pairs, advice)
+
+    e = Bands(np.zeros(n_pairs), band_ends - high, low, high, rows.far, columns.far)
+    if top:
+        e.values[: sizes[0]] = ends.both
     _start(e, top, bottom, our_chances, their_chances, ends.both)
-    table, stamps = as_columns(theirs), np.zeros(len(low), dtype=np.uint8)
-    stored = top + np.flatnonzero(sizes[top:bottom])
-    count = min(int(stops[-1] * source.mdp.n_actions * len(table.ends) / fixed_point.BLOCK_WORK) + 1, len(stored))
-    outwards = np.array_split(stored, count) if count else []
+
+    their_columns = as_columns(their_actions)
+    stamps = np.zeros(len(low), dtype=np.uint8)
+    swept_rows = top + np.flatnonzero(sizes[top:bottom])
+    work = n_pairs * source.mdp.n_actions * len(their_columns.ends)
+    n_blocks = min(int(work / fixed_point.BLOCK_WORK) + 1, len(swept_rows))
+    outwards = np.array_split(swept_rows, n_blocks) if n_blocks else []
     inwards = [block[::-1].copy() for block in reversed(outwards)]
 
-    def sweep(number: int) -> Iterator[bool]:  # what tells two states apart may lie on either side of them
-        return (_sweep(block, number, e, stamps, ours, table, how) for block in (outwards if number % 2 else inwards))
+    def sweep(number: int) -> Iterator[bool]:
+        # What tells two states apart may lie on either side of them, so the direction alternates.
+        for block in outwards if number % 2 else inwards:
+            yield _sweep(block, number, e, stamps, our_actions, their_columns, how)
 
-    outcome = fixed_point.iterate(sweep, limits)
+    convergence = fixed_point.iterate(sweep, limits)
     fixed_point.warn_of_underflow(how, e.values, e.of_rows, e.of_columns)
-    return Levels(e, rows, columns), outcome
+    return Levels(e, rows, columns), convergence

@@ -47,7 +47,11 @@ class Side(NamedTuple):
 
 @inlined
 def _entry(e: Bands, u: int, v: int) -> float:
-    return e.of_columns[v] if v < e.low[u] else e.values[e.offsets[u] + v] if v < e.high[u] else e.of_rows[u]
+    if v < e.low[u]:
+        return e.of_columns[v]
+    if v < e.high[u]:
+        return e.values[e.offsets[u] + v]
+    return e.of_rows[u]
 
 
 @kernel(_nrt=False)
@@ -65,41 +69,63 @@ def _fill(e: Bands, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> N
 
 @inlined
 def _shares_band(e: Bands, u: int) -> bool:
+    """Whether row ``u`` stores its distances in the very band of the row above."""
     return u > 0 and e.offsets[u] == e.offsets[u - 1] and e.low[u] == e.low[u - 1] and e.high[u] == e.high[u - 1]
 
 
 @kernel()
 def _least_in_bands(e: Bands) -> tuple[np.ndarray, np.ndarray]:
-    by_column, by_row = np.full(len(e.of_columns), np.inf), np.full(len(e.of_rows), np.inf)
+    by_column = np.full(len(e.of_columns), np.inf)
+    by_row = np.full(len(e.of_rows), np.inf)
     for u in range(len(by_row)):
         if _shares_band(e, u):
             by_row[u] = by_row[u - 1]
             continue
         for v in range(e.low[u], e.high[u]):
             value = e.values[e.offsets[u] + v]
-            by_column[v], by_row[u] = min(by_column[v], value), min(by_row[u], value)
+            by_column[v] = min(by_column[v], value)
+            by_row[u] = min(by_row[u], value)
     return by_column, by_row
 
 
 @kernel()
 def _first_within(e: Bands, order: np.ndarray, most: np.ndarray) -> np.ndarray:
     """For each column, the lowest number in ``order`` among the rows at ``most`` or less."""
-    n, first = len(order), np.full(len(most), len(order))
-    for u in range(n):  # on the column's own level
-        for v in range(e.low[u], e.low[u] if _shares_band(e, u) else e.high[u]):
-            first[v] = min(first[v], order[u]) if e.values[e.offsets[u] + v] <= most[v] else first[v]
-    u, least, lowest = 0, np.inf, n
-    for v in range(len(most)):  # on lower levels
-        while u < n and e.high[u] <= v:
-            if e.of_rows[u] <= least * (1 + _ROUNDING):
-                lowest = min(lowest, order[u]) if least <= e.of_rows[u] * (1 + _ROUNDING) else order[u]
-            least, u = min(least, e.of_rows[u]), u + 1
-        first[v] = min(first[v], lowest) if least <= most[v] else first[v]
-    u, lowest = n - 1, n
-    for v in range(len(most) - 1, -1, -1):  # on higher levels
+    n_rows = len(order)
+    first = np.full(len(most), n_rows)
+
+    # The rows on the column's own level.
+    for u in range(n_rows):
+        if _shares_band(e, u):
+            continue
+        for v in range(e.low[u], e.high[u]):
+            if e.values[e.offsets[u] + v] <= most[v]:
+                first[v] = min(first[v], order[u])
+
+    # The rows on lower levels. Each has one distance from all higher columns, so only the nearest so far count.
+    u = 0
+    least = np.inf
+    lowest_number = n_rows
+    for v in range(len(most)):
+        while u < n_rows and e.high[u] <= v:
+            if least > e.of_rows[u] * (1 + _ROUNDING):
+                lowest_number = order[u]
+            elif e.of_rows[u] <= least * (1 + _ROUNDING):  # a tie
+                lowest_number = min(lowest_number, order[u])
+            least = min(least, e.of_rows[u])
+            u += 1
+        if least <= most[v]:
+            first[v] = min(first[v], lowest_number)
+
+    # The rows on higher levels, which all lie at the column's own distance.
+    u = n_rows - 1
+    lowest_number = n_rows
+    for v in range(len(most) - 1, -1, -1):
         while u >= 0 and e.low[u] > v:
-            lowest, u = min(lowest, order[u]), u - 1
-        first[v] = min(first[v], lowest) if e.of_columns[v] <= most[v] else first[v]
+            lowest_number = min(lowest_number, order[u])
+            u -= 1
+        if e.of_columns[v] <= most[v]:
+            first[v] = min(first[v], lowest_number)
     return first
 
 
@@ -117,7 +143,8 @@ class Levels:
 
     def __getitem__(self, place: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         rows, columns = np.broadcast_arrays(self._places[0][place[0]], self._places[1][place[1]])
-        _look_up(self.bands, rows.flatten(), columns.flatten(), found := np.empty(rows.size))
+        found = np.empty(rows.size)
+        _look_up(self.bands, rows.flatten(), columns.flatten(), found)
         return found.reshape(rows.shape)
 
     def to_matrix(self) -> np.ndarray:
@@ -125,15 +152,21 @@ class Levels:
         n, m = map(len, self._places)
         advice = "nearest(), actions(), hausdorff() and the 'state' methods of transfer_q need no matrix"
         _checks.fits_in_memory(f"the matrix of {n:,} by {m:,} distances", 8.0 * n * m, advice)
-        _fill(self.bands, *self._places, matrix := np.empty((n, m)))
+        matrix = np.empty((n, m))
+        _fill(self.bands, *self._places, matrix)
         return matrix
 
     def least(self, axis: int) -> np.ndarray:
         """See `Matrix.least`."""
-        others, own = (self.rows, self.columns) if axis == 0 else (self.columns, self.rows)
-        below = np.minimum.accumulate(np.append(np.inf, others.far))[np.searchsorted(others.levels, own.levels)]
-        above = np.where(own.levels < others.levels[-1], own.far, np.inf)
-        return np.minimum.reduce([below, _least_in_bands(self.bands)[axis], above])[self._places[1 - axis]]
+        sides = (self.rows, self.columns)
+        others = sides[axis]
+        own = sides[1 - axis]
+        least_so_far = np.minimum.accumulate(np.append(np.inf, others.far))
+        on_lower_levels = least_so_far[np.searchsorted(others.levels, own.levels)]
+        on_own_level = _least_in_bands(self.bands)[axis]
+        on_higher_levels = np.where(own.levels < others.levels[-1], own.far, np.inf)
+        least = np.minimum.reduce([on_lower_levels, on_own_level, on_higher_levels])
+        return least[self._places[1 - axis]]
 
     def nearest(self) -> np.ndarray:
         """See `Matrix.nearest`."""

@@ -46,48 +46,73 @@ def is_due(u: int, source: Actions, stamps: np.ndarray, sweep: int) -> bool:
 
 
 @inlined
+def _gather(out: np.ndarray, e: Bands, u: int, columns: np.ndarray) -> None:
+    """Look up the distances from row ``u`` to some columns."""
+    low = e.low[u]
+    high = e.high[u]
+    band = e.values[e.offsets[u] + low : e.offsets[u] + high]
+    if len(band) == len(e.of_columns):  # the row is stored whole
+        for i in range(len(columns)):
+            out[i] = band[columns[i]]
+        return
+    beyond_band = e.of_rows[u]
+    for i in range(len(columns)):
+        v = columns[i]
+        if v < low:
+            out[i] = e.of_columns[v]
+        elif v < high:
+            out[i] = band[np.uint64(v - low)]
+        else:
+            out[i] = beyond_band
+
+
+@inlined
+def _raise_to(values: np.ndarray, others: np.ndarray, width: int) -> None:
+    for v in range(width):
+        values[v] = others[v] if others[v] > values[v] else values[v]
+
+
+@inlined
 def deterministic_row(
     out: np.ndarray, u: int, first: int, e: Bands, source: Actions, target: Columns, how: Recursion, space: np.ndarray
 ) -> None:
     """Fill ``out`` with the new row ``u`` from column ``first`` on, when every action has one outcome.
 
-    Each inner loop runs along the row, and so vectorises. ``space`` has three rows more than the target has actions.
+    ``space`` has three rows more than the target has actions. Each inner loop runs along the row and chooses by a
+    conditional expression, because the compiler vectorises that, and not ``min`` or ``max``.
     """
-    m, last, n_actions, weight, c = len(out), first + len(out), len(target.ends), how.weight, how.c
-    x, nearest, farthest = space[0], space[1], space[2]
-    for v in range(m):
-        farthest[v] = -np.inf
+    width = len(out)
+    last = first + width
+    n_actions = len(target.ends)
+    between_successors = space[0]
+    nearest_to_ours = space[1]  # the least x from one action of ours to any of theirs
+    hausdorff = space[2]
+    for v in range(width):
+        hausdorff[v] = -np.inf
     for b in range(n_actions):
-        column = space[3 + b]
-        for v in range(m):
-            column[v] = np.inf
+        nearest_to_theirs = space[3 + b]  # the least x from any action of ours to their action b
+        for v in range(width):
+            nearest_to_theirs[v] = np.inf
+
     for a in range(source.first[u + 1] - source.first[u]):
-        end, reward = source.ends[source.first[u] + a], source.rewards[source.first[u] + a]
-        low, high, own = e.low[end], e.high[end], e.of_rows[end]
-        band = e.values[e.offsets[end] + low : e.offsets[end] + high]
-        for v in range(m):
-            nearest[v] = np.inf
-        for b in range(a, a + 1) if how.matched else range(n_actions):
-            successors, paid, column = target.ends[b, first:last], target.rewards[b, first:last], space[3 + b]
-            if len(band) == len(e.of_columns):
-                for v in range(m):
-                    x[v] = band[successors[v]]
-            else:
-                for v in range(m):
-                    there = successors[v]
-                    x[v] = e.of_columns[there] if there < low else band[np.uint64(there - low)] if there < high else own
-            for v in range(m):
-                cost = weight * abs(reward - paid[v]) + c * x[v]
-                nearest[v] = cost if cost < nearest[v] else nearest[v]
-                column[v] = cost if cost < column[v] else column[v]
-        for v in range(m):
-            farthest[v] = nearest[v] if nearest[v] > farthest[v] else farthest[v]
+        reward = source.rewards[source.first[u] + a]
+        for v in range(width):
+            nearest_to_ours[v] = np.inf
+        partners = range(a, a + 1) if how.matched else range(n_actions)
+        for b in partners:
+            _gather(between_successors, e, source.ends[source.first[u] + a], target.ends[b, first:last])
+            their_rewards = target.rewards[b, first:last]
+            nearest_to_theirs = space[3 + b]
+            for v in range(width):
+                x = how.weight * abs(reward - their_rewards[v]) + how.c * between_successors[v]
+                nearest_to_ours[v] = x if x < nearest_to_ours[v] else nearest_to_ours[v]
+                nearest_to_theirs[v] = x if x < nearest_to_theirs[v] else nearest_to_theirs[v]
+        _raise_to(hausdorff, nearest_to_ours, width)
+
     for b in range(n_actions):
-        column = space[3 + b]
-        for v in range(m):
-            farthest[v] = column[v] if column[v] > farthest[v] else farthest[v]
-    for v in range(m):
-        out[v] = how.scale * farthest[v]
+        _raise_to(hausdorff, space[3 + b], width)
+    for v in range(width):
+        out[v] = how.scale * hausdorff[v]
 
 
 @kernel()
@@ -114,18 +139,25 @@ def commit(
     tiles: np.ndarray, sweep: int, old: np.ndarray, new: np.ndarray, stamps: np.ndarray, atol: float, rtol: float
 ) -> bool:
     """Copy tiles from ``new`` to ``old``, stamp what changed, and return whether any entry passed the tolerance."""
-    unstable = 0
+    n_unstable = 0
+    stamp = sweep & 255
     for tile in range(len(tiles)):
-        first, last = tiles[tile, 2], tiles[tile, 3]
+        first = tiles[tile, 2]
+        last = tiles[tile, 3]
         for u in range(tiles[tile, 0], tiles[tile, 1]):
-            before, after, different = old[u, first:last], new[u, first:last], 0
+            before = old[u, first:last]
+            after = new[u, first:last]
+            n_different = 0
             for v in range(len(before)):
-                different += after[v] != before[v]
-                unstable += abs(after[v] - before[v]) > atol + rtol * abs(before[v])
-            if different and stamps.shape[1] == 1:
-                stamps[u, 0] = sweep & 255
-            for v in range(len(before) if different and stamps.shape[1] > 1 else 0):
-                stamps[u, first + v] = sweep & 255 if after[v] != before[v] else stamps[u, first + v]
-            for v in range(len(before) if different else 0):
+                n_different += after[v] != before[v]
+                n_unstable += abs(after[v] - before[v]) > atol + rtol * abs(before[v])
+            if n_different == 0:
+                continue
+            if stamps.shape[1] == 1:  # there is one stamp for the whole row
+                stamps[u, 0] = stamp
+            else:
+                for v in range(len(before)):
+                    stamps[u, first + v] = stamp if after[v] != before[v] else stamps[u, first + v]
+            for v in range(len(before)):
                 before[v] = after[v]
-    return unstable > 0
+    return n_unstable > 0

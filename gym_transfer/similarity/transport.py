@@ -30,7 +30,8 @@ def optimal_plan(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> np.ndarray:
 
 def uniform_plan(cost: np.ndarray) -> np.ndarray:
     """The optimal plan between uniform distributions over the rows and the columns."""
-    return optimal_plan(np.full(len(cost), 1 / len(cost)), np.full(cost.shape[1], 1 / cost.shape[1]), cost)
+    n_rows, n_columns = cost.shape
+    return optimal_plan(np.full(n_rows, 1 / n_rows), np.full(n_columns, 1 / n_columns), cost)
 
 
 def transport_cost(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> float:
@@ -41,7 +42,8 @@ def transport_cost(p: np.ndarray, q: np.ndarray, cost: np.ndarray) -> float:
     """
     if min(cost.shape) == 1:
         return float(p @ cost @ q)
-    space, plan = simplex.workspace(*cost.shape), simplex.empty_plans(len(p) + len(q) - 1, len(p) + len(q))
+    space = simplex.workspace(*cost.shape)
+    plan = simplex.empty_plans(len(p) + len(q) - 1, len(p) + len(q))
     space.cost[:] = cost
     simplex.first_plan(p, q, plan)
     return simplex.solve(p, q, plan, space)
