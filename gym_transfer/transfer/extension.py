@@ -1,4 +1,4 @@
-"""Making a matched table fit its target: the scale of its rewards, and the states beyond the source's reach."""
+"""Making a matched table fit its target: rescaling it to the target's rewards, and extending it past its reach."""
 
 import numpy as np
 
@@ -16,10 +16,15 @@ _SAME_SCALE = 0.25
 def implied_discount(mdp: FiniteMDP, q: np.ndarray) -> float:
     """The discount that a table's best actions obey as a rule, or `USUAL_GAMMA` if they show none."""
     states = np.flatnonzero(mdp.live)
-    best = states, np.where(mdp.action_mask, q, -np.inf).argmax(axis=1)[states]
-    later, future = (q - mdp.rewards)[best], expected(mdp, state_values(mdp, q))[best]
-    telling = (np.sign(later) * np.sign(future) > 0) & (q[best] != 0)
-    return min(float(np.median(later[telling] / future[telling])), _MOST_GAMMA) if telling.any() else USUAL_GAMMA
+    best_actions = np.where(mdp.action_mask, q, -np.inf).argmax(axis=1)[states]
+    best = (states, best_actions)
+    # By Bellman's equation, the discount is the ratio of these two.
+    discounted_future = (q - mdp.rewards)[best]
+    future = expected(mdp, state_values(mdp, q))[best]
+    telling = (np.sign(discounted_future) * np.sign(future) > 0) & (q[best] != 0)
+    if not telling.any():
+        return USUAL_GAMMA
+    return min(float(np.median(discounted_future[telling] / future[telling])), _MOST_GAMMA)
 
 
 def reward_range(mdp: FiniteMDP) -> tuple[float, float]:
@@ -30,7 +35,9 @@ def reward_range(mdp: FiniteMDP) -> tuple[float, float]:
 def scales_differ(source: FiniteMDP, target: FiniteMDP) -> bool:
     """Whether an end of the reward range moves by more than a quarter of the narrower range."""
     ranges = np.array([reward_range(source), reward_range(target)])
-    return bool(0 < _SAME_SCALE * np.ptp(ranges, axis=1).min() < np.ptp(ranges, axis=0).max())
+    narrower_width = np.ptp(ranges, axis=1).min()
+    largest_move = np.ptp(ranges, axis=0).max()
+    return bool(narrower_width > 0 and largest_move > _SAME_SCALE * narrower_width)
 
 
 def rescaled(q: np.ndarray, source: FiniteMDP, target: FiniteMDP, gamma: float) -> np.ndarray:
@@ -38,15 +45,19 @@ def rescaled(q: np.ndarray, source: FiniteMDP, target: FiniteMDP, gamma: float) 
 
     A shift is paid on every step, so it counts once for each discounted step that the table's policy takes.
     """
-    (low, high), (new_low, new_high) = reward_range(source), reward_range(target)
+    low, high = reward_range(source)
+    new_low, new_high = reward_range(target)
     if low == high or new_low == new_high:
         raise ValueError(f"rescale=True needs a reward, but the {'source' if low == high else 'target'} pays none")
     factor = (new_high - new_low) / (high - low)
-    if (shift := new_low - factor * low) == 0:
+    shift = new_low - factor * low
+    if shift == 0:
         return factor * q
-    greedy = np.eye(source.n_actions)[np.where(source.action_mask, q, -np.inf).argmax(axis=1)] * source.live[:, None]
-    steps = policy_values(source, greedy, min(gamma, 1 - 1e-9), np.ones(q.shape))
-    return factor * q + shift * source.live[:, None] * (1 + gamma * expected(source, steps))
+    is_live = source.live[:, None]
+    best_actions = np.where(source.action_mask, q, -np.inf).argmax(axis=1)
+    policy = np.eye(source.n_actions)[best_actions] * is_live
+    steps = policy_values(source, policy, min(gamma, 1 - 1e-9), rewards=np.ones(q.shape))
+    return factor * q + shift * is_live * (1 + gamma * expected(source, steps))
 
 
 def extended(q: np.ndarray, mdp: FiniteMDP, states: np.ndarray, gamma: float) -> np.ndarray:

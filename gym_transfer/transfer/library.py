@@ -26,7 +26,8 @@ from gym_transfer.transfer.recognition import Recognizer
 from gym_transfer.world.model import Dynamics, WorldModel, check_world
 
 _HEADER = {"format": "gym-transfer/library", "version": 1}
-_LONGEST_NAME = 200  # bytes, once quoted for a file name
+# A name may have so many bytes once it is quoted, which leaves room for the rest of its file's name.
+_LONGEST_NAME = 200
 
 
 def _stamp(file: str) -> tuple[int, int, int]:
@@ -69,7 +70,7 @@ class TaskLibrary:
 
     def _open(self, path: Path) -> None:
         index = path / "library.json"
-        names = [name for name in os.listdir(path) if not name.startswith(".")] if path.exists() else []
+        names = storage.visible_files(path)
         if not names:
             storage.write_atomically(index, json.dumps(_HEADER).encode())
         elif index.name not in names:
@@ -105,7 +106,9 @@ class TaskLibrary:
         return self._listed_files().get(name)
 
     def _lock(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.path is None else filelock.FileLock(self.path / ".lock")
+        if self.path is None:
+            return nullcontext()
+        return filelock.FileLock(self.path / ".lock")
 
     @property
     def names(self) -> list[str]:
@@ -171,13 +174,19 @@ class TaskLibrary:
         with self._lock():
             if name in self and not replace:
                 raise ValueError(f"the library has a task {name!r} already; choose another name, or pass replace=True")
-            other, known = next(((n, one.mdp) for n, one in self.items() if n != name), (name, entry.mdp))
-            if known.n_actions != entry.mdp.n_actions:
+            self._check_actions(name, entry.mdp.n_actions)
+            self._store(name, entry)
+
+    def _check_actions(self, name: str, n_actions: int) -> None:
+        for other_name, other in self.items():
+            if other_name == name:
+                continue
+            if other.mdp.n_actions != n_actions:
                 raise ValueError(
-                    f"{name!r} has {entry.mdp.n_actions} actions, but {other!r} has {known.n_actions}; tasks with "
+                    f"{name!r} has {n_actions} actions, but {other_name!r} has {other.mdp.n_actions}; tasks with "
                     "another action space need a library of their own"
                 )
-            self._store(name, entry)
+            return  # all the others agree with each other, so one is enough
 
     def _store(self, name: str, task: StoredTask) -> None:
         stamp = None
@@ -199,17 +208,23 @@ class TaskLibrary:
 
     def rank(self, target: FiniteMDP, method: TransferMethod = "state-act", **options: Any) -> list[RankedTask]:
         """All tasks as sources for a known ``target``, the most promising first. `rank_sources` has the arguments."""
-        if not (tasks := dict(self.items())):
+        tasks = dict(self.items())
+        if not tasks:
             raise ValueError("the library holds no task to rank; add one first")
-        names, mdps, tables = list(tasks), [x.mdp for x in tasks.values()], [x.q for x in tasks.values()]
+        names = list(tasks)
+        mdps = [task.mdp for task in tasks.values()]
+        tables = [task.q for task in tasks.values()]
         ranked = rank_sources(mdps, tables, target, method, **options)
-        return [RankedTask(names[one.source], one.score, one.q) for one in ranked]
+        return [RankedTask(names[entry.source], entry.score, entry.q) for entry in ranked]
 
     def distances(self, measure: Measure = "kantorovich", **options: Any) -> np.ndarray:
         """`task_distances` between all tasks, in the order of `names`; NaN for a damaged one."""
-        names, tasks = self.names, dict(self.items())
-        places, matrix = np.flatnonzero([name in tasks for name in names]), np.full((len(names), len(names)), np.nan)
-        matrix[np.ix_(places, places)] = task_distances([tasks[names[at]].mdp for at in places], measure, **options)
+        names = self.names
+        tasks = dict(self.items())
+        whole = np.flatnonzero([name in tasks for name in names])
+        mdps = [tasks[names[place]].mdp for place in whole]
+        matrix = np.full((len(names), len(names)), np.nan)
+        matrix[np.ix_(whole, whole)] = task_distances(mdps, measure, **options)
         return matrix
 
     def dynamics(self, world: WorldModel) -> dict[str, Dynamics]:

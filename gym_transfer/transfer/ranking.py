@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
+from gym_transfer.mdp.qtable import QTable
 from gym_transfer.mdp.tables import finite_table, table_of
 from gym_transfer.mdp.union import side_by_side
 from gym_transfer.similarity import ss2_distance
@@ -35,13 +36,15 @@ def _batches(sources: Sequence[FiniteMDP], target: FiniteMDP) -> Iterator[list[i
     """The places of small deterministic sources that SS2 would scale alike, in groups whose distances fit a matrix."""
     groups: dict[object, list[int]] = {}
     for place, source in enumerate(sources):
-        if source.deterministic and target.deterministic and source.n_states * target.n_states < _PAIRS_AT_ONCE / 4:
-            groups.setdefault(
-                (source.n_actions, min(source.rewards.min(), 0), max(source.rewards.max(), 0)), []
-            ).append(place)
+        is_small = source.n_states * target.n_states < _PAIRS_AT_ONCE / 4
+        if source.deterministic and target.deterministic and is_small:
+            reward_range = (min(source.rewards.min(), 0), max(source.rewards.max(), 0))
+            groups.setdefault((source.n_actions, reward_range), []).append(place)
     for places in groups.values():
-        pairs = target.n_states * sum(sources[place].n_states for place in places)
-        yield from (some.tolist() for some in np.array_split(places, pairs // _PAIRS_AT_ONCE + 1) if len(some) > 1)
+        n_pairs = target.n_states * sum(sources[place].n_states for place in places)
+        for batch in np.array_split(places, n_pairs // _PAIRS_AT_ONCE + 1):
+            if len(batch) > 1:
+                yield batch.tolist()
 
 
 def _together(
@@ -50,19 +53,26 @@ def _together(
     """The transferred tables of those sources that one run of the sparse solver can serve, as it is exact."""
     tables = {}
     for places in _batches(sources, target):
-        some = [sources[place] for place in places]
-        if isinstance(
-            step_reward(ComparedMDP(whole := side_by_side(some), whole.rewards), ComparedMDP(target, target.rewards)),
-            str,
-        ):
+        batch = [sources[place] for place in places]
+        union = side_by_side(batch)
+        reward_or_obstacle = step_reward(ComparedMDP(union, union.rewards), ComparedMDP(target, target.rewards))
+        if isinstance(reward_or_obstacle, str):
             continue
-        distance = ss2_distance(whole, target, progress=False)
+        distance = ss2_distance(union, target, progress=False)
         given = np.concatenate([source_table(qs[place], sources[place], target, "ss2", method) for place in places])
-        found = match_each(finite_table(given), distance, [source.n_states for source in some], method)
-        values = finite_table(np.where(target.action_mask, found, -np.inf).reshape(-1, target.n_actions))
-        for place, one in zip(places, values.reshape(found.shape), strict=True):
-            tables[place] = table_of(target, one, getattr(qs[place], "gamma", None) or None)
+        matched = match_each(finite_table(given), distance, [source.n_states for source in batch], method)
+        rows = np.where(target.action_mask, matched, -np.inf).reshape(-1, target.n_actions)
+        for place, values in zip(places, finite_table(rows).reshape(matched.shape), strict=True):
+            tables[place] = table_of(target, values, getattr(qs[place], "gamma", None) or None)
     return tables
+
+
+def _common_discount(qs: Sequence[ArrayLike]) -> float:
+    """The discount of the tables that know theirs, if they agree; otherwise the usual one."""
+    known = {q.gamma for q in qs if isinstance(q, QTable) and q.gamma}
+    if len(known) != 1:
+        return USUAL_GAMMA
+    return known.pop()
 
 
 def rank_sources(
@@ -93,8 +103,8 @@ def rank_sources(
     check_mdp("target", target)
     if not len(sources) or len(sources) != len(qs):
         raise ValueError(f"sources and qs must be equally many, at least one; got {len(sources)} and {len(qs)}")
-    known = {one for q in qs if (one := getattr(q, "gamma", None))}
-    gamma = (known.pop() if len(known) == 1 else USUAL_GAMMA) if gamma is None else gamma
+    if gamma is None:
+        gamma = _common_discount(qs)
     _checks.number("gamma", gamma, 0, 1, "(]")
     for source in sources:
         check_mdp("source", source)
@@ -103,8 +113,10 @@ def rank_sources(
     def alone(place: int) -> Transferred:
         return transfer(qs[place], ss2_distance(sources[place], target, **options), method, extend, rescale)
 
-    plain = method in ("state", "state-act") and not (extend or rescale or options.keys() - {"n_jobs", "progress"})
-    shared = _together(sources, qs, target, method) if plain else {}
+    changes_distance = bool(options.keys() - {"n_jobs", "progress"})
+    shared = {}
+    if method in ("state", "state-act") and not (extend or rescale or changes_distance):
+        shared = _together(sources, qs, target, method)
     tables = [shared[place] if place in shared else alone(place).q for place in range(len(sources))]
     ranked = list(map(RankedSource, range(len(tables)), transfer_scores(target, tables, gamma), tables))
     ranked.sort(key=lambda entry: -entry.score)

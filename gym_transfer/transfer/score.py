@@ -12,8 +12,12 @@ from gym_transfer.mdp.tables import state_values
 from gym_transfer.mdp.union import side_by_side
 from gym_transfer.transfer.extension import USUAL_GAMMA
 
-_EPSILON, _PATIENT_GAMMA, _ROUNDING = 0.1, 0.999, 1e-7
-_STATES_AT_ONCE = 4096  # enough to hide the cost of a call, and few enough for the cache
+_EPSILON = 0.1
+# Policies are compared at this discount, so that a distant reward still counts.
+_PATIENT_GAMMA = 0.999
+_ROUNDING = 1e-7
+# Tables are scored together, in batches that hide the cost of a call and still fit the processor's cache.
+_STATES_AT_ONCE = 4096
 
 
 def _share(high: np.ndarray, low: np.ndarray) -> np.ndarray:
@@ -30,7 +34,8 @@ def _greedy(mdp: FiniteMDP, q: np.ndarray) -> np.ndarray:
 
 def _false_promise(mdp: FiniteMDP, q: np.ndarray, gamma: float) -> np.ndarray:
     """The share of each Q-value that no chain of values at least as high links to a real reward."""
-    start, steps = np.minimum(state_values(mdp, q), 0), steps_to_reward(mdp)
+    start = np.minimum(state_values(mdp, q), 0)
+    steps = steps_to_reward(mdp)
     values = back_up(mdp, mdp.rewards, start, steps, min(gamma, _PATIENT_GAMMA), 1e-10, ceiling=q, gamma_of_gains=1.0)
     future = expected(mdp, values)
     return _share(q, mdp.rewards + np.maximum(future, gamma * future))
@@ -39,7 +44,9 @@ def _false_promise(mdp: FiniteMDP, q: np.ndarray, gamma: float) -> np.ndarray:
 def _upsets(mdp: FiniteMDP, q: np.ndarray, optimal: np.ndarray, gamma: float) -> np.ndarray:
     """For each worse action, the share by which the discount alone lifts it over its state's negative value."""
     values = np.minimum(state_values(mdp, q), 0)
-    return _share(np.minimum(mdp.rewards, 0) + gamma * expected(mdp, values), values[:, None]) * ~_greedy(mdp, optimal)
+    backed_up = np.minimum(mdp.rewards, 0) + gamma * expected(mdp, values)
+    is_worse = ~_greedy(mdp, optimal)
+    return _share(backed_up, values[:, None]) * is_worse
 
 
 def _soft_values(mdp: FiniteMDP, q: np.ndarray, epsilon: float) -> np.ndarray:
@@ -59,19 +66,34 @@ def transfer_scores(target: FiniteMDP, tables: Sequence[np.ndarray], gamma: floa
     """
     optimal = np.where(target.action_mask, value_iteration(target, gamma), 0)
     counted = (target.action_mask & reachable(target)[:, None]).ravel()
-    worst, best = (target.initial @ _soft_values(target, optimal, epsilon) for epsilon in (1, _EPSILON))
+    worst = target.initial @ _soft_values(target, optimal, 1)
+    best = target.initial @ _soft_values(target, optimal, _EPSILON)
     policies_differ = bool(_share(best, worst))  # where all earn the same, rounding must not rank the tables
-    count, scores = min(len(tables), _STATES_AT_ONCE // target.n_states + 1), []
-    mdp, ideal = side_by_side([target] * count), np.tile(optimal, (count, 1))
-    for first in range(0, len(tables), count):
-        some = list(tables[first : first + count])
-        q = np.concatenate(some + [optimal] * (count - len(some)))
-        waste = (_false_promise(mdp, q, gamma) + _upsets(mdp, q, ideal, gamma)).reshape(count, -1)[:, counted]
-        error = (_share(q, ideal) + _share(ideal, q)).reshape(count, -1)[:, counted]  # only breaks ties
-        loss = 3 * waste.sum(axis=1) / target.n_states + 1e-3 * error.sum(axis=1) / max(counted.sum(), 1)
-        earned = (_soft_values(mdp, q, _EPSILON).reshape(count, -1) * target.initial).sum(axis=1)
-        quality = np.clip((earned - worst) / (best - worst), 0, 1) if policies_differ else 1.0
-        scores += np.round(np.exp(-loss) * (2 + quality) / 3, 12).tolist()[: len(some)]
+
+    # Each table of a batch gets a copy of the target, and all the copies form one MDP.
+    batch_size = min(len(tables), _STATES_AT_ONCE // target.n_states + 1)
+    copies = side_by_side([target] * batch_size)
+    ideal = np.tile(optimal, (batch_size, 1))
+
+    def sum_by_table(values: np.ndarray) -> np.ndarray:
+        return values.reshape(batch_size, -1)[:, counted].sum(axis=1)
+
+    scores = []
+    for first in range(0, len(tables), batch_size):
+        batch = list(tables[first : first + batch_size])
+        padding = [optimal] * (batch_size - len(batch))
+        q = np.concatenate(batch + padding)
+        waste = sum_by_table(_false_promise(copies, q, gamma) + _upsets(copies, q, ideal, gamma))
+        error = sum_by_table(_share(q, ideal) + _share(ideal, q))  # this only breaks ties
+        loss = 3 * waste / target.n_states + 1e-3 * error / max(counted.sum(), 1)
+
+        quality = np.ones(batch_size)
+        if policies_differ:
+            values = _soft_values(copies, q, _EPSILON).reshape(batch_size, -1)
+            earned = (values * target.initial).sum(axis=1)
+            quality = np.clip((earned - worst) / (best - worst), 0, 1)
+        batch_scores = np.round(np.exp(-loss) * (2 + quality) / 3, 12)
+        scores += batch_scores[: len(batch)].tolist()
     return scores
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gym_transfer import _checks
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.mdp.qtable import QTable
-from gym_transfer.mdp.tables import as_table, finite_table, table_of
+from gym_transfer.mdp.tables import as_table, finite_table, is_of_another_mdp, table_of
 from gym_transfer.similarity.distance import MDPDistance
 from gym_transfer.transfer import extension
 from gym_transfer.transfer.matching import METHODS, TransferMethod, beyond_reach, match
@@ -33,8 +33,8 @@ def _source_table(q: Any, distance: MDPDistance, method: str) -> np.ndarray:
 
 def source_table(q: Any, source: FiniteMDP, target: FiniteMDP, metric: str, method: str) -> np.ndarray:
     """The values of ``q``, once it is known to be a table that ``method`` can move from ``source``."""
-    origin = q.origin.fingerprint if isinstance(q, QTable) and q.origin else source.fingerprint
-    if origin != source.fingerprint and origin == target.fingerprint:
+    made_for = q.origin.fingerprint if isinstance(q, QTable) and q.origin else None
+    if made_for is not None and made_for != source.fingerprint and made_for == target.fingerprint:
         raise ValueError(
             "q is a table of the distance's target, not of its source; the distance goes from the table's own MDP "
             "to the new one, as in ss2_distance(source, target)"
@@ -54,7 +54,8 @@ def source_table(q: Any, source: FiniteMDP, target: FiniteMDP, metric: str, meth
         raise ValueError(
             f"q must have the source's shape {source.action_mask.shape}, got {table.shape}; is it the source's table?"
         )
-    if origin != source.fingerprint and source.method != "observed" and metric != "song":  # which edits ends
+    # For Song's distance, users give terminal states loops of their own, which makes the source another MDP.
+    if is_of_another_mdp(q, source) and metric != "song":
         warnings.warn("q was made for another MDP than the distance's source; if you mean it, pass q[:]", stacklevel=5)
     return table
 
@@ -66,6 +67,23 @@ def _check_distances(distances: Sequence[MDPDistance]) -> None:
             raise ValueError("all distances must have the same target, metric and constants")
 
 
+def _doubt_about_scale(source: FiniteMDP, target: FiniteMDP) -> str:
+    low, high = extension.reward_range(source)
+    new_low, new_high = extension.reward_range(target)
+    return (
+        f"the source's rewards lie in [{low:g}, {high:g}] and the target's in [{new_low:g}, {new_high:g}], so a "
+        "learner must first undo the copied values; rescale=True maps them"
+    )
+
+
+def _doubt_about_reach(beyond: np.ndarray, target: FiniteMDP) -> str:
+    return (
+        f"{len(beyond):,} of the target's {target.n_states:,} states, a start among them, lie beyond the source's "
+        "reach: no source state like them is as far from a reward, so the table's policy may never get to one. "
+        f"distance.beyond_reach() lists them, {np.array2string(beyond, threshold=8)}, and extend=True plans them"
+    )
+
+
 def transfer(
     q: Any,
     distance: Any,
@@ -74,41 +92,45 @@ def transfer(
     rescale: bool = False,
     gamma: float | None = None,
 ) -> Transferred:
-    """`transfer_q`, with its warnings handed back: for studies that keep to the paper's methods on purpose."""
+    """`transfer_q`, with its warnings handed back. That serves studies which keep to the paper's methods on purpose."""
     _checks.choice("method", method, METHODS)
-    qs, distances = (q, list(distance)) if isinstance(distance, Sequence) else ([q], [distance])
+    if isinstance(distance, Sequence):
+        qs = q
+        distances = list(distance)
+    else:
+        qs = [q]
+        distances = [distance]
     if not distances or len(qs) != len(distances):
         raise ValueError(
             f"q and distance must list equally many sources, at least one; got {len(qs)} and {len(distances)}"
         )
     tables = list(map(_source_table, qs, distances, [method] * len(qs)))
     _check_distances(distances)
-    sources, target, doubts = [one.source for one in distances], distances[0].target, []
-    given = None if gamma is None else _checks.number("gamma", gamma, 0, 1, "(]")
-    known = [given or getattr(one, "gamma", None) for one in qs]
-    gammas = [one or extension.implied_discount(sources[number], tables[number]) for number, one in enumerate(known)]
+    target = distances[0].target
+    if gamma is not None:
+        gamma = _checks.number("gamma", gamma, 0, 1, "(]")
+    stated_gammas = [gamma or getattr(table, "gamma", None) for table in qs]
 
-    for number, source in enumerate(sources):
+    doubts = []
+    gammas = []
+    for number, stated_gamma in enumerate(stated_gammas):
+        source = distances[number].source
+        gammas.append(stated_gamma or extension.implied_discount(source, tables[number]))
         if rescale:
             tables[number] = extension.rescaled(tables[number], source, target, gammas[number])
         elif extension.scales_differ(source, target):
-            doubts.append(
-                "the source's rewards lie in [{:g}, {:g}] and the target's in [{:g}, {:g}], so a learner must first "
-                "undo the copied values; rescale=True maps them".format(
-                    *extension.reward_range(source), *extension.reward_range(target)
-                )
-            )
-    result, beyond = match(tables, distances, method), beyond_reach(distances)
+            doubts.append(_doubt_about_scale(source, target))
+
+    result = match(tables, distances, method)
+    beyond = beyond_reach(distances)
     if extend:
         result = extension.extended(result, target, beyond, gammas[0])
     elif target.initial[beyond].any() and distances[0].metric != "uniform":
-        doubts.append(
-            f"{len(beyond):,} of the target's {target.n_states:,} states, a start among them, lie beyond the source's "
-            "reach: no source state like them is as far from a reward, so the table's policy may never get to one. "
-            f"distance.beyond_reach() lists them, {np.array2string(beyond, threshold=8)}, and extend=True plans them"
-        )
+        doubts.append(_doubt_about_reach(beyond, target))
+
     values = finite_table(np.where(target.action_mask, result, -np.inf))
-    return Transferred(table_of(target, values, known[0] if len(set(known)) == 1 else None), doubts)
+    common_gamma = stated_gammas[0] if len(set(stated_gammas)) == 1 else None
+    return Transferred(table_of(target, values, common_gamma), doubts)
 
 
 def transfer_q(
