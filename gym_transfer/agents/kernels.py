@@ -1,6 +1,7 @@
 """Q-learning's step, and its whole loop on a finite MDP.
 
-``bars`` holds 0 for an available action and ``-inf`` for any other, since adding it is faster than testing a mask.
+``penalties`` holds 0 for an available action and ``-inf`` for any other, since adding it is faster than testing a mask.
+The inner loops choose by conditional expressions, which compile without a branch.
 """
 
 from typing import Any, NamedTuple
@@ -43,69 +44,77 @@ class CompiledMDP(NamedTuple):
 
 def compile_mdp(mdp: FiniteMDP, max_steps: int) -> CompiledMDP:
     """Lay an MDP out for `run`."""
-    pairs, ends, chances, rewards = mdp.outcomes
-    later = np.append(False, pairs[1:] == pairs[:-1])
-    places = np.where(later, mdp.action_mask.size + np.cumsum(later) - 1, pairs)
+    pairs, next_states, probabilities, rewards = mdp.outcomes
+    # An action's first outcome lies at its pair's index, and its further ones lie after all the pairs.
+    is_further = np.append(False, pairs[1:] == pairs[:-1])
+    is_last = ~np.roll(is_further, -1)
+    places = np.where(is_further, mdp.action_mask.size + np.cumsum(is_further) - 1, pairs)
 
     def placed(values: np.ndarray, dtype: type, fill: float = 0) -> np.ndarray:
-        table: np.ndarray = np.full(mdp.action_mask.size + later.sum(), fill, dtype=dtype)
+        table: np.ndarray = np.full(mdp.action_mask.size + is_further.sum(), fill, dtype=dtype)
         table[places] = values
         return table
 
     initial = start_chances(mdp)
     starts = np.flatnonzero(initial)
     return CompiledMDP(
-        placed(np.roll(places, -1), np.uint64),
-        placed(ends, np.uint32),
-        placed(np.where(np.roll(later, -1), chances, np.inf), float, np.inf),
-        placed(rewards, float),
-        starts,
-        np.cumsum(initial[starts])[:-1],
-        max_steps,
-        bool(len(starts) > 1 or later.any()),
+        following=placed(np.roll(places, -1), np.uint64),
+        ends=placed(next_states, np.uint32),
+        chances=placed(np.where(is_last, np.inf, probabilities), float, np.inf),
+        rewards=placed(rewards, float),
+        initial_states=starts,
+        initial_cumulative=np.cumsum(initial[starts])[:-1],
+        max_steps=max_steps,
+        noisy=bool(len(starts) > 1 or is_further.any()),
     )
 
 
 @kernel(_nrt=False, inline="always")
-def _survey(q: np.ndarray, bars: np.ndarray, state: int, width: int) -> tuple[float, int, int]:
+def _greedy(q: np.ndarray, penalties: np.ndarray, state: int, width: int) -> tuple[float, int, int]:
     """The highest available Q (0 if there is none), the first action that has it, and how many have it."""
-    best, first, count = -np.inf, 0, 0
+    best = -np.inf
+    first = 0
+    count = 0
     for action in range(width):
-        value = q[state, action] + bars[state, action]
+        value = q[state, action] + penalties[state, action]
         best = value if value > best else best
     if best == -np.inf:
         return 0.0, 0, 0
     for action in range(width - 1, -1, -1):
-        tied = q[state, action] + bars[state, action] >= best
-        first, count = action if tied else first, count + tied
+        tied = q[state, action] + penalties[state, action] >= best
+        first = action if tied else first
+        count = count + tied
     return best, first, count
 
 
 @kernel(_nrt=False, inline="always")
 def _pick(
     q: np.ndarray,
-    bars: np.ndarray,
+    penalties: np.ndarray,
     state: int,
-    survey: tuple[float, int, int],
+    greedy: tuple[float, int, int],
     width: int,
     epsilon: float,
     random_ties: bool,
     draw: float,
 ) -> int:
-    least, chosen, count = survey
-    if draw < epsilon:
-        least, count, share = -np.inf, 0, draw / epsilon
+    """An ε-greedy action, given what `_greedy` found. What is left of ``draw`` picks among the candidates."""
+    least_value, chosen, n_candidates = greedy
+    if draw < epsilon:  # every available action is a candidate
+        least_value = -np.inf
+        share = draw / epsilon
+        n_candidates = 0
         for action in range(width):
-            count += bars[state, action] == 0
-    elif count > 1 and random_ties:
+            n_candidates += penalties[state, action] == 0
+    elif n_candidates > 1 and random_ties:
         share = (draw - epsilon) / (1 - epsilon)
     else:
         return chosen
-    skip = int(count * share)
+    to_skip = int(n_candidates * share)
     for action in range(width):
-        candidate = (bars[state, action] == 0) & (q[state, action] >= least)
-        chosen = action if candidate & (skip >= 0) else chosen
-        skip -= candidate
+        is_candidate = (penalties[state, action] == 0) & (q[state, action] >= least_value)
+        chosen = action if is_candidate & (to_skip >= 0) else chosen
+        to_skip -= is_candidate
     return chosen
 
 
@@ -116,15 +125,16 @@ def _improve(q: np.ndarray, state: int, action: int, reward: float, future: floa
 
 
 @kernel(_nrt=False)
-def choose(q: np.ndarray, bars: np.ndarray, state: int, epsilon: float, random_ties: bool, draw: float) -> int:
+def choose(q: np.ndarray, penalties: np.ndarray, state: int, epsilon: float, random_ties: bool, draw: float) -> int:
     """An ε-greedy action. One uniform ``draw`` decides both whether to explore and which candidate to take."""
-    return _pick(q, bars, state, _survey(q, bars, state, q.shape[1]), q.shape[1], epsilon, random_ties, draw)
+    width = q.shape[1]
+    return _pick(q, penalties, state, _greedy(q, penalties, state, width), width, epsilon, random_ties, draw)
 
 
 @kernel(_nrt=False)
 def update(
     q: np.ndarray,
-    bars: np.ndarray,
+    penalties: np.ndarray,
     state: int,
     action: int,
     reward: float,
@@ -134,15 +144,18 @@ def update(
     gamma: float,
 ) -> None:
     """Learn from one step. There is no future after termination."""
-    _improve(q, state, action, reward, 0.0 if terminated else _survey(q, bars, end, q.shape[1])[0], alpha, gamma)
+    future = 0.0
+    if not terminated:
+        future, _, _ = _greedy(q, penalties, end, q.shape[1])
+    _improve(q, state, action, reward, future, alpha, gamma)
 
 
 @kernel(_nrt=False)
 def run(
     q: np.ndarray,
-    bars: np.ndarray,
+    penalties: np.ndarray,
     actions: tuple[int, ...],
-    world: CompiledMDP,
+    mdp: CompiledMDP,
     rules: Rules,
     draws: np.ndarray,
     now: tuple[int, int, float, float],
@@ -159,33 +172,49 @@ def run(
     Returns the steps taken, the episodes now listed, whether a stopping rule was met, and the new ``now``.
     """
     state, length, total, epsilon = now
-    last_episode, stale, survey = done + most_episodes, True, (0.0, 0, 0)
+    last_episode = done + most_episodes
     width = len(actions) or q.shape[1]
+    greedy = (0.0, 0, 0)
+    greedy_is_stale = True
     for step in range(len(draws)):
-        left = draws[step, -1]
+        # A row holds a draw for the action, one for the start and one for the outcome, or one draw for all three.
         if state < 0:
-            state = world.initial_states[
-                np.searchsorted(world.initial_cumulative, draws[step, draws.shape[1] // 2], side="right")
-            ]
+            start_draw = draws[step, draws.shape[1] // 2]
+            state = mdp.initial_states[np.searchsorted(mdp.initial_cumulative, start_draw, side="right")]
         here: Any = np.uint64(state)  # unsigned indices spare the check for negative ones
-        if stale:
-            survey = _survey(q, bars, here, width)
-        action: Any = np.uint64(_pick(q, bars, here, survey, width, epsilon, rules.random_ties, draws[step, 0]))
+        if greedy_is_stale:
+            greedy = _greedy(q, penalties, here, width)
+        action: Any = np.uint64(_pick(q, penalties, here, greedy, width, epsilon, rules.random_ties, draws[step, 0]))
+
         outcome = here * np.uint64(width) + action
-        while left >= world.chances[outcome]:
-            left -= world.chances[outcome]
-            outcome = world.following[outcome]
-        end, reward = world.ends[outcome], world.rewards[outcome]
-        survey = _survey(q, bars, end, width)  # serves the next step too, unless that starts from a changed row
-        _improve(q, here, action, reward, survey[0], rules.alpha, rules.gamma)
-        stale = end == state or survey[2] == 0 or length + 1 == world.max_steps
+        outcome_draw = draws[step, -1]
+        while outcome_draw >= mdp.chances[outcome]:
+            outcome_draw -= mdp.chances[outcome]
+            outcome = mdp.following[outcome]
+        next_state = mdp.ends[outcome]
+        reward = mdp.rewards[outcome]
+
+        # This also serves the next step, unless that starts elsewhere or from the row that is about to change.
+        greedy = _greedy(q, penalties, next_state, width)
+        future, _, n_best = greedy
+        _improve(q, here, action, reward, future, rules.alpha, rules.gamma)
         if epsilon > rules.epsilon_min:
             epsilon = max(rules.epsilon_min, epsilon - rules.epsilon_decay)
-        state, length, total = end + 0, length + 1, total + reward
-        if survey[2] == 0 or length == world.max_steps:
-            lengths[done], returns[done] = length, total
-            state, length, total, done = -1, 0, 0.0, done + 1
-            short = until_length > 0 and done >= WINDOW and lengths[done - WINDOW : done].sum() <= WINDOW * until_length
-            if short or done == last_episode:
-                return step + 1, done, True, (state, length, total, epsilon)
+        length += 1
+        total += reward
+        is_last = n_best == 0 or length == mdp.max_steps
+        greedy_is_stale = is_last or next_state == state
+        state = int(next_state)
+        if not is_last:
+            continue
+
+        lengths[done] = length
+        returns[done] = total
+        done += 1
+        state = -1
+        length = 0
+        total = 0.0
+        has_full_window = until_length > 0 and done >= WINDOW
+        if done == last_episode or (has_full_window and lengths[done - WINDOW : done].sum() <= WINDOW * until_length):
+            return step + 1, done, True, (state, length, total, epsilon)
     return len(draws), done, False, (state, length, total, epsilon)
