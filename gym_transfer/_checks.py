@@ -19,6 +19,13 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     raise ValueError(f"{name} must be an integer from {low} to {high}, got {value!r}")
 
 
+def optional_integer(name: str, value: Any, low: int = 0) -> int | None:
+    """Return ``value`` as an int of at least ``low``, or None if it is None."""
+    if value is None:
+        return None
+    return integer(name, value, low)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
     """Return ``value`` as a finite float from ``low`` to ``high``. In ``ends``, a round bracket leaves an end out."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)

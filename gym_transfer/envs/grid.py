@@ -15,7 +15,8 @@ from gym_transfer.envs.mapfile import MapSource
 from gym_transfer.envs.task import Task, apply_options, draw_task
 from gym_transfer.envs.worlds import make_layout
 
-_SMALLEST_IMAGE = 36  # what Stable-Baselines3's stock CNN needs
+# Stable-Baselines3's stock CNN needs at least so many pixels on each side.
+_SMALLEST_IMAGE = 36
 _WALL_COLOR = (100, 100, 100)
 _HOLE_COLOR = (255, 128, 0)
 _GOAL_COLOR = (0, 255, 0)
@@ -91,7 +92,7 @@ class GridEnv(gym.Env):
         self.goal_reward = _checks.number("goal_reward", goal_reward)
         self.slip = _checks.number("slip", slip, 0, 1)
         self.render_mode = _checks.choice("render_mode", render_mode, (*self.metadata["render_modes"], None))
-        self._given_max_steps = None if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self._given_max_steps = _checks.optional_integer("max_steps", max_steps, 1)
         rotate = _checks.choice("rotate", rotate, (False, True, np.False_, np.True_))
         self.layout = make_layout(
             world, layout_seed, size=size, layout=layout, legend=legend, density=density, rotate=rotate or None

@@ -31,7 +31,7 @@ class MDPEnv(gym.Env):
 
     def __init__(self, mdp: FiniteMDP, max_steps: int | None = None) -> None:
         self.mdp = check_mdp("mdp", mdp)
-        self.max_steps = np.inf if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self.max_steps = _checks.optional_integer("max_steps", max_steps, 1) or np.inf
         self.observation_space = spaces.Discrete(mdp.n_states)
         self.action_space = spaces.Discrete(mdp.n_actions)
         self.initial_state_distrib = start_chances(mdp)

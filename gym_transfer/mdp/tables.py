@@ -60,8 +60,10 @@ def _aligned(q: QTable, task: FiniteMDP | gym.Env) -> np.ndarray:
     else:
         space = _numbered_space(task)
         observations = range(space.start, space.start + space.n)
-        # Only a table of these very observations can put them through its state_key.
-        rows = q.locate(np.array(observations)) if q.observation_space == space else q.rows(observations)
+        if q.observation_space == space:  # only a table of these very observations can put them through its state_key
+            rows = q.locate(np.array(observations))
+        else:
+            rows = q.rows(observations)
     if (rows < 0).all():
         raise ValueError(f"q is a table of other states, such as {q.states and q.states[0]!r}; see transfer_q")
     return np.where(rows[:, None] < 0, 0.0, q[rows])

@@ -126,7 +126,9 @@ def ss2_distance(
     _checks.choice("solver", solver, ("auto", "dense", "sparse"))
 
     # This is a reward if the sparse solver applies, and otherwise the reason why it does not.
-    step_reward = "stopping='paper' counts dense sweeps" if stopping == "paper" else sparse.step_reward(ours, theirs)
+    step_reward: float | str = "stopping='paper' counts dense sweeps"
+    if stopping != "paper":
+        step_reward = sparse.step_reward(ours, theirs)
     excess: Any
     if isinstance(step_reward, str):
         if solver == "sparse":

@@ -65,7 +65,10 @@ def export_exactly(
         try:
             refuse_hidden_rules(env.unwrapped)
             with Sandbox(env, state_key, seed, deadline) as sandbox:
-                table = read_model(sandbox, max_states) if way == "model" else search(sandbox, max_states, progress)
+                if way == "model":
+                    table = read_model(sandbox, max_states)
+                else:
+                    table = search(sandbox, max_states, progress)
         except TooManyStates:
             raise
         except ExportError as error:
