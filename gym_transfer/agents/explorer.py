@@ -1,6 +1,5 @@
 """An agent that seeks what its world model does not know, and then acts on the plan."""
 
-import math
 import warnings
 from dataclasses import asdict
 from typing import Any
@@ -9,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
-from gym_transfer.agents.episodes import LOST_EPISODE, EpisodeLog, EpisodeTrace
-from gym_transfer.agents.frontier import Frontier
-from gym_transfer.agents.optimism import optimistic_plan, plan_by_node
+from gym_transfer.agents.episodes import EpisodeLog
 from gym_transfer.agents.settings import ExplorerSettings
+from gym_transfer.agents.strategy import Strategy
+from gym_transfer.agents.trace import LOST_EPISODE, EpisodeTrace
 from gym_transfer.data.tasks import GoalWatch, goal_of
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.env import available_actions
@@ -102,41 +101,24 @@ class Explorer(EpisodeLog):
             quiet_episodes=quiet_episodes,
             longest_episode=longest_episode,
         )
-        self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
+        rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
         self._read = env_key(env, self.world.state_key, raw=True)
-        self._available = available_actions(env)
         self._trace = EpisodeTrace(self.seed, hold_level=True)
         self._goal_watch = GoalWatch(self.world, [goal_of(env)])
         self._goal_watch.tell()
 
         self._in_episode = False
         self._node = 0
-        self._longest_cut_off = 0  # the longest episode that a time limit has ended
-        self._is_resting = False  # whether seeking has stopped until the episode's end
-        self._steps_seeking = 0
-        self._quiet_episodes = 0  # episodes since anything was sought
-        self._steps_at_last_plan = -1
-        self._surprises_at_last_plan = -1
         self._world_steps = -1  # the world's steps when `learn` last returned
         self._table: QTable | None = None
         self._table_made_from: object = None
-        self._frontier = self._new_frontier()
+        self._strategy = Strategy(self.world, available_actions(env), rng, self.settings)
         self._chooser = self._new_chooser()
-
-    def _new_frontier(self) -> Frontier:
-        return Frontier(self.world.counts, self._actions, self._rng, self.settings)
 
     def _new_chooser(self) -> PriorChooser | None:
         if self.library is None:
             return None
         return PriorChooser(self.world, self.library.dynamics(self.world), self.settings.match_margin)
-
-    def _actions(self, node: int) -> list[int]:
-        """The columns of the actions that are available in a node."""
-        if self._available is None:
-            return list(range(self.world.counts.n_actions))
-        state: Any = self.world.graph.keys[node]
-        return np.flatnonzero(self._available[state]).tolist()
 
     # What it knows
 
@@ -164,11 +146,14 @@ class Explorer(EpisodeLog):
         needed = self.settings.quiet_episodes
         if len(self.world.counts.starts) <= 1:
             needed = min(needed, 2)
-        return self._quiet_episodes > needed
+        return self._strategy.quiet_episodes > needed
 
     @property
     def q(self) -> QTable:
         """The plan, on all that was seen so far."""
+        return self._plan()
+
+    def _plan(self) -> QTable:
         made_from = (self.world.counts, self.world.counts.steps, self.gamma)
         if self._table is None or self._table_made_from != made_from:
             self._table = self.world.plan(self.gamma)
@@ -196,73 +181,12 @@ class Explorer(EpisodeLog):
         """Return `predict`'s action for one observation, as an int."""
         return int(self.predict(observation).actions)
 
-    # Choosing an action
-
-    def _is_plan_due(self) -> bool:
-        counts = self.world.counts
-        if not (counts.task or counts.carried):
-            return False
-        if self._frontier.plan is None:
-            return True
-        if not counts.uncertain and counts.surprises == self._surprises_at_last_plan:
-            return False
-        wait_for_states = self.world.n_states * self.settings.replan_per_state
-        wait_for_steps = self._steps_at_last_plan * self.settings.replan_per_step
-        # The products are rounded, or 0.05 * 60 would be a little more than 3 steps.
-        return counts.steps - self._steps_at_last_plan >= round(max(wait_for_states, wait_for_steps), 6)
-
-    def _refresh_plan(self) -> None:
-        if not self._is_plan_due():
-            return
-        counts = self.world.counts
-        self._steps_at_last_plan = counts.steps
-        self._surprises_at_last_plan = counts.surprises
-        plan = plan_by_node(self.world, self.q)
-        self._frontier.follow(plan, self.gamma)
-        if counts.uncertain and counts.task:
-            pairs = [node * counts.n_actions + action for node in counts.live for action in self._actions(node)]
-            self._frontier.plan, self._frontier.enough_tries = optimistic_plan(
-                self.world, plan, pairs, self.gamma, self.settings.noisy_tries, self._frontier.has_routes
-            )
-
-    def _has_spent_seek_budget(self) -> bool:
-        counts = self.world.counts
-        if not (counts.uncertain and counts.eventful):
-            return False
-        return self._steps_seeking > self.settings.seek_budget * len(counts.task)
-
-    def _choose(self) -> int:
-        counts = self.world.counts
-        frontier = self._frontier
-        if counts.carried and counts.eventful:
-            self._refresh_plan()  # the plan tells which carried steps need checking first
-        if not self._is_resting:
-            self._is_resting = self._has_spent_seek_budget()
-
-        if not self._is_resting:
-            steps_left = (self._longest_cut_off or math.inf) - self._length
-            column = frontier.seek(self._node, steps_left)
-            if column is not None:
-                self._quiet_episodes = 0
-                self._steps_seeking += 1
-                return column
-        if frontier.too_far and self._length:  # an unknown is left, and another episode may reach it
-            self._quiet_episodes = 0
-
-        self._refresh_plan()
-        column = frontier.planned(self._node)
-        if column is None:
-            return int(self._rng.choice(self._actions(self._node)))
-        return column
-
     # Learning
 
     def _follow_the_world(self) -> None:
         """Start seeking afresh, because the world has a new task or was taught by something else."""
-        self._frontier = self._new_frontier()
-        self._steps_seeking = 0
-        self._quiet_episodes = 0
-        if self._world_steps >= 0 or self.steps:
+        self._strategy.start_over()
+        if self._world_steps >= 0 or self.steps:  # before the first step, the constructor's chooser still serves
             self._chooser = self._new_chooser()
 
     def _notice_goal(self) -> bool:
@@ -280,17 +204,17 @@ class Explorer(EpisodeLog):
     def _reset(self) -> None:
         state = self._read(self._trace.reset(self.env))
         self._notice_goal()
-        if self._frontier.counts is not self.world.counts:
+        if not self._strategy.is_up_to_date:
             self._follow_the_world()
         self.world.begin(0, state)
         self._node = self.world.graph.nodes[self.world.key(state)]
-        self._frontier.new_episode()
+        self._strategy.new_episode()
         self._in_episode = True
-        self._is_resting = False
 
     def _step(self) -> None:
         world = self.world
-        column = self._choose()
+        strategy = self._strategy
+        column = strategy.choose(self._node, self._length, self._plan)
         action = world.codec.action(column)
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._trace.actions.append(action)
@@ -300,21 +224,17 @@ class Explorer(EpisodeLog):
         previous = self._node
         self._node = world.observe_from(previous, column, timeless_reward, state, terminated)
 
-        self._frontier.moved(previous, column, self._node, bool(terminated))
+        strategy.frontier.moved(previous, column, self._node, bool(terminated))
         if self._chooser is not None and self._chooser.review(world, previous, column, self._node):
-            self._frontier = self._new_frontier()
+            strategy.forget_search()
 
         is_last = terminated or truncated
         self._in_episode = not is_last
         self._note_step(reward, is_last)
         if self._length % self.settings.longest_episode == 0:  # the length is 0 after an episode's end
-            self._quiet_episodes += 1
+            strategy.quiet_episodes += 1
         if truncated and not terminated:
-            self._longest_cut_off = max(self._longest_cut_off, self.episode_lengths[-1])
-
-    def _is_in_step_with_the_world(self) -> bool:
-        counts = self.world.counts
-        return self._frontier.counts is counts and self._world_steps == counts.steps
+            strategy.note_cut_off(self.episode_lengths[-1])
 
     def learn(
         self, steps: int | None = None, *, episodes: int | None = None, until_explored: bool = False
@@ -332,7 +252,8 @@ class Explorer(EpisodeLog):
             self._resume()
         if self._notice_goal():  # only a reset moves a goal, so the agent is no longer where it was
             self._cut_episode_off()
-        if not self._is_in_step_with_the_world():
+        was_taught_meanwhile = self._world_steps != self.world.counts.steps
+        if was_taught_meanwhile or not self._strategy.is_up_to_date:
             self._follow_the_world()
 
         last_step, last_episode = self._limits(steps, episodes)
@@ -347,18 +268,6 @@ class Explorer(EpisodeLog):
 
     # Storing
 
-    _STORED = (
-        "_in_episode",
-        "_node",
-        "_longest_cut_off",
-        "_is_resting",
-        "_steps_seeking",
-        "_quiet_episodes",
-        "_steps_at_last_plan",
-        "_surprises_at_last_plan",
-        "_world_steps",
-    )
-
     def _resume(self) -> None:
         observation = self._trace.replay(self.env, self._in_episode)
         if not self._in_episode:
@@ -371,15 +280,10 @@ class Explorer(EpisodeLog):
         """Write the world, the settings, the episodes so far, the present route and the random generators."""
         header, arrays = self._log_to_parts()
         header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
-        header["progress"] = {name: getattr(self, name) for name in self._STORED}
-        header["generator"] = self._rng.bit_generator.state
+        header |= {"in_episode": self._in_episode, "node": self._node, "world_steps": self._world_steps}
         header["chooser"] = None if self._chooser is None else self._chooser.to_json()
         arrays["world"] = np.frombuffer(self.world.to_bytes(), np.uint8)
-
-        parts = [self._trace.to_parts(self.env, self._in_episode)]
-        if self._frontier.counts is self.world.counts:  # otherwise it belongs to an earlier task
-            parts.append(self._frontier.to_parts())
-        for part in parts:
+        for part in (self._trace.to_parts(self.env, self._in_episode), self._strategy.to_parts()):
             header |= part.header
             arrays |= part.arrays
         storage.save(path, "explorer", header, arrays)
@@ -423,25 +327,16 @@ class Explorer(EpisodeLog):
     def _restore(self, header: dict[str, Any], arrays: storage.Arrays, replay: bool) -> None:
         self._restore_log(header, arrays)
         self._trace.restore(header, arrays, replay)
-        self._rng.bit_generator.state = header["generator"]
-        for name in self._STORED:
-            setattr(self, name, header["progress"][name])
-        if self._chooser is not None and header["chooser"] is not None:
+        self._strategy.restore(header, arrays)
+        self._in_episode = header["in_episode"]
+        self._node = header["node"]
+        self._world_steps = header["world_steps"]
+        # A chooser that belonged to an earlier task is not restored, and the constructor's new one stays.
+        if self._chooser is not None and header["chooser"] is not None and "frontier" in header:
             self._chooser.restore(self.world, header["chooser"])
-        if "frontier" in header:
-            self._frontier.restore(header, arrays)
-        else:
-            self._follow_the_world()
 
     def __getstate__(self) -> dict[str, Any]:
-        # A world is pickled as its file, so it comes back with counts of its own. The frontier must then use those.
-        shares_counts = self._frontier.counts is self.world.counts
-        return vars(self) | {"_table": None, "_table_made_from": None, "_shares_counts": shares_counts}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if vars(self).pop("_shares_counts"):
-            self._frontier.counts = self.world.counts
+        return vars(self) | {"_table": None, "_table_made_from": None}  # the plan is made again when it is needed
 
 
 def _world_for(env: gym.Env, world: WorldModel | None, state_key: KeyFunction | None) -> WorldModel:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks, storage
 from gym_transfer.agents import kernels
-from gym_transfer.agents.episodes import FOREVER, LOST_EPISODE, EpisodeLog, EpisodeTrace
+from gym_transfer.agents.episodes import FOREVER, EpisodeLog
+from gym_transfer.agents.trace import LOST_EPISODE, EpisodeTrace
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.mdp.tables import as_table, finite_table
@@ -86,7 +87,7 @@ class QLearning(EpisodeLog):
         self.epsilon_min = epsilon_min
         self.ties = ties
         self._read_settings()
-        self._max_steps = FOREVER if max_steps is None else _checks.integer("max_steps", max_steps, 1)
+        self._max_steps = _checks.optional_integer("max_steps", max_steps, 1) or FOREVER
         self._trace = EpisodeTrace(_checks.integer("seed", seed), hold_level=False)
         self._rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
 
