@@ -9,7 +9,10 @@ from gym_transfer.data.transition import Transition
 from gym_transfer.rewards.term import RewardTerm, Worth
 from gym_transfer.world.graph import TransitionGraph
 
-_FIRST_REVIEW, _FAMILIAR = 32, 0.1
+# After so many episodes, and each time that they have doubled, the bonus checks that the world is not redrawn.
+_FIRST_REVIEW = 32
+# It warns if less than this share of the later arrivals were at states of the earlier episodes.
+_FAMILIAR_SHARE = 0.1
 
 
 class Bonus(RewardTerm):
@@ -37,7 +40,8 @@ class FirstVisits(Bonus):
 
     def listen(self, transition: Transition) -> float:
         visited = self.episodes[transition.env]
-        visited[transition.state] = None  # the start, or where it was thawed
+        # Each state is noted when it is left, which also covers the start, and the state in which it was thawed.
+        visited[transition.state] = None
         return float(transition.next_state not in visited)
 
 
@@ -54,19 +58,28 @@ class NeighborCounts(Bonus):
         super().__init__(beta)
         self.graph = TransitionGraph() if graph is None else graph
         self.centered = bool(centered)
-        self._starts, self._next_review, self._reviewed = 0, float(_FIRST_REVIEW), (0, 0)
+        self._starts = 0
+        self._next_review = float(_FIRST_REVIEW)
+        self._states_at_review = 0
+        self._arrivals_at_review = 0
 
     def begin(self, env: int, state: Hashable) -> None:
         self._starts += 1
-        if self._starts >= self._next_review and self._starts > 4 * len(self.episodes):  # parallel starts tell nothing
+        # Many environments that start side by side have not had several episodes each, and so tell nothing yet.
+        if self._starts >= self._next_review and self._starts > 4 * len(self.episodes):
             self._warn_if_redrawn()
         self.graph.arrive(None, state)
 
     def _warn_if_redrawn(self) -> None:
         """Each time the episodes have doubled, see whether the later ones came back to states of the earlier ones."""
-        (states, arrivals), visits = self._reviewed, self.graph.visits
-        self._next_review, self._reviewed = 2 * self._starts, (len(visits), total := sum(visits))
-        if states and sum(visits[:states]) - arrivals < _FAMILIAR * (total - arrivals):
+        visits = self.graph.visits
+        is_first_review = self._states_at_review == 0
+        later_arrivals = sum(visits) - self._arrivals_at_review
+        familiar_arrivals = sum(visits[: self._states_at_review]) - self._arrivals_at_review
+        self._next_review = 2 * self._starts
+        self._states_at_review = len(visits)
+        self._arrivals_at_review = sum(visits)
+        if not is_first_review and familiar_arrivals < _FAMILIAR_SHARE * later_arrivals:
             self._next_review = math.inf
             warnings.warn(
                 f"after {self._starts} episodes, each still runs through new states ({len(visits):,} so far), so the "
@@ -76,16 +89,19 @@ class NeighborCounts(Bonus):
             )
 
     def listen(self, transition: Transition) -> float:
-        graph, successors = self.graph, self.episodes[transition.env]
-        previous = graph.nodes.get(transition.state)  # unknown if it was entered while frozen
+        graph = self.graph
+        successors = self.episodes[transition.env]
+        previous = graph.nodes.get(transition.state)  # this is None if the state was entered while frozen
         node = graph.arrive(previous, transition.next_state)
         if node != previous:
             successors.setdefault(previous, set()).add(node)
-        return self.rho(graph.visits[node], 1 + len(successors[node]) if node in successors else 1)
+        degree = 1 + len(successors.get(node, ()))
+        return self.rho(graph.visits[node], degree)
 
     def peek(self, env: int, key: Hashable) -> float:
         """The ρ that arriving at ``key`` now would earn, without counting it."""
-        return self.rho(self.graph.count(key) + 1, 1 + len(self.episodes[env].get(self.graph.nodes.get(key), ())))
+        successors = self.episodes[env].get(self.graph.nodes.get(key), ())
+        return self.rho(self.graph.count(key) + 1, 1 + len(successors))
 
     @staticmethod
     def rho(visits: int, degree: int) -> float:
@@ -93,4 +109,6 @@ class NeighborCounts(Bonus):
         return 1.0 / math.sqrt(visits * degree)
 
     def payment(self, worth: Worth) -> Worth:
-        return self._beta * (worth - 1.0 if self.centered else worth)
+        if self.centered:
+            return self._beta * (worth - 1.0)
+        return self._beta * worth

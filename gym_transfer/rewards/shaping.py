@@ -18,7 +18,11 @@ from gym_transfer.world.routes import Routes
 
 Distance = Literal["hops", "embedding"]
 
-_PATIENT_ENDINGS, _PATIENT_EPISODES, _PATIENT_STEPS = 50, 200, 200
+# Shaping warns if it knows no way to a goal after so many terminations, or after so many episodes.
+_PATIENT_ENDINGS = 50
+_PATIENT_EPISODES = 200
+# It also warns if none of so many first steps enters a state of the carried graph.
+_PATIENT_STEPS = 200
 
 
 class HasGraph(Protocol):
@@ -48,10 +52,13 @@ class Progress(RewardTerm):
         is_goal: GoalTest | None,
     ) -> None:
         super().__init__()
-        self.scale, self.explore = _checks.number("scale", scale, 0), _checks.number("explore", explore, 0)
+        self.scale = _checks.number("scale", scale, 0)
+        self.explore = _checks.number("explore", explore, 0)
         if is_goal is not None and (goal is not None or not callable(is_goal)):
             raise ValueError(f"is_goal must be a function of the observation, given without goal; got {is_goal!r}")
-        known = TransitionGraph() if knowledge is None else getattr(knowledge, "graph", knowledge)
+        known = getattr(knowledge, "graph", knowledge)
+        if knowledge is None:
+            known = TransitionGraph()
         if not isinstance(known, TransitionGraph):
             raise TypeError(
                 f"knowledge must be an embedding, a WorldModel, a TransitionGraph or None, got {knowledge!r}"
@@ -61,26 +68,37 @@ class Progress(RewardTerm):
             raise ValueError(f"distance='embedding' needs an embedding as knowledge, got {knowledge!r}")
         self.knowledge: Any = knowledge
         self.state_key = state_key or getattr(knowledge, "state_key", None)
-        self.directed, self.given_goal, self.is_goal = directed, goal, is_goal
-        self.graph = TransitionGraph()  # our own, since it grows on a task in which the embedding's may be frozen
+        self.directed = directed
+        self.given_goal = goal
+        self.is_goal = is_goal
+        # The graph is copied, because it grows on a task in which the embedding's own may be frozen.
+        self.graph = TransitionGraph()
         self.graph.merge(known)
-        self._carried, self._strange_steps = known.n_states, 0
+        self._n_carried = known.n_states
+        self._steps_outside_carried = 0
+        self._doubts_carried_graph = known.n_states > 0
 
     def attach(self, observation_space: gym.Space | None) -> None:
-        self._space, actions = observation_space, self.action_space
+        self._space = observation_space
+        actions = self.action_space
         self._edge_check: EdgeCheck | None = None
-        if self._carried and isinstance(actions, gym.spaces.Discrete):
+        if self._n_carried and isinstance(actions, gym.spaces.Discrete):
             self._edge_check = EdgeCheck(self.graph, actions, getattr(self.knowledge, "counts", None), self.directed)
         self.new_task()
 
     def new_task(self, goal: object = None) -> None:
         """Forget the goals that were found and which states were visited; keep the graph."""
-        goal = self.given_goal if goal is None else goal
-        self._given = [] if goal is None else list(map(self.graph.node, goal_keys(goal, self._space, self.state_key)))
-        self.given_goal, self._found = goal, FoundGoals(self.is_goal, keyed=self.state_key is not None)
-        self._visited: set[int] = set()
-        self._episodes = self._endings = 0
+        if goal is None:
+            goal = self.given_goal
+        keys = [] if goal is None else goal_keys(goal, self._space, self.state_key)
+        self._given = [self.graph.node(key) for key in keys]
+        self.given_goal = goal
         self.known_goal: Hashable = None
+        self._found = FoundGoals(self.is_goal, keyed=self.state_key is not None)
+        self._visited: set[int] = set()
+        self._episodes = 0
+        self._endings = 0
+        self._warned_of_no_goal = False
         self._aim()
 
     def goal_moved(self) -> None:
@@ -97,7 +115,8 @@ class Progress(RewardTerm):
     def _aim(self) -> None:
         self._goals = self._given or list(self._found.nodes)
         self._routes = Routes(self.graph, self.directed, self._goals)
-        self._squares: tuple[Any, np.ndarray] = (None, np.zeros(0))
+        self._distances = np.zeros(0)  # in the embedding, from each of its nodes to the nearest goal
+        self._vectors_of_distances: Any = None
 
     def _follow_found_goals(self) -> None:
         if self._found.nodes:
@@ -113,52 +132,76 @@ class Progress(RewardTerm):
         self._episodes += 1
 
     def listen(self, transition: Transition) -> float:
-        previous = self.graph.nodes.get(transition.state)  # unknown if it was entered while frozen
+        previous = self.graph.nodes.get(transition.state)  # this is None if the state was entered while frozen
         node = self.graph.arrive(previous, transition.next_state)
         if self._edge_check is not None and previous is not None:
             self._edge_check.add(previous, transition.action, node)
         if not self._given and self._found.review(transition, node, self.episodes[transition.env]):
             self._follow_found_goals()
-        hops, paid = self._routes.hops(), 0.0
-        if len(hops) <= len(self._goals):  # no way to a goal is known
+
+        hops = self._routes.hops()
+        knows_way_to_goal = len(hops) > len(self._goals)
+        paid = 0.0
+        if not knows_way_to_goal:
             self._warn_if_aimless(transition.terminated)
             if previous is not None and self.explore:
-                before, after = (self._routes.hops_out_of(self._visited, one) for one in (previous, node))
-                paid = 0.0 if before is None or after is None else self.explore * (before - after)
+                paid = self.explore * self._progress_towards_unvisited(previous, node)
         elif previous is not None:
-            progress = self._embedded_progress(previous, node) if self._embedded else None
-            if progress is None:
-                progress = hops[previous] - hops[node] if previous in hops and node in hops else 0
-            paid = self.scale * progress
+            paid = self.scale * self._progress(previous, node, hops)
+
         self._visited.add(node)
-        self._warn_if_strange(node)
+        if self._doubts_carried_graph:
+            self._warn_if_nothing_is_carried(node)
         return paid
+
+    def _progress_towards_unvisited(self, previous: int, node: int) -> int:
+        before = self._routes.hops_out_of(self._visited, previous)
+        after = self._routes.hops_out_of(self._visited, node)
+        if before is None or after is None:
+            return 0
+        return before - after
+
+    def _progress(self, previous: int, node: int, hops: dict[int, int]) -> float:
+        if self._embedded:
+            progress = self._embedded_progress(previous, node)
+            if progress is not None:
+                return progress
+        if previous in hops and node in hops:
+            return hops[previous] - hops[node]
+        return 0
 
     def _embedded_progress(self, previous: int, node: int) -> float | None:
         """Progress in ``Dmax ‖φs − φg‖²`` over the largest such square, unless one of the states has no vector."""
-        vectors, nodes = self.knowledge.vectors, self.knowledge.graph.nodes
-        here, there, *goals = (nodes.get(self.graph.keys[n], len(vectors)) for n in (previous, node, *self._goals))
-        if max(here, there, *goals) >= len(vectors):
+        vectors = self.knowledge.vectors
+        their_nodes = self.knowledge.graph.nodes
+        rows = [their_nodes.get(self.graph.keys[ours], len(vectors)) for ours in (previous, node, *self._goals)]
+        if max(rows) >= len(vectors):
             return None
-        if self._squares[0] is not vectors:
+        here, there, *goals = rows
+        if self._vectors_of_distances is not vectors:  # each update of the embedding makes a new array
             squares = np.min([np.square(vectors - vectors[goal]).sum(axis=1) for goal in goals], axis=0)
-            self._squares = (vectors, self.knowledge.diameter() * squares / (squares.max() or 1))
-        return float(self._squares[1][here] - self._squares[1][there])
+            self._distances = self.knowledge.diameter() * squares / (squares.max() or 1)
+            self._vectors_of_distances = vectors
+        return float(self._distances[here] - self._distances[there])
 
     def _warn_if_aimless(self, terminated: bool) -> None:
-        self._endings += terminated
-        if self._endings == _PATIENT_ENDINGS or self._episodes > _PATIENT_EPISODES:
+        if terminated:
+            self._endings += 1
+        has_waited = self._endings == _PATIENT_ENDINGS or self._episodes > _PATIENT_EPISODES
+        if has_waited and not self._warned_of_no_goal:
+            self._warned_of_no_goal = True
             warnings.warn(
                 f"shaping has found no goal in {self._episodes} episodes, so it pays for no progress. Either none was "
                 "reached, or it ends no episode with a positive reward; then name it with goal= or is_goal=",
                 stacklevel=2,
             )
-            self._episodes = self._endings = -(2**62)  # once in a task
 
-    def _warn_if_strange(self, node: int) -> None:
-        self._carried *= node >= self._carried  # one carried state settles it
-        self._strange_steps += 1
-        if self._carried and self._strange_steps == _PATIENT_STEPS:
+    def _warn_if_nothing_is_carried(self, node: int) -> None:
+        if node < self._n_carried:  # the carried states come first, and meeting one of them settles it
+            self._doubts_carried_graph = False
+            return
+        self._steps_outside_carried += 1
+        if self._steps_outside_carried == _PATIENT_STEPS:
             warnings.warn(
                 f"none of the first {_PATIENT_STEPS} states is in the carried graph, so shaping cannot use it; give it "
                 "the same kind of observation and the same state_key as in the source task",

@@ -29,7 +29,7 @@ class RewardTerm(ABC):
         self.episodes: dict[int, dict[Any, Any]] = defaultdict(dict)
 
     def attach(self, observation_space: gym.Space | None) -> None:  # noqa: B027
-        """The recorder says what one environment observes, or ``None`` if that is not where keys come from."""
+        """Is called once with one environment's observation space, or ``None`` if that does not tell the state."""
 
     def begin(self, env: int, state: Hashable) -> None:  # noqa: B027
         """An episode of environment number ``env`` starts in ``state``."""

@@ -17,8 +17,11 @@ from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.world.cells import CellGraph, Point, cell_sides
 from gym_transfer.world.routes import Routes
 
-_TOWARDS_GOAL = 0.2  # the share of trips that try for a goal without a known route
-_FADE = 1 / 8  # what each try leaves of the odds on a gap, which is then probably a wall
+# While no route to the goal is known, this share of the trips heads for it all the same. The others explore.
+_TOWARDS_GOAL = 0.2
+# Each try at a gap multiplies the odds of trying it again by this, because it is then probably a wall.
+_FADE = 1 / 8
+# After so many steps, the size of the cells is checked against the steps.
 _REVIEW_AT = 5_000
 
 
@@ -36,7 +39,11 @@ class _Trip:
         hops = self.routes.hops().get(node)
         if hops is None or math.dist(position, self.point) < min(cell) / 2:
             return True
-        self.best, self.stalled = min(self.best, hops), 0 if hops < self.best else self.stalled + 1
+        if hops < self.best:
+            self.best = hops
+            self.stalled = 0
+        else:
+            self.stalled += 1
         return self.stalled >= PATIENCE
 
 
@@ -56,8 +63,10 @@ class WaypointPlanner(RewardTerm):
         if graph is not None and graph.cell != sides:
             raise ValueError(f"graph was learned with cell={graph.cell}, but here cell={sides}")
         self.graph: CellGraph = CellGraph(sides) if graph is None else graph
-        self.scale, self.lookahead = _checks.number("scale", scale, 0), _checks.integer("lookahead", lookahead, 1)
-        self._seed, self._steps = _checks.integer("seed", seed), 0
+        self.scale = _checks.number("scale", scale, 0)
+        self.lookahead = _checks.integer("lookahead", lookahead, 1)
+        self._seed = _checks.integer("seed", seed)
+        self._steps = 0
         self._trips: Counter[tuple[int, tuple[int, ...]]] = Counter()
         self._stall_counter = StallCounter(self.graph)
         self.reseed(0)
@@ -70,7 +79,9 @@ class WaypointPlanner(RewardTerm):
         self.graph.visit(None, state[0])
 
     def listen(self, transition: Transition) -> float:
-        (before, _), (after, _), graph = transition.state, transition.next_state, self.graph
+        graph = self.graph
+        before, _ = transition.state
+        after, _ = transition.next_state
         previous = graph.nodes.get(graph.key(before))
         node = graph.visit(previous, after)
         if previous is not None and previous != node:
@@ -83,7 +94,8 @@ class WaypointPlanner(RewardTerm):
 
     def aim(self, env: int, position: Point, goal: Point, frozen: bool) -> Point:
         """Choose the waypoint of environment number ``env``. Call this once after each reset and step."""
-        graph, episode = self.graph, self.episodes[env]
+        graph = self.graph
+        episode = self.episodes[env]
         if not graph.n_states:
             warnings.warn(
                 "these waypoints are frozen and have no graph, so they point straight at the goal; pass the training "
@@ -92,19 +104,38 @@ class WaypointPlanner(RewardTerm):
             )
             episode["waypoint"] = goal
             return goal
-        node, end = graph.locate(position), graph.nodes.get(graph.key(goal))
-        if end is not None and episode.get("end") != end:
-            episode.update(end=end, routes=Routes(graph, False, [end]))
-        if end is not None and node in episode["routes"].hops():
-            trip = _Trip(episode["routes"], goal)
-        elif episode.get("goal") != graph.key(goal) or (trip := episode["trip"]).is_over(node, position, graph.cell):
-            trip = self._plan_trip(node, goal, frozen)
-            episode.update(trip=trip, goal=graph.key(goal))
+
+        node = graph.locate(position)
+        trip = self._trip_to_goal(episode, node, goal) or self._exploring_trip(episode, node, position, goal, frozen)
+        # One node more than the waypoint's tells whether the route ends there.
         ahead = list(islice(graph.follow(trip.routes, node, position), self.lookahead + 1))
-        episode["waypoint"] = graph.means[ahead[-2]] if len(ahead) > self.lookahead else trip.point
+        if len(ahead) > self.lookahead:
+            episode["waypoint"] = graph.means[ahead[self.lookahead - 1]]
+        else:
+            episode["waypoint"] = trip.point
         if not frozen:
             self._watch_for_stalls(episode, trip.routes, [node, *ahead[: self.lookahead]])
         return episode["waypoint"]
+
+    def _trip_to_goal(self, episode: dict[str, Any], node: int, goal: Point) -> _Trip | None:
+        """The trip along a known route to the goal, if there is one."""
+        goal_node = self.graph.nodes.get(self.graph.key(goal))
+        if goal_node is None:
+            return None
+        if episode.get("goal node") != goal_node:
+            episode["goal node"] = goal_node
+            episode["routes"] = Routes(self.graph, False, [goal_node])
+        if node not in episode["routes"].hops():
+            return None
+        return _Trip(episode["routes"], goal)
+
+    def _exploring_trip(self, episode: dict[str, Any], node: int, position: Point, goal: Point, frozen: bool) -> _Trip:
+        """The episode's present trip, or a new one if that is over or was planned for another goal."""
+        goal_cell = self.graph.key(goal)
+        if episode.get("goal cell") != goal_cell or episode["trip"].is_over(node, position, self.graph.cell):
+            episode["goal cell"] = goal_cell
+            episode["trip"] = self._plan_trip(node, goal, frozen)
+        return episode["trip"]
 
     def _watch_for_stalls(self, episode: dict[str, Any], routes: Routes, stretch: list[int]) -> None:
         if "approach" not in episode or episode["approach"].route is not routes:
@@ -118,16 +149,23 @@ class WaypointPlanner(RewardTerm):
         the episode ends just short of it.
         """
         graph = self.graph
-        reachable = sorted(hops := Routes(graph, False, [node]).hops())
+        hops = Routes(graph, False, [node]).hops()
+        reachable = sorted(hops)
         if frozen or self._rng.random() < _TOWARDS_GOAL:
             return _Trip(Routes(graph, False, [graph.locate(goal, reachable)]), goal)
-        gaps = [(one, key) for one in reachable for key in graph.unjoined(one)]
-        tries, away = np.transpose([(self._trips[gap], hops[gap[0]]) for gap in gaps])
-        odds = _FADE ** (tries - tries.min()) / (3 + away)
-        end, key = gap = gaps[self._rng.choice(len(gaps), p=odds / odds.sum())]
+
+        gaps = [(inside, outside) for inside in reachable for outside in graph.unjoined(inside)]
+        tries = np.array([self._trips[gap] for gap in gaps])
+        distances = np.array([hops[inside] for inside, _ in gaps])
+        odds = _FADE ** (tries - tries.min()) / (3 + distances)
+        gap = gaps[self._rng.choice(len(gaps), p=odds / odds.sum())]
         self._trips[gap] += 1
-        point = (2 * np.array(key) - graph.keys[end] + self._rng.random(len(key))) * graph.cell  # two cells on
-        return _Trip(Routes(graph, False, [end]), tuple(point.tolist()))
+
+        # The agent aims at a random point two cells on, so that it pushes through the gap.
+        inside, outside = gap
+        beyond = 2 * np.array(outside) - graph.keys[inside]
+        point = (beyond + self._rng.random(len(outside))) * graph.cell
+        return _Trip(Routes(graph, False, [inside]), tuple(point.tolist()))
 
     def _warn_if_cells_misfit(self) -> None:
         graph = self.graph
