@@ -15,7 +15,8 @@ from gym_transfer.embedding.files import Stored
 from gym_transfer.states import Codec, KeyFunction
 from gym_transfer.world.graph import TransitionGraph
 
-_WEAKEST_DIRECTION = 1e-3  # share of the largest variance below which whitening stops amplifying
+# Whitening stops amplifying a direction whose variance is below this share of the largest.
+_WEAKEST_DIRECTION = 1e-3
 
 
 class Embedding(Stored, ABC):
@@ -46,12 +47,15 @@ class Embedding(Stored, ABC):
         self, observation_space: gym.Space, dim: int = 10, *, seed: int = 0, state_key: KeyFunction | None = None
     ) -> None:
         self.codec = Codec.for_learning(observation_space, None, state_key)
-        self.dim, self.seed = _checks.integer("dim", dim, 1, 4096), _checks.integer("seed", seed)
+        self.dim = _checks.integer("dim", dim, 1, 4096)
+        self.seed = _checks.integer("seed", seed)
         self.graph = TransitionGraph()
         self.frozen = False
         self.loss: float | None = None
-        self.vectors = self._features = np.zeros((0, self.dim), dtype=np.float32)
-        self._mean, self._whitening = np.zeros(self.dim), np.eye(self.dim)
+        self.vectors = np.zeros((0, self.dim), dtype=np.float32)
+        self._features = self.vectors
+        self._mean = np.zeros(self.dim)
+        self._whitening = np.eye(self.dim)
         self._rng = np.random.default_rng(seed)
         self._pending = 0  # transitions that `train_online` has not yet spent
         self._warned = False
@@ -64,7 +68,8 @@ class Embedding(Stored, ABC):
         """Record a transition that the environment took. Does nothing while frozen."""
         if self.frozen:
             return
-        key, next_key = self.key(state), self.key(next_state)
+        key = self.key(state)
+        next_key = self.key(next_state)
         node = self.graph.node(key)
         self._record(node, self.graph.arrive(node, next_key), state, next_state)
         self._pending += 1
@@ -82,19 +87,24 @@ class Embedding(Stored, ABC):
         Args:
             steps: Gradient steps. Embeddings that are solved in one go ignore it.
         """
-        if _checks.integer("steps", steps) and not self.frozen and self.graph.n_edges:
-            vectors = self._fit(steps)
-            if not np.isfinite(vectors).all():
-                raise FloatingPointError("the embedding diverged; lower its learning_rate")
-            self._mean = vectors.mean(axis=0, dtype=np.float64)
-            centered = vectors - self._mean
-            variances, axes = np.linalg.eigh(centered.T @ centered / len(vectors))
-            variances = np.maximum(variances, _WEAKEST_DIRECTION * variances[-1] + 1e-30)
-            # The symmetric root has no arbitrary signs or order, so features move smoothly as the vectors do.
-            self._whitening = axes / np.sqrt(variances) @ axes.T
-            self._publish(vectors)
-            self._pending = 0
+        steps = _checks.integer("steps", steps)
+        if steps == 0 or self.frozen or not self.graph.n_edges:
+            return self.loss
+        vectors = self._fit(steps)
+        if not np.isfinite(vectors).all():
+            raise FloatingPointError("the embedding diverged; lower its learning_rate")
+        self._fit_whitening(vectors)
+        self._publish(vectors)
+        self._pending = 0
         return self.loss
+
+    def _fit_whitening(self, vectors: np.ndarray) -> None:
+        self._mean = vectors.mean(axis=0, dtype=np.float64)
+        centered = vectors - self._mean
+        variances, axes = np.linalg.eigh(centered.T @ centered / len(vectors))
+        variances = np.maximum(variances, _WEAKEST_DIRECTION * variances[-1] + 1e-30)
+        # The symmetric root has no arbitrary signs or order, so features move smoothly as the vectors do.
+        self._whitening = axes / np.sqrt(variances) @ axes.T
 
     def train_online(self, update_every: int) -> None:
         """Take one gradient step for every ``update_every`` transitions observed since the last update."""
@@ -127,7 +137,8 @@ class Embedding(Stored, ABC):
 
     def distance(self, states: Iterable[object], others: Iterable[object]) -> np.ndarray:
         """Euclidean distance from ``states[i]`` to ``others[i]``, before whitening, shape (n,); NaN if not learned."""
-        first, second = (self._look_up(batch, self.vectors, whiten=False) for batch in (states, others))
+        first = self._look_up(states, self.vectors, whiten=False)
+        second = self._look_up(others, self.vectors, whiten=False)
         if len(first) != len(second):
             raise ValueError(f"states and others must be equally many, got {len(first)} and {len(second)}")
         return np.linalg.norm(first - second, axis=1)
@@ -140,7 +151,9 @@ class Embedding(Stored, ABC):
     def _look_up(self, states: Any, table: np.ndarray, whiten: bool) -> np.ndarray:
         if isinstance(states, bytes | dict) or not np.iterable(states):
             raise TypeError(f"states must be a sequence of states, got {states!r}; pass [state] for one")
-        states = states.tolist() if isinstance(states, np.ndarray) and states.ndim == 1 else list(states)
+        if isinstance(states, np.ndarray) and states.ndim == 1:
+            states = states.tolist()  # plain numbers are keyed faster
+        states = list(states)
         keys = [self.key(state) for state in states]
         nodes = np.array([self.graph.nodes.get(key, len(table)) for key in keys], dtype=np.intp)
         known = nodes < len(table)
@@ -151,11 +164,13 @@ class Embedding(Stored, ABC):
         result = np.full((len(keys), self.dim), np.nan, dtype=np.float32)
         result[known] = table[nodes[known]]
         unknown = np.flatnonzero(~known)
-        if (guessed := self._generalize([states[i] for i in unknown])) is not None:
+        guessed = self._generalize([states[i] for i in unknown])
+        if guessed is not None:
             result[unknown] = self._whiten(guessed) if whiten else guessed
-        elif whiten:
+            return result
+        if whiten:
             result[unknown] = [self._placeholder(keys[i]) for i in unknown]
-        if self.frozen and guessed is None and not self._warned:
+        if self.frozen and not self._warned:
             self._warned = True
             warnings.warn(
                 f"the frozen embedding never learned state {keys[unknown[0]]!r}; such states get arbitrary features. "
@@ -165,8 +180,10 @@ class Embedding(Stored, ABC):
         return result
 
     def _placeholder(self, key: Hashable) -> np.ndarray:
+        """Features of unit variance that depend only on the seed and the key."""
         noise = hashlib.shake_128(repr((self.seed, key)).encode()).digest(2 * self.dim)
-        return (np.frombuffer(noise, dtype="<u2") / 32767.5 - 1) * 3**0.5
+        uniform = np.frombuffer(noise, dtype="<u2") / 32767.5 - 1  # from -1 to 1
+        return uniform * 3**0.5
 
     def _whiten(self, vectors: np.ndarray) -> np.ndarray:
         return ((vectors - self._mean) @ self._whitening).astype(np.float32)
@@ -200,8 +217,12 @@ class Embedding(Stored, ABC):
 
     def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
         self.graph = TransitionGraph.from_parts(header, arrays)
-        self._mean, self._whitening, self._rng.bit_generator.state = arrays["mean"], arrays["whitening"], header["rng"]
-        self.frozen, self.loss, self._pending = header["frozen"], header["loss"], header["pending"]
+        self._mean = arrays["mean"]
+        self._whitening = arrays["whitening"]
+        self._rng.bit_generator.state = header["rng"]
+        self.frozen = header["frozen"]
+        self.loss = header["loss"]
+        self._pending = header["pending"]
         self._publish(arrays["vectors"])
 
 

@@ -13,6 +13,7 @@ from gym_transfer.embedding.base import Embedding
 from gym_transfer.embedding.successors import EdgeFrequencyEmbedding
 from gym_transfer.states import KeyFunction
 
+# Up to so many states, a dense solver is faster than a sparse one.
 _LARGEST_DENSE = 500
 
 
@@ -37,7 +38,8 @@ class PVF(SolvedEmbedding):
     """
 
     def _fit(self, steps: int) -> np.ndarray:
-        laplacian, n = csgraph.laplacian(self.graph.adjacency(), normed=True), self.graph.n_states
+        laplacian = csgraph.laplacian(self.graph.adjacency(), normed=True)
+        n = self.graph.n_states
         if n <= max(_LARGEST_DENSE, self.dim + 2):
             values, vectors = np.linalg.eigh(laplacian.toarray())
         else:
@@ -74,30 +76,35 @@ class Node2Vec(SolvedEmbedding):
         state_key: KeyFunction | None = None,
     ) -> None:
         super().__init__(observation_space, dim, seed=seed, state_key=state_key)
-        self.p, self.q = _checks.number("p", p, 0, ends="()"), _checks.number("q", q, 0, ends="()")
-        self.walks, self.window = _checks.integer("walks", walks, 1), _checks.integer("window", window, 1)
+        self.p = _checks.number("p", p, 0, ends="()")
+        self.q = _checks.number("q", q, 0, ends="()")
+        self.walks = _checks.integer("walks", walks, 1)
+        self.window = _checks.integer("window", window, 1)
         self.walk_length = _checks.integer("walk_length", walk_length, 2)
 
     def sample_walks(self) -> np.ndarray:
         """Second-order random walks over the nodes, shape (walks, walk_length), drawn by rejection."""
         adjacency = self.graph.adjacency()
-        adjacency = (adjacency + sparse.diags_array(1.0 * (adjacency.sum(axis=1) == 0))).tocsr()  # loners stay put
-        degrees, heaviest = np.diff(adjacency.indptr), max(1, 1 / self.p, 1 / self.q)
+        is_isolated = adjacency.sum(axis=1) == 0
+        adjacency = sparse.csr_matrix(adjacency + sparse.diags_array(1.0 * is_isolated))  # such a node stays put
+        degrees = np.diff(adjacency.indptr)
+        heaviest = max(1, 1 / self.p, 1 / self.q)
+
         walks = np.empty((self.walks * self.graph.n_states, self.walk_length), dtype=np.int64)
         walks[:, 0] = self._rng.permutation(len(walks)) % self.graph.n_states
         for step in range(1, self.walk_length):
             waiting = np.arange(len(walks))
             while len(waiting):
                 here = walks[waiting, step - 1]
-                walks[waiting, step] = ahead = adjacency.indices[
-                    adjacency.indptr[here] + self._rng.integers(degrees[here])
-                ]
-                if step == 1:
+                ahead = adjacency.indices[adjacency.indptr[here] + self._rng.integers(degrees[here])]
+                walks[waiting, step] = ahead
+                if step == 1:  # the first step has no past to be biased by
                     break
                 behind = walks[waiting, step - 2]
-                beside = np.ravel(sparse.csr_matrix(adjacency)[behind, ahead]) > 0
-                weights = np.where(ahead == behind, 1 / self.p, np.where(beside, 1, 1 / self.q))
-                waiting = waiting[self._rng.random(len(waiting)) * heaviest >= weights]
+                stays_near = np.ravel(adjacency[behind, ahead]) > 0
+                weights = np.where(ahead == behind, 1 / self.p, np.where(stays_near, 1, 1 / self.q))
+                rejected = self._rng.random(len(waiting)) * heaviest >= weights
+                waiting = waiting[rejected]
         return walks
 
     def _fit(self, steps: int) -> np.ndarray:

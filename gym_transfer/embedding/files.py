@@ -4,6 +4,7 @@ import ast
 import inspect
 import pkgutil
 import warnings
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -14,13 +15,15 @@ from gym_transfer.states.describe import CUSTOM, key_to_json, require_key
 
 Self = TypeVar("Self", bound="Stored")
 
-_OURS = ("State2Emb", "PVF", "Node2Vec", "SuccessorRepresentation", "DeepSuccessorFeatures", "Embedding")
+_OUR_CLASSES = ("State2Emb", "PVF", "Node2Vec", "SuccessorRepresentation", "DeepSuccessorFeatures", "Embedding")
 """The only classes that a file can make us import."""
 
 
-def _method(cls: type) -> Any:
+def _our_base(cls: type) -> Any:
     """The class of ours that ``cls`` is, or is derived from."""
-    return next(base for base in cls.__mro__ if base.__name__ in _OURS and base.__module__.startswith("gym_transfer."))
+    return next(
+        base for base in cls.__mro__ if base.__name__ in _OUR_CLASSES and base.__module__.startswith("gym_transfer.")
+    )
 
 
 def _is_array(value: object) -> bool:
@@ -29,9 +32,29 @@ def _is_array(value: object) -> bool:
 
 def _is_literal(value: object) -> bool:
     try:
-        return type(parsed := ast.literal_eval(repr(value))) is type(value) and parsed == value
+        parsed = ast.literal_eval(repr(value))
+        return type(parsed) is type(value) and parsed == value
     except (ValueError, SyntaxError):
         return False
+
+
+def _is_storable(value: object) -> bool:
+    return _is_array(value) or _is_literal(value)
+
+
+def _read_added(header: Mapping[str, Any], arrays: storage.Arrays, options: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a user's subclass. Those that the user passed to ``load`` are taken out of ``options``."""
+    attributes = {}
+    for name, literal in header.get("added", {}).items():
+        if name in options:
+            attributes[name] = options.pop(name)
+        elif literal is not None:
+            attributes[name] = ast.literal_eval(literal)
+        elif f"added.{name}" in arrays:
+            attributes[name] = arrays[f"added.{name}"][()]
+        else:
+            raise ValueError(f"it could not hold the attribute {name}; pass it as {name}=")
+    return attributes
 
 
 class Stored:
@@ -58,11 +81,12 @@ class Stored:
         """Invert `_parts`."""
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _method(type(self))._SETTINGS}
+        return {name: getattr(self, name) for name in _our_base(type(self))._SETTINGS}
 
     def _added(self) -> dict[str, Any]:
         """The attributes that a user's subclass has beyond ours."""
-        if (method := _method(type(self))) is type(self):
+        method = _our_base(type(self))
+        if method is type(self):
             return {}
         plain = object.__new__(type(self))
         method.__init__(plain, self.observation_space, state_key=self.state_key, **self._arguments())
@@ -70,23 +94,31 @@ class Stored:
 
     def _unstored(self) -> dict[str, Any]:
         """What a pickle holds beside the file's contents."""
-        return {"state_key": self.state_key if key_to_json(self.state_key) == CUSTOM else None, **self._added()}
+        is_custom = key_to_json(self.state_key) == CUSTOM
+        return {"state_key": self.state_key if is_custom else None, **self._added()}
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
-        (header, arrays), method, added = self._parts(), _method(type(self)), self._added()
-        header |= {"method": method.__name__, "settings": self._arguments()}
-        header |= self.codec.to_parts(keys=())[0]
+        header, arrays = self._parts()
+        method = _our_base(type(self))
+        codec_header, _ = self.codec.to_parts(keys=())
+        header |= {"method": method.__name__, "settings": self._arguments(), **codec_header}
         if method is not type(self):
-            arrays |= {f"added.{name}": value for name, value in added.items() if _is_array(value)}
-            literals = {name: repr(x) if not _is_array(x) and _is_literal(x) else None for name, x in added.items()}
-            header |= {"subclass": type(self).__name__, "added": literals}
+            header["subclass"] = type(self).__name__
+            header["added"] = {}
+            for name, value in self._added().items():
+                header["added"][name] = None
+                if _is_array(value):
+                    arrays[f"added.{name}"] = value
+                elif _is_literal(value):
+                    header["added"][name] = repr(value)
         return storage.pack("embedding", header, arrays)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the embedding with its graph, optimiser and random generator."""
         storage.write_atomically(path, self.to_bytes())
-        if lost := [name for name, value in self._added().items() if not (_is_array(value) or _is_literal(value))]:
+        lost = [name for name, value in self._added().items() if not _is_storable(value)]
+        if lost:
             warnings.warn(f"a file holds no objects, so load will need {lost} as keywords; or pickle it", stacklevel=2)
 
     @classmethod
@@ -103,22 +135,20 @@ class Stored:
         """
 
         def build(header: dict[str, Any], arrays: storage.Arrays) -> Self:
-            method = pkgutil.resolve_name(f"gym_transfer:{_OURS[_OURS.index(header['method'])]}")
-            kind, name = method if _method(cls) is cls else cls, header.get("subclass", method.__name__)
-            if not issubclass(kind, cls) or _method(kind) is not method or inspect.isabstract(kind):
-                raise ValueError(f"it holds a {name}; open it with {name}.load")
-            if name not in (kind.__name__, method.__name__):
-                warnings.warn(f"the file holds a {name}, but is opened as a {kind.__name__}", stacklevel=4)
-            embedding, added = object.__new__(kind), {} if kind is method else header.get("added", {})
-            for attribute, literal in added.items():
-                if attribute in options:
-                    vars(embedding)[attribute] = options.pop(attribute)
-                elif literal is None and f"added.{attribute}" not in arrays:
-                    raise ValueError(f"it could not hold the attribute {attribute}; pass it as {attribute}=")
-                else:
-                    vars(embedding)[attribute] = (
-                        ast.literal_eval(literal) if literal else arrays[f"added.{attribute}"][()]
-                    )
+            if header["method"] not in _OUR_CLASSES:
+                raise ValueError(f"it names the unknown method {header['method']!r}")
+            method = pkgutil.resolve_name(f"gym_transfer:{header['method']}")
+            is_users_class = _our_base(cls) is not cls
+            kind = cls if is_users_class else method
+            stored_name = header.get("subclass", method.__name__)
+            if not issubclass(kind, cls) or _our_base(kind) is not method or inspect.isabstract(kind):
+                raise ValueError(f"it holds a {stored_name}; open it with {stored_name}.load")
+            if stored_name not in (kind.__name__, method.__name__):
+                warnings.warn(f"the file holds a {stored_name}, but is opened as a {kind.__name__}", stacklevel=4)
+
+            embedding = object.__new__(kind)
+            if is_users_class:
+                vars(embedding).update(_read_added(header, arrays, options))
             codec = Codec.from_parts(header, arrays, state_key=state_key)
             require_key(codec.state_key)
             settings = header["settings"]
@@ -130,8 +160,9 @@ class Stored:
 
     def load_bytes(self, data: bytes) -> None:
         """Become, in place, the embedding that `to_bytes` gave ``data`` for."""
-        stored = {name for name, value in self._added().items() if _is_array(value) or _is_literal(value)}
-        self.__setstate__({name: x for name, x in self._unstored().items() if name not in stored} | {"data": data})
+        in_file = {name for name, value in self._added().items() if _is_storable(value)}
+        kept = {name: value for name, value in self._unstored().items() if name not in in_file}
+        self.__setstate__(kept | {"data": data})
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickles, and so SB3's model files, hold the versioned format rather than our attributes.

@@ -18,7 +18,8 @@ from gym_transfer.states.observations import observation_of
 
 Network = Literal["table", "mlp"]
 
-_HIDDEN, _MOMENTS = 64, ("step", "exp_avg", "exp_avg_sq")
+_HIDDEN_UNITS = 64
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 def to_input(space: gym.Space, state: Any) -> np.ndarray:
@@ -59,18 +60,25 @@ class NeuralEmbedding(Embedding):
         self.learning_rate = _checks.number("learning_rate", learning_rate, 0, ends="()")
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
-        if (problem := _device_problem(device)) is not None:
+        problem = _device_problem(device)
+        if problem is not None:
             raise ValueError(f"device={device!r} cannot be used here ({problem}); pass 'cpu' or 'auto'")
         self.device = torch.device(device)
         self._by_value = network == "mlp" and not is_countable(observation_space)
         self._inputs: list[np.ndarray] = []
         self._input_tensor = self._tensor(np.zeros(0))
-        weights: list[np.ndarray] = [np.zeros((0, self.dim))]
-        if network == "mlp":
-            widths = (self._input_width(observation_space), _HIDDEN, _HIDDEN, self.dim)
-            shapes = [(fan_in, shape) for fan_in, out in pairwise(widths) for shape in ((fan_in, out), (out,))]
-            weights = [self._rng.uniform(-1, 1, shape) / np.sqrt(fan_in) for fan_in, shape in shapes]
-        self._set_weights(weights, {})
+        self._set_weights(self._first_weights(), {})
+
+    def _first_weights(self) -> list[np.ndarray]:
+        """An empty table, or the matrix and the bias of each layer, drawn as PyTorch's ``Linear`` draws them."""
+        if self.network == "table":
+            return [np.zeros((0, self.dim))]
+        widths = (self._input_width(self.observation_space), _HIDDEN_UNITS, _HIDDEN_UNITS, self.dim)
+        weights = []
+        for fan_in, fan_out in pairwise(widths):
+            weights.append(self._rng.uniform(-1, 1, (fan_in, fan_out)) / np.sqrt(fan_in))
+            weights.append(self._rng.uniform(-1, 1, fan_out) / np.sqrt(fan_in))
+        return weights
 
     def _input_width(self, space: gym.Space) -> int:
         try:
@@ -104,36 +112,57 @@ class NeuralEmbedding(Embedding):
     def _grow(self) -> None:
         """Make room for the states seen since the last update."""
         if self.network == "mlp":
-            for key in self.graph.keys[len(self._inputs) :]:  # these came with a graph that was merged in
-                if self.state_key is not None or (state := observation_of(key, self.observation_space)) is None:
-                    raise ValueError("network='mlp' needs observations, and these keys do not tell them; use 'table'")
-                self._inputs.append(to_input(self.observation_space, state))
-            if len(self._inputs) > len(self._input_tensor):
-                self._input_tensor = self._tensor(np.stack(self._inputs))
+            self._grow_inputs()
+        elif len(self._weights[0]) < self.graph.n_states:
+            self._grow_table()
+
+    def _grow_inputs(self) -> None:
+        # States that have no input yet came with a graph that was merged in.
+        for key in self.graph.keys[len(self._inputs) :]:
+            state = observation_of(key, self.observation_space) if self.state_key is None else None
+            if state is None:
+                raise ValueError("network='mlp' needs observations, and these keys do not tell them; use 'table'")
+            self._inputs.append(to_input(self.observation_space, state))
+        if len(self._inputs) > len(self._input_tensor):
+            self._input_tensor = self._tensor(np.stack(self._inputs))
+
+    def _grow_table(self) -> None:
+        n_old = len(self._weights[0])
+        padding = ((0, self.graph.n_states - n_old), (0, 0))
+        table = np.pad(self._weights[0].detach().cpu().numpy(), padding)
+        table[n_old:] = self._rng.normal(0, 0.1, table[n_old:].shape)
+        if n_old == 0:
+            self._set_weights([table], {})
             return
-        old = len(self._weights[0])
-        if old == self.graph.n_states:
-            return
-        rows = ((0, self.graph.n_states - old), (0, 0))
-        table = np.pad(self._weights[0].detach().cpu().numpy(), rows)
-        moments = self._optimizer.state_dict()["state"].get(0, {})
-        moments = {name: np.pad(x.cpu().numpy(), rows) if x.ndim else x.item() for name, x in moments.items()}
-        table[old:] = self._rng.normal(0, 0.1, table[old:].shape)
-        if old:
-            for node in range(old, len(table)):  # starting beside its neighbours, a newcomer disturbs the rest least
-                if placed := sorted(n for n in self.graph.incoming[node] | self.graph.outgoing[node] if n < node):
-                    table[node] = table[placed].mean(axis=0) + 0.2 * table[node]
-            moments["exp_avg_sq"][old:] = moments["exp_avg_sq"][:old].mean()
-        self._set_weights([table], {0: moments} if old else {})
+
+        # A new state disturbs the others least if it starts beside its neighbours.
+        for node in range(n_old, len(table)):
+            neighbors = self.graph.incoming[node] | self.graph.outgoing[node]
+            placed = sorted(neighbor for neighbor in neighbors if neighbor < node)
+            if placed:
+                table[node] = table[placed].mean(axis=0) + 0.2 * table[node]
+
+        old_moments = self._optimizer.state_dict()["state"][0]
+        moments = {"step": old_moments["step"].item()}
+        for name in ("exp_avg", "exp_avg_sq"):
+            moments[name] = np.pad(old_moments[name].cpu().numpy(), padding)
+        # With a second moment of zero, Adam's first steps on the new rows would be huge.
+        moments["exp_avg_sq"][n_old:] = moments["exp_avg_sq"][:n_old].mean()
+        self._set_weights([table], {0: moments})
 
     def _forward(self, nodes: torch.Tensor | slice) -> torch.Tensor:
         if self.network == "mlp":
             return self._mlp(self._input_tensor[nodes])
-        return self._weights[0][nodes] if isinstance(nodes, slice) else self._weights[0].index_select(0, nodes)
+        (table,) = self._weights
+        if isinstance(nodes, slice):
+            return table[nodes]
+        return table.index_select(0, nodes)  # its gradient is faster than that of indexing
 
     def _mlp(self, inputs: torch.Tensor) -> torch.Tensor:
         w1, b1, w2, b2, w3, b3 = self._weights
-        return torch.addmm(b3, torch.addmm(b2, torch.addmm(b1, inputs, w1).relu(), w2).relu(), w3)
+        hidden = torch.addmm(b1, inputs, w1).relu()
+        hidden = torch.addmm(b2, hidden, w2).relu()
+        return torch.addmm(b3, hidden, w3)
 
     @abstractmethod
     def _losses(self) -> Iterator[tuple[torch.Tensor, int]]:
@@ -150,33 +179,44 @@ class NeuralEmbedding(Embedding):
         return self._forward(slice(None)).detach().cpu().numpy()
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:
-        one_hot = isinstance(self.observation_space, spaces.Discrete)
-        if self.network == "table" or not len(self.vectors) or (one_hot and self.state_key is None):
-            return None  # an MLP learns nothing about a one-hot input that it never saw
+        if self.network == "table" or not len(self.vectors):
+            return None
+        if self.codec.numbered:  # an MLP learns nothing about a one-hot input that it never saw
+            return None
         inputs = np.stack([to_input(self.observation_space, state) for state in states])
         return self._mlp(self._tensor(inputs)).detach().cpu().numpy()
 
     def _parts(self) -> storage.Parts:
-        (header, arrays), moments = super()._parts(), self._optimizer.state_dict()["state"]
+        header, arrays = super()._parts()
+        moments = self._optimizer.state_dict()["state"]
         for number, weight in enumerate(self._weights):
             for name, values in {"weight": weight, **moments.get(number, {})}.items():
                 arrays[f"{name}{number}"] = values.detach().cpu().numpy()
         header["by_value"] = self._by_value
-        return storage.Parts(header, arrays | ({"inputs": np.stack(self._inputs)} if self._inputs else {}))
+        if self._inputs:
+            arrays["inputs"] = np.stack(self._inputs)
+        return storage.Parts(header, arrays)
 
     def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
         super()._adopt(header, arrays)
         self._by_value = header.get("by_value", False)  # a policy saved by 0.1.0 was trained on its bins' features
-        self._inputs, numbers = list(arrays.get("inputs", ())), range(len(self._weights))
-        moments = {n: {name: arrays[f"{name}{n}"] for name in _MOMENTS} for n in numbers if f"step{n}" in arrays}
-        self._set_weights([arrays[f"weight{n}"] for n in numbers], moments)
+        self._inputs = list(arrays.get("inputs", ()))
+        weights = []
+        moments = {}
+        for number in range(len(self._weights)):
+            weights.append(arrays[f"weight{number}"])
+            if f"step{number}" in arrays:  # Adam has no state before its first step
+                moments[number] = {name: arrays[f"{name}{number}"] for name in _ADAM_STATE}
+        self._set_weights(weights, moments)
 
     def _unstored(self) -> dict[str, Any]:
         return {**super()._unstored(), "device": str(self.device)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A model trained on a GPU must open on a machine without one.
-        super().__setstate__(state if _device_problem(state["device"]) is None else {**state, "device": "cpu"})
+        if _device_problem(state["device"]) is not None:
+            state = state | {"device": "cpu"}
+        super().__setstate__(state)
 
 
 def _device_problem(device: str | torch.device) -> str | None:

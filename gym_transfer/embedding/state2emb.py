@@ -1,7 +1,7 @@
 """State2Emb: an embedding whose inner products follow the graph of observed transitions."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +12,14 @@ from gym_transfer import _checks
 from gym_transfer.embedding.networks import Network, NeuralEmbedding
 from gym_transfer.states import KeyFunction
 
+# Hop distances are found from so many landmark states at most, and fewer where the matrix would grow too large.
 _MAX_LANDMARKS = 512
 _MAX_HOP_ENTRIES = 2**24
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "paper": {"hinge": "near", "margin": 1.0, "batch_size": 512},
+    "graded": {"hinge": "apart", "margin": 0.05, "batch_size": 128},
+}
 
 
 def graded_similarity(hops: np.ndarray) -> np.ndarray:
@@ -94,29 +100,40 @@ class State2Emb(NeuralEmbedding):
         state_key: KeyFunction | None = None,
     ) -> None:
         self.objective = _checks.choice("objective", objective, ("graded", "paper"))
-        defaults = ("near", 1.0, 512) if objective == "paper" else ("apart", 0.05, 128)
-        self.hinge = _checks.choice("hinge", hinge, ("near", "apart", None)) or defaults[0]
-        self.margin = _checks.number("margin", defaults[1] if margin is None else margin, 0)
-        self.batch_size = _checks.integer("batch_size", defaults[2] if batch_size is None else batch_size, 2)
+        defaults = _DEFAULTS[objective]
+        if margin is None:
+            margin = defaults["margin"]
+        if batch_size is None:
+            batch_size = defaults["batch_size"]
+        self.hinge = _checks.choice("hinge", hinge, ("near", "apart", None)) or defaults["hinge"]
+        self.margin = _checks.number("margin", margin, 0)
+        self.batch_size = _checks.integer("batch_size", batch_size, 2)
         super().__init__(observation_space, dim, network, learning_rate, device, seed, state_key)
-        self._targets_for, self._adjacency = (0, 0, 0), self.graph.adjacency()
-        self._landmarks = self._similarity = np.zeros(0)
+        self._targets_for = (0, 0, 0)
+        self._adjacency = self.graph.adjacency()
+        self._landmarks = np.zeros(0)
+        self._similarity = np.zeros(0)
 
     def _refresh_targets(self) -> None:
         """Compute W between the landmarks and all states. On a small graph every state is a landmark."""
-        n, size = self.graph.n_states, (self.graph.n_states, self.graph.n_edges, self.graph.withdrawals)
+        n = self.graph.n_states
+        size = (self.graph.n_states, self.graph.n_edges, self.graph.withdrawals)
         if size == self._targets_for:
             return
-        self._targets_for, self._adjacency = size, self.graph.adjacency()
+        self._targets_for = size
+        self._adjacency = self.graph.adjacency()
         if self.objective == "graded":
             count = min(n, _MAX_LANDMARKS, max(64, _MAX_HOP_ENTRIES // n))
-            # A node keeps its ticket as the graph grows, so landmarks change slowly and need not be stored.
-            self._landmarks = np.sort(np.argsort(np.random.default_rng(self.seed).random(n))[:count])
+            # A node keeps its draw as the graph grows, so landmarks change slowly and need not be stored.
+            draws = np.random.default_rng(self.seed).random(n)
+            self._landmarks = np.sort(np.argsort(draws)[:count])
             hops = dijkstra(self._adjacency, indices=self._landmarks, unweighted=True).astype(np.float32)
             self._similarity = graded_similarity(hops).T.copy()
 
     def _sample(self, population: int, count: int) -> np.ndarray:
-        return np.arange(population) if count >= population else self._rng.choice(population, count, replace=False)
+        if count >= population:
+            return np.arange(population)
+        return self._rng.choice(population, count, replace=False)
 
     def _batch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Two sets of nodes, and W between them."""

@@ -25,7 +25,7 @@ class EdgeFrequencyEmbedding(Embedding):
 
     def _frequencies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Nodes, next nodes, and the share of the node's steps that went there."""
-        for step in self.graph.steps():  # one that came with a merged graph counts once
+        for step in self.graph.steps():  # a step that came with a merged graph counts once
             self._steps.setdefault(step, 1)
         origins, ends, counts = self._rows().T
         return origins, ends, counts / np.bincount(origins, counts)[origins]
