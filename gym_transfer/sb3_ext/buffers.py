@@ -13,7 +13,15 @@ RECEIPT = "bonus_receipt"
 
 
 class Receipt(NamedTuple):
-    """What the bonus paid in a step: under which counts, for which node, its ``1 / sqrt(d)``, and the reward in all."""
+    """What the bonus paid in one step, from which a buffer can work it out again later.
+
+    Attributes:
+        payer: The ``id`` of the counts that paid.
+        node: The node that was entered, or -1 if nothing was paid.
+        episodic: The part of the bonus that belongs to the episode, ``1 / sqrt(d)``.
+        paid: The bonus.
+        total: The whole reward, with the bonus.
+    """
 
     payer: int
     node: int
@@ -40,12 +48,18 @@ class BonusReplayBuffer(NStepReplayBuffer):
     def attach(self, counts: NeighborCounts, n_steps: int, gamma: float) -> None:
         """Read from ``counts`` from now on. Transitions of a loaded buffer follow their states to the new table."""
         if self.counts is not None and self.counts is not counts:
-            self._nodes = np.array([*map(counts.graph.node, self.counts.graph.keys), -1])[self._nodes]
-        self.counts, self.n_steps, self.gamma = counts, max(self.n_steps, n_steps), gamma
+            new_nodes = [counts.graph.node(key) for key in self.counts.graph.keys]
+            new_nodes.append(-1)  # index -1 marks a step without a bonus, and must stay so
+            self._nodes = np.array(new_nodes)[self._nodes]
+        self.counts = counts
+        self.n_steps = max(self.n_steps, n_steps)
+        self.gamma = gamma
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
         for env, info in enumerate(infos):
-            receipt = info.get(RECEIPT) or Receipt(id(self.counts), -1, 0.0, 0.0, reward[env])  # a task without it
+            receipt = info.get(RECEIPT)
+            if receipt is None:  # the model has gone on to a task without the bonus
+                receipt = Receipt(id(self.counts), node=-1, episodic=0.0, paid=0.0, total=reward[env])
             if self.counts is None or receipt.payer != id(self.counts):
                 raise ValueError(
                     "BonusReplayBuffer has no counts for this environment; wrap it in VecNeighborCountBonus, and pass "
@@ -55,13 +69,15 @@ class BonusReplayBuffer(NStepReplayBuffer):
                 raise ValueError(
                     "BonusReplayBuffer cannot recompute a changed reward; put that wrapper inside the bonus"
                 )
-            self._nodes[self.pos, env], self._episodic[self.pos, env] = receipt.node, receipt.episodic
+            self._nodes[self.pos, env] = receipt.node
+            self._episodic[self.pos, env] = receipt.episodic
             self._without_bonus[self.pos, env] = receipt.total - receipt.paid
         super().add(obs, next_obs, action, reward, done, infos)
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> ReplayBufferSamples:
         rows = (batch_inds[:, None] + np.arange(self.n_steps)).ravel() % self.buffer_size
-        if self.counts is not None and (paid := self._nodes[rows] >= 0).any():
+        paid = self._nodes[rows] >= 0
+        if self.counts is not None and paid.any():
             visits = np.frombuffer(self.counts.graph.visits, np.int64)[self._nodes[rows]]
             rho = self._episodic[rows] / np.sqrt(np.maximum(visits, 1))
             self.rewards[rows] = self._without_bonus[rows] + paid * self.counts.payment(rho)

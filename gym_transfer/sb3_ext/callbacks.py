@@ -23,7 +23,8 @@ from gym_transfer.wrappers.dispatcher import BENEATH
 
 _PREFIX = "gym_transfer"
 _LOGGED = {"intrinsic_reward": "bonus", "shaping_reward": "shaping", "waypoint_reward": "waypoints"}
-_SAVED = "gym_transfer_graphs"  # an attribute of the model, and so part of the stored format
+# The graphs are kept in this attribute of the model, so its name is part of the stored format.
+_SAVED = "gym_transfer_graphs"
 
 
 class _SavedGraphs(dict[str, TransitionGraph]):
@@ -33,9 +34,15 @@ class _SavedGraphs(dict[str, TransitionGraph]):
         return dict, (dict(self),)
 
 
+def _monitor_counted_our_rewards(info: dict[str, Any]) -> bool:
+    """Whether an episode's logged return comes from a monitor that lies outside one of our reward wrappers."""
+    return "episode" in info and "extrinsic_so_far" in info and BENEATH not in info["episode"]
+
+
 def get_graph(model: BaseAlgorithm) -> CellGraph:
     """The graph of the waypoints that a model was trained with, to pass on as ``graph=``. It survives ``load``."""
-    if (graph := getattr(model, _SAVED, {}).get("waypoint_reward")) is None:
+    graph = getattr(model, _SAVED, {}).get("waypoint_reward")
+    if graph is None:
         raise ValueError("the model holds no waypoint graph; train it under VecWaypoints with callback=BonusCallback()")
     return graph
 
@@ -69,10 +76,13 @@ class BonusCallback(BaseCallback):
 
     def _keep_graphs(self, graphs: _SavedGraphs) -> None:
         saved = getattr(self.model, _SAVED, {})
-        for name, graph in graphs.items():
-            unused = name == "shaping_reward" or not (graph.edges or graph.loops)  # shaping reads no counts
-            if self.restore_counts and name in saved and not isinstance(saved, _SavedGraphs) and unused:
-                graph.merge(saved[name])
+        came_from_file = not isinstance(saved, _SavedGraphs)
+        if self.restore_counts and came_from_file:
+            for name, graph in graphs.items():
+                has_seen_steps = graph.n_edges > 0 or len(graph.loops) > 0
+                # Shaping reads no counts, so adding the saved ones to its graph does no harm in any case.
+                if name in saved and (name == "shaping_reward" or not has_seen_steps):
+                    graph.merge(saved[name])
         if graphs:
             setattr(self.model, _SAVED, graphs)
         self._graph = next((graphs[name] for name in _LOGGED if name in graphs), None)
@@ -80,7 +90,7 @@ class BonusCallback(BaseCallback):
     def _on_step(self) -> bool:
         infos = self.locals["infos"]
         for info in infos:
-            if "episode" in info and "extrinsic_so_far" in info and BENEATH not in info["episode"]:
+            if _monitor_counted_our_rewards(info):
                 info["episode"]["r"] = info["extrinsic_so_far"]
         for name, key in _LOGGED.items():
             if name in infos[0]:
@@ -88,7 +98,8 @@ class BonusCallback(BaseCallback):
         if self._graph is not None:
             self.logger.record(f"{_PREFIX}/states", self._graph.n_states)
             self.logger.record(f"{_PREFIX}/edges", self._graph.n_edges)
-            if isinstance(space := self.training_env.observation_space, spaces.Discrete):
+            space = self.training_env.observation_space
+            if isinstance(space, spaces.Discrete):
                 self.logger.record(f"{_PREFIX}/coverage", self._graph.n_states / int(space.n))
         return True
 
@@ -107,12 +118,13 @@ class State2EmbCallback(BonusCallback):
 
     def __init__(self, update_every: int | None = None, restore_counts: bool = True) -> None:
         super().__init__(restore_counts)
-        self.update_every = None if update_every is None else _checks.integer("update_every", update_every, 1)
+        self.update_every = _checks.optional_integer("update_every", update_every, 1)
 
     def _on_training_start(self) -> None:
         extractor = get_extractor(self.model)
         self.embedding = extractor.embedding
-        self._every = self.update_every or (8 if isinstance(self.model, OffPolicyAlgorithm) else 32)
+        default_interval = 8 if isinstance(self.model, OffPolicyAlgorithm) else 32
+        self._interval = self.update_every or default_interval
         super()._on_training_start()
         if self._graph is None:
             self._graph = self.embedding.graph
@@ -127,10 +139,10 @@ class State2EmbCallback(BonusCallback):
         )
 
     def _on_rollout_start(self) -> None:
-        self.embedding.train_online(self._every)
+        self.embedding.train_online(self._interval)
 
     def _on_training_end(self) -> None:
-        self.embedding.train_online(self._every)  # the last rollout counts too
+        self.embedding.train_online(self._interval)  # the last rollout counts too
 
     def _on_step(self) -> bool:
         self._dispatcher.read_locals(self.locals)
@@ -154,7 +166,8 @@ class WorldModelCallback(BaseCallback):
         self.world = check_world(world)
 
     def _on_training_start(self) -> None:
-        world, venv = self.world, self.training_env
+        world = self.world
+        venv = self.training_env
         world.check_fits(channels_last(venv.observation_space, world.observation_space), venv.action_space)
         if any(vars(layer).get("world") is world for layer in local_layers(venv)):
             raise ValueError(

@@ -24,25 +24,37 @@ from gym_transfer.wrappers.stack import layers
 
 def local_layers(venv: VecEnv) -> list[Any]:
     """Every wrapper in this process, outermost first."""
-    envs = venv.unwrapped.envs if isinstance(venv.unwrapped, DummyVecEnv) else ()
-    return [layer for env in (venv, *envs) for layer in layers(env)]
+    envs: list[Any] = [venv]
+    if isinstance(venv.unwrapped, DummyVecEnv):
+        envs += venv.unwrapped.envs
+    return [layer for env in envs for layer in layers(env)]
 
 
 def check_training(model: BaseAlgorithm, venv: VecEnv) -> None:
-    """Look for what shares no state where it must, and for a buffer that passes our rewards by."""
-    local = isinstance(venv.unwrapped, DummyVecEnv)
+    """Look for wrappers that should share their state and do not, and for a buffer that leaves our rewards out."""
+    _check_shared_state(venv)
+    if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
+        _check_her(venv)
+
+
+def _check_shared_state(venv: VecEnv) -> None:
+    in_workers = not isinstance(venv.unwrapped, DummyVecEnv)
     for wrapper in (NeighborCountBonus, ProgressShaping, Waypoints):
-        if any(venv.env_is_wrapped(wrapper)) and (venv.num_envs > 1 or not local):
+        if any(venv.env_is_wrapped(wrapper)) and (venv.num_envs > 1 or in_workers):
             name = wrapper.__name__
             raise ValueError(f"each environment has its own {name}, out of reach; use Vec{name}(venv) instead")
-    if not local and all(venv.env_is_wrapped(EmbedObservation)) and not venv.get_attr("embedding", 0)[0].frozen:
-        warnings.warn("each worker teaches its own copy of the embedding; use State2EmbExtractor", stacklevel=2)
-    her = isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer)
-    if her and any(isinstance(layer, WaypointControls) for layer in local_layers(venv)):
+    if in_workers and all(venv.env_is_wrapped(EmbedObservation)):
+        (embedding,) = venv.get_attr("embedding", 0)
+        if not embedding.frozen:
+            warnings.warn("each worker teaches its own copy of the embedding; use State2EmbExtractor", stacklevel=2)
+
+
+def _check_her(venv: VecEnv) -> None:
+    wrappers = local_layers(venv)
+    if any(isinstance(layer, WaypointControls) for layer in wrappers):
         raise ValueError("waypoints take the goal out of the observation, so HerReplayBuffer has none to relabel")
-    paying = any(isinstance(layer, RewardControls) and not layer.frozen for layer in local_layers(venv))
-    paying |= any(venv.env_is_wrapped(FirstVisitBonus))
-    if paying and her:
+    pays_here = any(isinstance(layer, RewardControls) and not layer.frozen for layer in wrappers)
+    if pays_here or any(venv.env_is_wrapped(FirstVisitBonus)):
         warnings.warn(
             "HerReplayBuffer asks the bare environment for the reward of each relabelled sample, so those hold no "
             "bonus or shaping; use another buffer, or put the extra reward into the environment's compute_reward",
@@ -50,20 +62,28 @@ def check_training(model: BaseAlgorithm, venv: VecEnv) -> None:
         )
 
 
-def _family(callback: Any) -> Iterator[BaseCallback]:
+def _all_callbacks(callback: Any) -> Iterator[BaseCallback]:
+    """A callback and all that it holds."""
     yield callback
-    children = callback.callbacks if isinstance(callback, CallbackList) else []
-    for child in [callback.callback] if isinstance(callback, EventCallback) else children:
-        yield from _family(child)
+    if isinstance(callback, EventCallback):
+        yield from _all_callbacks(callback.callback)
+    elif isinstance(callback, CallbackList):
+        for child in callback.callbacks:
+            yield from _all_callbacks(child)
 
 
 def freeze_evaluation(root: BaseCallback | None, training: VecEnv) -> None:
     """Freeze the environment of each ``EvalCallback`` under ``root``."""
-    for venv in (callback.eval_env for callback in _family(root) if isinstance(callback, EvalCallback)):
-        if set(map(id, local_layers(venv))) & set(map(id, local_layers(training))):
+    training_layers = {id(layer) for layer in local_layers(training)}
+    vector_layers = list(layers(training))
+    is_normalized = any(isinstance(layer, VecNormalize) for layer in vector_layers)
+    for callback in _all_callbacks(root):
+        if not isinstance(callback, EvalCallback):
+            continue
+        venv = callback.eval_env
+        if any(id(layer) in training_layers for layer in local_layers(venv)):
             raise ValueError("EvalCallback would reset the training environment in mid-episode; give it its own")
-        ours, theirs = list(layers(training)), list(layers(venv))
-        if any(isinstance(layer, VecNormalize) for layer in ours) and len(theirs) < len(ours):
+        if is_normalized and len(list(layers(venv))) < len(vector_layers):
             raise ValueError(
                 "under VecNormalize, EvalCallback needs the same vector wrappers as the training environment; wrap "
                 "its environment alike, ours included, and they will be frozen"

@@ -26,11 +26,17 @@ def _entries(argument: str, names: Any, space: gym.Space) -> dict[Any, gym.Space
 
 def _joined(join: Join, space: gym.Space) -> dict[str | None, gym.Space]:
     """The parts of an observation that are joined to the features, by key; ``None`` stands for all of a plain one."""
-    if join is True:
-        return _entries("join", space.spaces, space) if isinstance(space, spaces.Dict) else {None: space}
     if not isinstance(join, str | list | tuple | bool):  # a set's order would change from one process to the next
         raise TypeError(f"join must be True, a key or a list of keys, got {join!r}")
-    return _entries("join", [join] if isinstance(join, str) else join, space) if join else {}
+    if not join:
+        return {}
+    if isinstance(join, str):
+        return _entries("join", [join], space)
+    if join is not True:
+        return _entries("join", join, space)
+    if isinstance(space, spaces.Dict):
+        return _entries("join", space.spaces, space)
+    return {None: space}
 
 
 class State2EmbExtractor(BaseFeaturesExtractor):
@@ -51,11 +57,16 @@ class State2EmbExtractor(BaseFeaturesExtractor):
     def __init__(
         self, observation_space: gym.Space, embedding: Embedding, join: Join = False, embed: str | None = None
     ) -> None:
-        embedded = observation_space if embed is None else _entries("embed", [embed], observation_space)[embed]
-        check_embedding(embedding, channels_last(embedded, check_embedding(embedding).observation_space))
+        embedded_space = observation_space
+        if embed is not None:
+            embedded_space = _entries("embed", [embed], observation_space)[embed]
+        check_embedding(embedding)
+        check_embedding(embedding, channels_last(embedded_space, embedding.observation_space))
         joined = _joined(join, observation_space)
         super().__init__(observation_space, embedding.dim + sum(map(get_flattened_obs_dim, joined.values())))
-        self.embedding, self.embed = embedding, embed
+        self.embedding = embedding
+        self.embed = embed
+        # Each joined part is divided by this, as SB3 would do if the embedding did not need raw images.
         self._joined = {name: 255.0 if is_image_space(part) else 1.0 for name, part in joined.items()}
         if isinstance(observation_space, spaces.Discrete) and observation_space.n > _COSTLY_ONE_HOT:
             warnings.warn(
@@ -79,18 +90,24 @@ class State2EmbExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: Any) -> torch.Tensor:
         """The features of a batch, shape (batch, features_dim)."""
-        features = self._encode(observations if self.embed is None else observations[self.embed])
-        parts = [(observations[name] if name else observations).flatten(1) / top for name, top in self._joined.items()]
-        return torch.cat([features, *parts], dim=1) if parts else features
+        embedded = observations if self.embed is None else observations[self.embed]
+        features = self._encode(embedded)
+        if not self._joined:
+            return features
+        parts = [features]
+        for name, divisor in self._joined.items():
+            part = observations[name] if name else observations
+            parts.append(part.flatten(1) / divisor)
+        return torch.cat(parts, dim=1)
 
     def _encode(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
         space = self.embedding.observation_space
-        device = (next(iter(observations.values())) if isinstance(observations, dict) else observations).device
-        options: dict[str, Any] = {"dtype": torch.get_default_dtype(), "device": device}
+        any_tensor = next(iter(observations.values())) if isinstance(observations, dict) else observations
+        options: dict[str, Any] = {"dtype": torch.get_default_dtype(), "device": any_tensor.device}
         if not torch.jit.is_tracing():
             return torch.as_tensor(self.embedding.encode(states_of(observations, space)), **options)
         if isinstance(observations, dict) or not isinstance(space, spaces.Discrete):
-            # A trace would keep NumPy's answer for every input
+            # A trace cannot follow NumPy, and would give the features of its example for every input.
             raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")
         table = torch.as_tensor(self.embedding.encode(range(space.n)), **options)
         return table[observations.argmax(dim=-1).flatten()]
@@ -99,7 +116,8 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         return torch.frombuffer(bytearray(self.embedding.to_bytes()), dtype=torch.uint8)
 
     def set_extra_state(self, state: torch.Tensor) -> None:
-        if (data := state.cpu().numpy().tobytes()) != self.embedding.to_bytes():
+        data = state.cpu().numpy().tobytes()
+        if data != self.embedding.to_bytes():  # a target network shares the embedding, which must then stay as it is
             self.embedding.load_bytes(data)
 
 

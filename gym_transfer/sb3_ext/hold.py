@@ -17,12 +17,29 @@ from gym_transfer.states.observations import pick
 from gym_transfer.world.audit import refuted_states
 from gym_transfer.world.model import WorldModel
 
-_EPSILON = 0.1
+_HIGHEST_EPSILON = 0.1
 _BATCH = 512
+# Where the best action has lost its whole lead, the hook's gradient is so many times as long as the update's own.
 _STRENGTH = 2.0
+# The table is held against the replay buffer after so many new steps.
 _REVIEW_EVERY = 250
+# The hook ends once most steps, and at least so many, were taken in states in which the table is refuted.
 _CONVINCING_STEPS = 1000
-_HOLDS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()  # an attribute would be saved
+# Each model's hook and its own exploration settings. They are kept here, because SB3 would save an attribute.
+_HOOKS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+
+
+def _norm(gradients: Any) -> torch.Tensor:
+    return torch.stack([gradient.norm() for gradient in gradients]).norm()
+
+
+def _from_buffer(observation: Any, space: gym.Space) -> Any:
+    """An observation as the environment gave it. A buffer holds a Discrete one in an array of shape (1,)."""
+    if isinstance(space, spaces.Discrete):
+        return observation.item()
+    if isinstance(space, spaces.Dict):
+        return {name: _from_buffer(observation[name], part) for name, part in space.items()}
+    return own_layout(observation, space)
 
 
 class RetentionHook:
@@ -44,72 +61,98 @@ class RetentionHook:
         rng: np.random.Generator,
         pull: bool,
     ) -> None:
-        self.model, self.network, self.targets, self.table, self.rng = model, network, targets, table, rng
-        self.space, self.key = space, lambda state: as_key(state if state_key is None else state_key(state))
-        self.rows = {self.key(state): row for row, state in enumerate(states)}
+        self.model = model
+        self.network = network
+        self.targets = targets
+        self.table = table
+        self.rng = rng
+        self.space = space
+        self.state_key = state_key
+        self.rows = {self._key(state): row for row, state in enumerate(states)}
         numbers = spaces.Discrete(len(states) + 1)  # the last stands for all states outside the table
         self.seen = WorldModel(numbers, spaces.Discrete(table.shape[1]))
-        self.held, self.position = np.arange(len(states)), model.replay_buffer.pos
+        self.held = np.arange(len(states))
+        self.position = model.replay_buffer.pos
         self.over = False
-        self.own_settings = model.exploration_schedule, model.exploration_initial_eps
-        if (earlier := _HOLDS.pop(model, None)) is not None:
-            self.own_settings = earlier[1]
-            earlier[0].remove()
-        schedule, cap = self.own_settings[0], _EPSILON
-        model.learning_starts, model.exploration_initial_eps = 0, min(model.exploration_initial_eps, _EPSILON)
-        model.exploration_schedule = lambda progress: min(cap, schedule(progress))
+
+        self.own_settings = (model.exploration_schedule, model.exploration_initial_eps)
+        if model in _HOOKS:  # an earlier warm start has already changed the model's settings
+            handle, self.own_settings = _HOOKS.pop(model)
+            handle.remove()
+        schedule, _ = self.own_settings
+        highest_epsilon = _HIGHEST_EPSILON  # a saved schedule takes its local variables along
+        model.learning_starts = 0
+        model.exploration_initial_eps = min(model.exploration_initial_eps, highest_epsilon)
+        model.exploration_schedule = lambda progress: min(highest_epsilon, schedule(progress))
         if pull:
-            _HOLDS[model] = model.policy.optimizer.register_step_pre_hook(self._pull), self.own_settings
+            handle = model.policy.optimizer.register_step_pre_hook(self._pull)
+            _HOOKS[model] = (handle, self.own_settings)
+
+    def _key(self, observation: Any) -> Any:
+        if self.state_key is None:
+            return as_key(observation)
+        return as_key(self.state_key(observation))
 
     def _pull(self, *_: object) -> None:
         if not self.over:
             self._review()
         if not len(self.held):
             return
-        rows = self.held if len(self.held) <= _BATCH else self.rng.choice(self.held, _BATCH, replace=False)
+        rows: np.ndarray = self.held
+        if len(rows) > _BATCH:
+            rows = self.rng.choice(rows, _BATCH, replace=False)
         targets = self.targets.take(rows)
         with torch.enable_grad():
-            hinge = (targets.margin - lead(self.network.scores(targets)[0], targets.best)).relu()
+            scores = self.network.scores(targets)[0]
+            hinge = (targets.margin - lead(scores, targets.best)).relu()
             if not hinge.any():
                 return
             weights: Any = [weight for weight in self.network.module.parameters() if weight.grad is not None]
             pulls = torch.autograd.grad(hinge.square().sum(), weights)
-        own, ours = (torch.stack([g.norm() for g in grads]).norm() for grads in ([w.grad for w in weights], pulls))
-        factor = _STRENGTH * (hinge.max().item() / targets.margin) * own / ours.clamp_min(1e-30)
+
+        update_norm = _norm([weight.grad for weight in weights])
+        share_lost = hinge.max().item() / targets.margin
+        factor = _STRENGTH * share_lost * update_norm / _norm(pulls).clamp_min(1e-30)
         for weight, pull in zip(weights, pulls, strict=True):
             weight.grad += factor * pull
 
     def _row(self, observation: Any) -> int:
-        space = self.space
-        if isinstance(space, spaces.Discrete):
-            return self.rows.get(self.key(observation.item()), len(self.table))
-        if isinstance(space, spaces.Dict):
-            observation = {n: x.item() if isinstance(space[n], spaces.Discrete) else x for n, x in observation.items()}
-        return self.rows.get(self.key(own_layout(observation, space)), len(self.table))
+        return self.rows.get(self._key(_from_buffer(observation, self.space)), len(self.table))
+
+    def _read_step(self, slot: int, env: int) -> None:
+        buffer = self.model.replay_buffer
+        place = (slot, env)
+        state = self._row(pick(buffer.observations, place))
+        if state == len(self.table):
+            return
+        if buffer.optimize_memory_usage:
+            next_observation = pick(buffer.observations, ((slot + 1) % buffer.buffer_size, env))
+        else:
+            next_observation = pick(buffer.next_observations, place)
+        action = int(buffer.actions[place].item())
+        terminated = buffer.dones[place] and not buffer.timeouts[place]
+        self.seen.observe(state, action, buffer.rewards[place], self._row(next_observation), terminated)
 
     def _review(self) -> None:
         """Read what the replay buffer has gained, and let go of the states in which it refutes the table."""
-        model, buffer = self.model, self.model.replay_buffer
-        fresh = (buffer.pos - self.position) % buffer.buffer_size
-        if fresh * buffer.n_envs < min(_REVIEW_EVERY, buffer.buffer_size * buffer.n_envs // 2):
+        buffer = self.model.replay_buffer
+        n_new_slots = (buffer.pos - self.position) % buffer.buffer_size
+        half_of_buffer = buffer.buffer_size * buffer.n_envs // 2
+        if n_new_slots * buffer.n_envs < min(_REVIEW_EVERY, half_of_buffer):
             return
-        for place in np.ndindex(fresh, buffer.n_envs):
-            at: Any = ((self.position + place[0]) % buffer.buffer_size, place[1])
-            if buffer.optimize_memory_usage:
-                after = pick(buffer.observations, ((at[0] + 1) % buffer.buffer_size, at[1]))  # type: ignore[arg-type]
-            else:
-                after = pick(buffer.next_observations, at)
-            state, over = self._row(pick(buffer.observations, at)), buffer.dones[at] and not buffer.timeouts[at]
-            if state < len(self.table):
-                self.seen.observe(state, int(buffer.actions[at].item()), buffer.rewards[at], self._row(after), over)
+        for offset, env in np.ndindex(n_new_slots, buffer.n_envs):
+            self._read_step((self.position + offset) % buffer.buffer_size, env)
         self.position = buffer.pos
-        refuted, visits = refuted_states(self.table, self.seen, self.table.gamma or model.gamma)
+
+        refuted, visits = refuted_states(self.table, self.seen, self.table.gamma or self.model.gamma)
         self.held = np.flatnonzero(~refuted)
         if visits[refuted].sum() > max(_CONVINCING_STEPS, visits.sum() / 2):
             self._give_up()
 
     def _give_up(self) -> None:
-        model, self.held = self.model, self.held[:0]
+        """Let go of all states, and start the model's own schedule of ε from its beginning."""
+        model = self.model
+        self.held = self.held[:0]
         schedule, model.exploration_initial_eps = self.own_settings
         spent = 1 - progress_remaining(model)
         model.exploration_schedule = lambda progress: schedule(min(1.0, progress + spent))

@@ -8,8 +8,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_transfer.mdp.tables import finite_table
 
+# Values that differ by less than this share count as equal.
 _TIE = 1e-9
+# The best action should lead by this share of the largest value.
 _MARGIN = 0.02
+# An actor spreads this much probability over all allowed actions, so that it goes on exploring.
 _SPREAD = 0.1
 
 
@@ -24,32 +27,47 @@ class Targets(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Targets":
         """Those of some states."""
-        seen = self.observations
-        seen = {name: part[rows] for name, part in seen.items()} if isinstance(seen, dict) else seen[rows]
-        return Targets(seen, self.values[rows], self.best[rows], self.allowed[rows], self.margin)
+        if isinstance(self.observations, dict):
+            observations = {name: part[rows] for name, part in self.observations.items()}
+        else:
+            observations = self.observations[rows]
+        return Targets(observations, self.values[rows], self.best[rows], self.allowed[rows], self.margin)
 
 
 def make_targets(observations: Any, q: np.ndarray, device: torch.device) -> Targets:
-    """The other actions' values are put at least a margin below the best, since a network cannot keep finer gaps."""
+    """Return what a network should learn from a table.
+
+    The other actions' values are put at least a margin below the best, since a network cannot keep finer gaps.
+    """
     values = finite_table(q)
-    top, allowed = values.max(axis=1, keepdims=True), np.isfinite(q) | ~np.isfinite(q).any(axis=1, keepdims=True)
+    top = values.max(axis=1, keepdims=True)
+    is_known = np.isfinite(q)
+    allowed = is_known | ~is_known.any(axis=1, keepdims=True)  # where no action is known, all are allowed
     best = allowed & (values >= top - _TIE * np.abs(top))
     margin = _MARGIN * float(np.abs(top).max() or np.abs(values).max() or 1)
     values = np.where(best, values, np.minimum(values, top - margin))
-    tensors = torch.as_tensor(values, dtype=torch.get_default_dtype()), torch.as_tensor(best), torch.as_tensor(allowed)
-    return Targets(observations, tensors[0].to(device), tensors[1].to(device), tensors[2].to(device), margin)
+    return Targets(
+        observations,
+        torch.as_tensor(values, dtype=torch.get_default_dtype(), device=device),
+        torch.as_tensor(best, device=device),
+        torch.as_tensor(allowed, device=device),
+        margin,
+    )
 
 
 def lead(scores: torch.Tensor, best: torch.Tensor) -> torch.Tensor:
     """How far the top score of the best actions lies above all others, for each state; infinite if all are best."""
-    return scores.masked_fill(~best, -torch.inf).amax(dim=1) - scores.masked_fill(best, -torch.inf).amax(dim=1)
+    top_of_best = scores.masked_fill(~best, -torch.inf).amax(dim=1)
+    top_of_others = scores.masked_fill(best, -torch.inf).amax(dim=1)
+    return top_of_best - top_of_others
 
 
 class ValueNetwork:
     """The network of DQN or QR-DQN."""
 
     def __init__(self, network: torch.nn.Module, target: torch.nn.Module) -> None:
-        self.module, self.target = network, target
+        self.module = network
+        self.target = target
 
     def _quantiles(self, targets: Targets) -> torch.Tensor:
         return self.module(targets.observations).reshape(len(targets.values), -1, targets.values.shape[1])
@@ -85,13 +103,15 @@ class ActorCritic:
     def loss(self, targets: Targets) -> torch.Tensor:
         """Cross-entropy to the best actions, with some chance left for the others, and the critic's error."""
         logits, values = self.scores(targets)
-        best, allowed = (mask / mask.sum(dim=1, keepdim=True) for mask in (targets.best, targets.allowed))
+        over_best = targets.best / targets.best.sum(dim=1, keepdim=True)
+        over_allowed = targets.allowed / targets.allowed.sum(dim=1, keepdim=True)
         error = (values - targets.values.amax(dim=1)) / targets.margin
-        entropy = -(((1 - _SPREAD) * best + _SPREAD * allowed) * logits).sum(dim=1).mean()
-        return entropy + 0.1 * torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error))
+        wanted = (1 - _SPREAD) * over_best + _SPREAD * over_allowed
+        cross_entropy = -(wanted * logits).sum(dim=1).mean()
+        return cross_entropy + 0.1 * torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error))
 
     def finish(self) -> None:
-        """Nothing follows the policy."""
+        """An actor-critic has no target network to bring up to date."""
 
 
 def network_of(model: BaseAlgorithm) -> ValueNetwork | ActorCritic:

@@ -27,7 +27,9 @@ def own_layout(observation: Any, space: gym.Space) -> Any:
     if isinstance(space, spaces.Discrete):
         return int(observation)
     array = np.array(observation, dtype=space.dtype)
-    return array if array.shape == space.shape else array.transpose(1, 2, 0)
+    if array.shape == space.shape:
+        return array
+    return array.transpose(1, 2, 0)  # SB3 has put an image's channels first
 
 
 def states_of(batch: Any, space: gym.Space) -> Any:
@@ -39,7 +41,8 @@ def states_of(batch: Any, space: gym.Space) -> Any:
     if isinstance(space, spaces.Discrete):
         return values.argmax(axis=-1).ravel().tolist()
     if isinstance(space, spaces.MultiDiscrete):
-        return np.transpose([part.argmax(axis=-1) for part in np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)])
+        one_hot_parts = np.split(values, np.cumsum(space.nvec)[:-1], axis=-1)
+        return np.transpose([part.argmax(axis=-1) for part in one_hot_parts])
     if np.dtype(space.dtype).kind in "iu" and np.abs(values).max() >= _EXACT_IN_FLOAT32:
         raise ValueError(
             f"SB3 casts observations to float32, which merges whole numbers from {_EXACT_IN_FLOAT32:,} up; "

@@ -43,23 +43,34 @@ class VecDispatcher(Dispatcher):
         """These environments were reset."""
         self._see_goals(envs)
         for env in envs:
-            self.begin(env, self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY)))
+            self.begin(env, self._first_state(observations, env))
+
+    def _first_state(self, observations: VecEnvObs, env: int) -> Any:
+        return self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY))
 
     def read_step(self, actions: Any, *result: Any) -> Iterator[tuple[float, Info]]:
         """Take in what ``step`` returned. Yields each environment's reward and info, while it is in its new state."""
         observations, rewards, dones, infos = result
         # DummyVecEnv rounds rewards to float32 and SubprocVecEnv does not; rounding both makes them agree.
-        for env, (reward, done) in enumerate(zip(rewards.astype(np.float32).tolist(), dones.tolist(), strict=True)):
+        rewards = rewards.astype(np.float32).tolist()
+        for env, done in enumerate(dones.tolist()):
             info = infos[env]
-            seen = info["terminal_observation"] if done else pick(observations, env)  # which is the next episode's
-            state, truncated = self.read(seen, info.get(INFO_KEY)), done and bool(info.get("TimeLimit.truncated"))
-            if done:
-                start = self.read(pick(observations, env), self._base.reset_infos[env].get(INFO_KEY))
-                self.check_ending(env, seen, state, start, not truncated)
-            yield self.step(env, actions[env], state, seen, reward, done and not truncated, truncated, info)
-            if done:
-                self._see_goals([env])
-                self.begin(env, start)
+            if not done:
+                observation = pick(observations, env)
+                state = self.read(observation, info.get(INFO_KEY))
+                yield self.step(env, actions[env], state, observation, rewards[env], False, False, info)
+                continue
+
+            # The environment has been reset, and `observations` already holds the next episode's first.
+            observation = info["terminal_observation"]
+            state = self.read(observation, info.get(INFO_KEY))
+            start = self._first_state(observations, env)
+            truncated = bool(info.get("TimeLimit.truncated"))
+            terminated = not truncated
+            self.check_ending(env, observation, state, start, terminated)
+            yield self.step(env, actions[env], state, observation, rewards[env], terminated, truncated, info)
+            self._see_goals([env])
+            self.begin(env, start)
 
 
 class CallbackDispatcher(VecDispatcher):
@@ -76,21 +87,29 @@ class CallbackDispatcher(VecDispatcher):
         key: KeyFunction | None,
         entry: str | None = None,
     ) -> None:
-        venv, self._normalizer = callback.training_env, callback.model.get_vec_normalize_env()
+        venv = callback.training_env
+        self._normalizer = callback.model.get_vec_normalize_env()
         if self._normalizer is not None and self._normalizer.norm_obs:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
         keys = WorkerKey(space, key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
-        read = keys if keys.hidden else lambda seen, _: own_layout(seen if entry is None else seen[entry], space)
-        super().__init__(venv, listener, read)
+
+        def copy_observation(observation: Any, recorded_key: Any) -> Any:
+            return own_layout(observation if entry is None else observation[entry], space)
+
+        super().__init__(venv, listener, keys if keys.hidden else copy_observation)
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
         # Only a reset vouches for it; otherwise the first step is left out.
-        if callback.locals["reset_num_timesteps"] and (first := last_observations(callback.model)) is not None:
-            self.read_reset(first, range(venv.num_envs))
+        observations = last_observations(callback.model)
+        if callback.locals["reset_num_timesteps"] and observations is not None:
+            self.read_reset(observations, range(venv.num_envs))
 
     def read_locals(self, values: dict[str, Any]) -> None:
         """Take in the step that ``learn`` has just made."""
-        rewards = values["rewards"] if self._normalizer is None else self._normalizer.get_original_reward()
-        list(self.read_step(values["actions"], values["new_obs"], rewards, values["dones"], values["infos"]))
+        rewards = values["rewards"]
+        if self._normalizer is not None:
+            rewards = self._normalizer.get_original_reward()
+        for _ in self.read_step(values["actions"], values["new_obs"], rewards, values["dones"], values["infos"]):
+            pass  # a callback changes no reward
 
 
 class VecRecorder(Layer, VecEnvWrapper):
@@ -125,16 +144,20 @@ class VecRecorder(Layer, VecEnvWrapper):
         self.venv.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, dones, _ = result = self.venv.step_wait()
-        totals, infos = [], []
-        for env, (total, info) in enumerate(self.dispatcher.read_step(self._actions, *result)):
+        observations, rewards, dones, inner_infos = self.venv.step_wait()
+        steps = self.dispatcher.read_step(self._actions, observations, rewards, dones, inner_infos)
+        totals = []
+        infos = []
+        for env, (total, info) in enumerate(steps):
+            paid = total - float(np.float32(rewards[env]))
             totals.append(total)
-            infos.append(self.annotate(env, info, total - float(np.float32(rewards[env])), total))
+            infos.append(self.annotate(env, info, paid, total))
         return observations, np.array(totals, dtype=np.float32), dones, infos
 
     def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
         """The info of a step in which this layer ``paid``. A `Receipt` from further inside is kept up to date."""
-        if receipt := info.get(RECEIPT):
+        receipt = info.get(RECEIPT)
+        if receipt is not None:
             info[RECEIPT] = receipt._replace(total=receipt.total + paid)
         return info
 

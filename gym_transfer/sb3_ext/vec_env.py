@@ -37,8 +37,11 @@ class VecNeighborCountBonus(BonusControls, VecRecorder):
         VecRecorder.__init__(self, venv, self.term, state_key, frozen)
 
     def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
-        node = -1 if self.frozen else self.graph.nodes[self.dispatcher.states[env]]
-        episodic = 0.0 if self.frozen else info["intrinsic_reward"] * self.graph.visits[node] ** 0.5
+        node = -1
+        episodic = 0.0
+        if not self.frozen:
+            node = self.graph.nodes[self.dispatcher.states[env]]
+            episodic = info["intrinsic_reward"] * self.graph.visits[node] ** 0.5  # ρ without its lifelong part
         return info | {RECEIPT: Receipt(id(self.term), node, episodic, paid, total)}
 
 
@@ -61,7 +64,8 @@ class VecProgressShaping(ShapingControls, VecRecorder):
     ) -> None:
         self.term = Progress(knowledge, scale, distance, explore, directed, state_key, goal, is_goal)
         VecRecorder.__init__(self, venv, self.term, self.term.state_key, frozen)
-        if knowledge is not None and any(isinstance(x, VecTransposeImage) and not x.skip for x in layers(venv)):
+        is_transposed = any(isinstance(layer, VecTransposeImage) and not layer.skip for layer in layers(venv))
+        if knowledge is not None and is_transposed:
             warnings.warn(
                 "VecTransposeImage changes every state, so shaping will not find them in a graph of the environment's "
                 "own images; use the order VecTransposeImage(VecProgressShaping(venv))",

@@ -1,5 +1,6 @@
 """Starting a Stable-Baselines3 agent from a Q-table."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,7 +23,9 @@ from gym_transfer.sb3_ext.observations import channels_last, own_layout
 from gym_transfer.states import Codec
 from gym_transfer.states.describe import MissingKey
 
-_BATCH, _LEARNING_RATE, _CHECK_EVERY = 1024, 0.003, 100
+_BATCH = 1024
+_LEARNING_RATE = 0.003
+_CHECK_EVERY = 100
 _POOR_AGREEMENT = 0.9
 
 
@@ -58,9 +61,20 @@ def _may_differ_in_space(table: QTable, model: Any, observations: Sequence[Any] 
     return observations is not None or is_renumbered or is_of_an_export
 
 
+def _numbering_task(model: Any, space: spaces.Discrete) -> Any:
+    """What says which state has which number: the MDP under `DiscreteObservation`, or else the space itself."""
+    venv = model.get_env()
+    if venv is not None and venv.has_attr("mdp"):
+        return venv.get_attr("mdp", 0)[0]
+    task: gym.Env = gym.Env()
+    task.observation_space = space
+    return task
+
+
 def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> tuple[QTable, list[Any], gym.Space]:
     """The table's rows that have an observation, those observations, and their space."""
-    table, actions = QTable(q), _checks.discrete_actions(model.action_space)
+    table = QTable(q)
+    actions = _checks.discrete_actions(model.action_space)
     if not _reads_model_observations(table, model):
         if table.observation_space is not None and not _may_differ_in_space(table, model, observations):
             raise ValueError(
@@ -74,13 +88,10 @@ def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> 
     if observations is not None:
         states = list(observations)
     elif isinstance(space, spaces.Discrete):
-        states, venv = list(range(space.n)), model.get_env()
+        states = list(range(space.n))
         check_rows(table, len(states))
-        if table.states is not None:  # under DiscreteObservation, the MDP says which state has which number
-            task = venv.get_attr("mdp", 0)[0] if venv is not None and venv.has_attr("mdp") else gym.Env()
-            if isinstance(task, gym.Env):
-                task.observation_space = space
-            table = QTable(as_table(table, task), table.gamma)
+        if table.states is not None:
+            table = QTable(as_table(table, _numbering_task(model, space)), table.gamma)
     elif table.states is None:
         raise ValueError(f"a plain array fits Discrete observations only, not {space}; pass observations=, one a row")
     else:
@@ -95,28 +106,27 @@ def _table_for(model: Any, q: ArrayLike, observations: Sequence[Any] | None) -> 
 
 
 def _warn_of_the_set_up(model: Any, table: QTable) -> None:
-    normalizer = model.get_vec_normalize_env()
-    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
-    for found, message in (
-        (
-            table.gamma not in (None, model.gamma),
+    if table.gamma not in (None, model.gamma):
+        warnings.warn(
             f"q has the discount {table.gamma} and the model {model.gamma}, so learning will change its values",
-        ),
-        (
-            normalizer is not None and normalizer.norm_reward,
+            stacklevel=3,
+        )
+    normalizer = model.get_vec_normalize_env()
+    if normalizer is not None and normalizer.norm_reward:
+        warnings.warn(
             "VecNormalize rescales the rewards, so learning will change the table's values; use norm_reward=False",
-        ),
-        (
-            any(not extractor.embedding.frozen for extractor in extractors),
+            stacklevel=3,
+        )
+    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
+    if any(not extractor.embedding.frozen for extractor in extractors):
+        warnings.warn(
             "the embedding is not frozen, and if it goes on learning the network loses the table; call its freeze()",
-        ),
-    ):
-        if found:
-            warnings.warn(message, stacklevel=3)
+            stacklevel=3,
+        )
 
 
 def _batches(n: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(n), -(-n // _BATCH))
+    return np.array_split(np.arange(n), math.ceil(n / _BATCH))
 
 
 @torch.no_grad()
@@ -129,19 +139,41 @@ def _judge(network: ValueNetwork | ActorCritic, targets: Targets, steps: int) ->
 
 
 def _fit(network: ValueNetwork | ActorCritic, targets: Targets, max_steps: int, rng: np.random.Generator) -> WarmStart:
-    optimizer, n = torch.optim.Adam(network.module.parameters(), lr=_LEARNING_RATE), len(targets.values)
+    optimizer = torch.optim.Adam(network.module.parameters(), lr=_LEARNING_RATE)
+    n_states = len(targets.values)
+    check_every = _CHECK_EVERY * math.ceil(n_states / (10 * _BATCH))  # a check passes over all states
     for step in range(1, max_steps + 1):
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 4 * (1 - (step - 1) / max_steps))
+        # The learning rate falls to zero over the last quarter of the steps.
+        share_left = 1 - (step - 1) / max_steps
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 4 * share_left)
+        batch = targets
+        if n_states > _BATCH:
+            batch = targets.take(rng.choice(n_states, _BATCH, replace=False))
         optimizer.zero_grad()
-        network.loss(targets if n <= _BATCH else targets.take(rng.choice(n, _BATCH, replace=False))).backward()
+        network.loss(batch).backward()
         optimizer.step()
-        if step % (_CHECK_EVERY * -(-n // (10 * _BATCH))) == 0 and step >= 3 * _CHECK_EVERY:
+        if step % check_every == 0 and step >= 3 * _CHECK_EVERY:
             report = _judge(network, targets, step)
             if report.agreement == 1 and report.value_error < targets.margin / 2:
                 break
     optimizer.zero_grad()
     network.finish()
     return _judge(network, targets, step)
+
+
+def _network_inputs(model: BaseAlgorithm, states: list[Any], space: gym.Space) -> Any:
+    """The observations as the model's network gets them."""
+    empty: Any = create_empty_array(space, len(states))
+    batch: Any = concatenate(space, [own_layout(state, space) for state in states], empty)
+    normalizer = model.get_vec_normalize_env()
+    if normalizer is not None and normalizer.norm_obs:
+        if normalizer.training:
+            raise ValueError(
+                "normalised observations drift from those fitted; set VecNormalize's norm_obs or training off"
+            )
+        batch = normalizer.normalize_obs(batch)
+    inputs, _ = model.policy.obs_to_tensor(batch)
+    return inputs
 
 
 def warm_start(
@@ -177,18 +209,11 @@ def warm_start(
     Raises:
         ValueError: If the table does not fit the model, which is then left as it was.
     """
-    network, agent = network_of(model), model
+    network = network_of(model)
     table, states, space = _table_for(model, q, observations)
-    max_steps, rng = _checks.integer("max_steps", max_steps, 1), np.random.default_rng(_checks.integer("seed", seed))
-    empty: Any = create_empty_array(space, len(states))
-    batch: Any = concatenate(space, [own_layout(state, space) for state in states], empty)
-    if (normalizer := model.get_vec_normalize_env()) is not None and normalizer.norm_obs:
-        if normalizer.training:
-            raise ValueError(
-                "normalised observations drift from those fitted; set VecNormalize's norm_obs or training off"
-            )
-        batch = normalizer.normalize_obs(batch)
-    targets = make_targets(agent.policy.obs_to_tensor(batch)[0], table[: len(states)], model.device)
+    max_steps = _checks.integer("max_steps", max_steps, 1)
+    rng = np.random.default_rng(_checks.integer("seed", seed))
+    targets = make_targets(_network_inputs(model, states, space), table[: len(states)], model.device)
     if targets.best.all():
         raise ValueError("q prefers no action in any state, so there is nothing to start from; has it seen a reward?")
     _warn_of_the_set_up(model, table)

@@ -14,7 +14,7 @@ from gym_transfer.states.observations import pick
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
-from gym_transfer.wrappers.waypoints import Reader, WaypointObserver, refuse_frame_stack
+from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack
 
 
 class VecWaypoints(WaypointControls, VecRecorder):

@@ -21,7 +21,7 @@ class RewardControls(Layer):
         return self.term.graph
 
 
-class Weighted:
+class BetaControl:
     """What every bonus offers."""
 
     term: Bonus
@@ -36,7 +36,7 @@ class Weighted:
         self.term.beta = value
 
 
-class BonusControls(Weighted, RewardControls):
+class BonusControls(BetaControl, RewardControls):
     """What every form of the lifelong bonus offers."""
 
     term: NeighborCounts
@@ -66,7 +66,8 @@ class ShapingControls(RewardControls):
     @property
     def found_goal(self) -> Hashable | None:
         """The key of the goal (of several, the last one reached), or ``None`` until there is one."""
-        return goals[-1] if (goals := self.term.goals) else None
+        goals = self.term.goals
+        return goals[-1] if goals else None
 
     def new_task(self, goal: object = None) -> None:
         """Forget the goals that were found, and head for ``goal`` if there is one.

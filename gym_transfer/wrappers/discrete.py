@@ -1,6 +1,7 @@
 """Discrete observations that agree with an exported MDP."""
 
 import warnings
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,16 @@ from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.states import KeyFunction, StateIndex, env_key
 from gym_transfer.wrappers.export import MDPExport
 from gym_transfer.wrappers.recorder import find_autoreset
+
+
+def _keys_of(mdp: FiniteMDP, space: gym.Space) -> Iterable[Hashable]:
+    """The key of each of an MDP's states. If it lists none, they must be the observations of ``space``."""
+    if mdp.keys is not None:
+        return mdp.keys
+    allowed_extra_states = (0,) if mdp.extra_end is False else (0, 1)
+    if not isinstance(space, spaces.Discrete) or mdp.n_states - space.n not in allowed_extra_states:
+        raise ValueError(f"mdp={mdp!r} was not exported from an environment that observes {space}")
+    return range(space.start, space.start + space.n)
 
 
 class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
@@ -36,32 +47,40 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
         self, env: gym.Env, mdp: FiniteMDP | None = None, state_key: KeyFunction | None = None, *, seed: int = 0
     ) -> None:
         gym.Wrapper.__init__(self, env)
-        self.mdp = MDPExport(env, state_key).export(seed=seed) if mdp is None else check_mdp("mdp", mdp)
         RecordConstructorArgs.__init__(self, mdp=mdp, state_key=state_key, seed=seed)
-        space, keys = env.observation_space, self.mdp.keys
-        if keys is None:
-            extra = (0,) if self.mdp.extra_end is False else (0, 1)
-            if not isinstance(space, spaces.Discrete) or self.mdp.n_states - space.n not in extra:
-                raise ValueError(f"mdp={mdp!r} was not exported from an environment that observes {space}")
-            keys = tuple(range(space.start, space.start + space.n))
-        self._numbers = StateIndex(keys)
-        self._key, self._autoreset, self._warned = env_key(env, state_key), find_autoreset(env), False
-        self.observation_space = spaces.Discrete(self.mdp.n_states)
-        if self.mdp.codec.numbered and self.mdp.codec.first_state != 0:
+        if mdp is None:
+            mdp = MDPExport(env, state_key).export(seed=seed)
+        self.mdp = check_mdp("mdp", mdp)
+        self._numbers = StateIndex(_keys_of(mdp, env.observation_space))
+        self._key = env_key(env, state_key)
+        self._autoreset = find_autoreset(env)
+        self._warned = False
+        self.observation_space = spaces.Discrete(mdp.n_states)
+        if mdp.codec.numbered and mdp.codec.first_state != 0:
             # The observations count from 0 from here on, and so must the tables that are made from this MDP.
-            self.mdp = self.mdp.with_codec(self.mdp.codec.replace(observation_space=self.observation_space))
+            self.mdp = mdp.with_codec(mdp.codec.replace(observation_space=self.observation_space))
 
     def _number(self, observation: Any, terminated: bool) -> int:
-        number, last = self._numbers.get(key := self._key(observation)), self.mdp.n_states - 1
-        if number is None and self.mdp.method != "observed":
+        key = self._key(observation)
+        number = self._numbers.get(key)
+        last_state = self.mdp.n_states - 1
+        if number is None:
+            self._report_unknown_state(key, terminated)
+            return last_state
+        has_extra_end = len(self._numbers) == last_state
+        if terminated and has_extra_end and not self.mdp.terminal[number]:
+            return last_state  # the episode has ended in a state in which others go on
+        return number
+
+    def _report_unknown_state(self, key: Hashable, terminated: bool) -> None:
+        if self.mdp.method != "observed":
             raise ValueError(
                 f"state {key!r} is not in the MDP; export this very environment and task, with this state_key"
             )
-        if number is None and not terminated and not self._warned:
+        if not terminated and not self._warned:
             self._warned = True
-            warnings.warn(f"the estimate never saw state {key!r}; all such states become {last}", stacklevel=3)
-        appended = len(self._numbers) == last
-        return last if number is None or (terminated and appended and not self.mdp.terminal[number]) else number
+            last_state = self.mdp.n_states - 1
+            warnings.warn(f"the estimate never saw state {key!r}; all such states become {last_state}", stacklevel=4)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         if self.mdp.seed is None:

@@ -39,10 +39,13 @@ class EmbedObservation(Recorder):
         self.observation_space = feature_space(self.embedding, env.observation_space)
 
     def _emit(self, info: Info) -> tuple[np.ndarray, Info]:
-        return self.embedding.encode(self.dispatcher.states)[0], {**info, "state": deepcopy(self.dispatcher.states[0])}
+        state = self.dispatcher.states[0]
+        features = self.embedding.encode([state])[0]
+        return features, {**info, "state": deepcopy(state)}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
-        return self._emit(super().reset(seed=seed, options=options)[1])
+        _, info = super().reset(seed=seed, options=options)
+        return self._emit(info)
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, Info]:
         _, reward, terminated, truncated, info = super().step(action)

@@ -46,7 +46,8 @@ class MDPExport(Recorder):
         _checks.discrete_actions(env.action_space)
         self.known_goal: Hashable = None
         Recorder.__init__(self, env, self, state_key)
-        self._state_key, self._max_states = state_key, _checks.integer("max_states", max_states, 1)
+        self._state_key = state_key
+        self._max_states = _checks.integer("max_states", max_states, 1)
         self._recorded = self._new_model()
 
     def _new_model(self) -> WorldModel:
@@ -64,10 +65,14 @@ class MDPExport(Recorder):
             self._recorded.begin(env, state)
 
     def listen(self, transition: Transition) -> None:
-        _, state, action, _, end, terminated, _, _, reward = transition
-        if self._recorded.n_states <= self._max_states:
-            paid = without_clock(self.env, action, _checks.reward(reward)) if terminated else reward
-            self._recorded.observe(state, action, paid, end, terminated)
+        if self._recorded.n_states > self._max_states:
+            return
+        reward = transition.full_reward  # the MDP includes what the wrappers inside add
+        if transition.terminated:
+            reward = without_clock(self.env, transition.action, _checks.reward(reward))
+        self._recorded.observe(
+            transition.state, transition.action, reward, transition.next_state, transition.terminated
+        )
 
     def export(
         self,
@@ -98,7 +103,7 @@ class MDPExport(Recorder):
             ExportError: If the method asked for would give a wrong MDP, or there are too many states.
         """
         _checks.choice("method", method, get_args(ExportMethod))
-        limit = self._max_states if max_states is None else _checks.integer("max_states", max_states, 1)
+        limit = _checks.optional_integer("max_states", max_states, 1) or self._max_states
         # The goal may have moved while this wrapper was frozen, or beneath it.
         self.dispatcher.see_goal(0, goal_of(self.env))
         self.dispatcher.tell_goal()
@@ -115,15 +120,24 @@ class MDPExport(Recorder):
     def _export(
         self, method: ExportMethod, seed: int, steps: int | None, limit: int, progress: bool, deadline: float
     ) -> FiniteMDP:
-        notes = export_exactly(self.env, self._state_key, method, seed, limit, progress, deadline)
-        if isinstance(notes, FiniteMDP):
-            return notes
-        recorded = self._recorded.counts.steps > 0 and self._recorded.n_states <= self._max_states
-        world = deepcopy(self._recorded) if recorded else self._new_model()
-        if steps is None:
-            steps = 0 if recorded and method == "observed" else _DEFAULT_STEPS
-        if _checks.integer("steps", steps, 0 if recorded else 1):
+        exact_or_notes = export_exactly(self.env, self._state_key, method, seed, limit, progress, deadline)
+        if isinstance(exact_or_notes, FiniteMDP):
+            return exact_or_notes
+
+        has_record = self._recorded.counts.steps > 0 and self._recorded.n_states <= self._max_states
+        if has_record:
+            world = deepcopy(self._recorded)
+            default_steps = 0 if method == "observed" else _DEFAULT_STEPS
+            fewest_steps = 0
+        else:
+            world = self._new_model()
+            default_steps = _DEFAULT_STEPS
+            fewest_steps = 1
+        steps = _checks.integer("steps", default_steps if steps is None else steps, fewest_steps)
+        if steps:
             with Sandbox(self.env, self._state_key, seed, deadline) as sandbox:
                 sample(sandbox, world, steps, limit, progress)
-        mdp = world.to_mdp(notes, seed if redraws_world(self.env) and not recorded else None)
+
+        is_of_one_level = redraws_world(self.env) and not has_record  # an agent's own steps may come from any level
+        mdp = world.to_mdp(exact_or_notes, seed if is_of_one_level else None)
         return mdp.with_codec(Codec.of_env(self.env, self._state_key).replace(states=mdp.keys))

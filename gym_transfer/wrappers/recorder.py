@@ -22,7 +22,8 @@ class _Live:
         self.value = value
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Live":
-        return _Live(memo.get(id(self.value), self.value))  # a copied environment has its own
+        # If the whole environment is being copied, the memo already holds the copy's own value.
+        return _Live(memo.get(id(self.value), self.value))
 
 
 def live(value: object) -> object:
@@ -32,7 +33,9 @@ def live(value: object) -> object:
 
 def current(value: Argument) -> Argument:
     """An argument as it was given; from a spec, a copy of its present state."""
-    return deepcopy(value.value) if isinstance(value, _Live) else value  # type: ignore[return-value]
+    if isinstance(value, _Live):
+        return deepcopy(value.value)  # type: ignore[return-value]
+    return value
 
 
 def find_autoreset(env: gym.Env) -> object:
@@ -72,16 +75,13 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         raw: bool = False,
     ) -> None:
         if not isinstance(env, gym.Env):
-            raise TypeError(
-                f"env must be one environment, got {env!r}; {self._FOR_VECTORS.format(type(self).__name__)}"
-            )
+            advice = self._FOR_VECTORS.format(type(self).__name__)
+            raise TypeError(f"env must be one environment, got {env!r}; {advice}")
         gym.Wrapper.__init__(self, env)
-        self.dispatcher = Dispatcher(
-            current(listener), env_key(env, state_key, raw), (env.observation_space, env.action_space), 1, frozen
-        )
-        RecordConstructorArgs.__init__(
-            self, listener=live(self.dispatcher.listener), state_key=state_key, frozen=frozen, raw=raw
-        )
+        listener = current(listener)
+        spaces = (env.observation_space, env.action_space)
+        self.dispatcher = Dispatcher(listener, env_key(env, state_key, raw), spaces, num_envs=1, frozen=frozen)
+        RecordConstructorArgs.__init__(self, listener=live(listener), state_key=state_key, frozen=frozen, raw=raw)
         self.dispatcher.watch_goals(self._task_listener(), lambda: [goal_of(env)])
         self._autoreset = find_autoreset(env)
         self._may_reset_unseen = _may_reset_unseen(env)

@@ -10,7 +10,7 @@ from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.wrappers.controls import BonusControls, ShapingControls, Weighted
+from gym_transfer.wrappers.controls import BetaControl, BonusControls, ShapingControls
 from gym_transfer.wrappers.recorder import Recorder, current, live
 
 
@@ -46,14 +46,15 @@ class NeighborCountBonus(BonusControls, Recorder):
         graph: TransitionGraph | None = None,
         frozen: bool = False,
     ) -> None:
-        self.term = NeighborCounts(beta, centered, graph := current(graph))
+        graph = current(graph)
+        self.term = NeighborCounts(beta, centered, graph)
         RecordConstructorArgs.__init__(
             self, beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen
         )
         Recorder.__init__(self, env, self.term, state_key, frozen)
 
 
-class FirstVisitBonus(Weighted, Recorder):
+class FirstVisitBonus(BetaControl, Recorder):
     """Add ``beta`` to the reward whenever the agent enters a state for the first time in its episode.
 
     This is the bonus for worlds that are drawn anew at each reset. It keeps nothing between episodes, so wrap each
@@ -122,8 +123,15 @@ class ProgressShaping(ShapingControls, Recorder):
         goal: object = None,
         is_goal: GoalTest | None = None,
     ) -> None:
-        settings: dict[str, Any] = {"scale": scale, "distance": distance, "explore": explore, "directed": directed}
-        settings |= {"state_key": state_key, "goal": goal, "is_goal": is_goal}
+        settings: dict[str, Any] = {
+            "scale": scale,
+            "distance": distance,
+            "explore": explore,
+            "directed": directed,
+            "state_key": state_key,
+            "goal": goal,
+            "is_goal": is_goal,
+        }
         self.term = Progress(current(knowledge), **settings)
         RecordConstructorArgs.__init__(self, knowledge=live(self.term.knowledge), frozen=frozen, **settings)
         Recorder.__init__(self, env, self.term, self.term.state_key, frozen)
@@ -145,7 +153,8 @@ class RecordStateKey(gym.Wrapper, RecordConstructorArgs):
         self._key = env_key(env, state_key)
 
     def _noted(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        return {**info, INFO_KEY: (self._key(observation),)}  # boxed, or a vector environment would cast it
+        # The key goes into a tuple, because a vector environment would cast a bare number to an array's dtype.
+        return {**info, INFO_KEY: (self._key(observation),)}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)

@@ -13,7 +13,10 @@ def layers(env: Any) -> Iterator[Any]:
     """An environment and all that it wraps, outermost first. It stops at a vector environment's parts."""
     while env is not None:
         yield env
-        env = env.env if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper) else vars(env).get("venv")
+        if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+            env = env.env
+        else:
+            env = vars(env).get("venv")  # SB3's vector wrappers
 
 
 class Layer:
@@ -38,16 +41,20 @@ class Layer:
     @property
     def frozen_layers(self) -> list[bool]:
         """The switch of this layer, and of each of ours inside. This is how `freeze` reaches into a worker."""
-        return [layer.dispatcher.frozen for layer in layers(self) if isinstance(layer, Layer)]
+        return [layer.dispatcher.frozen for layer in _our_layers(self)]
 
     @frozen_layers.setter
     def frozen_layers(self, values: Sequence[bool]) -> None:
-        for layer, value in zip((x for x in layers(self) if isinstance(x, Layer)), values, strict=False):
+        for layer, value in zip(_our_layers(self), values, strict=False):
             layer.dispatcher.frozen = bool(value)
 
     def note_options(self, options: dict[str, Any] | None) -> None:
         """Take in the options of a reset. A ``goal`` among them may begin a new task."""
         self.dispatcher.see_options(options)
+
+
+def _our_layers(env: Any) -> list[Layer]:
+    return [layer for layer in layers(env) if isinstance(layer, Layer)]
 
 
 def _set_in_workers(base: Any, switches: list[list[bool]]) -> None:
@@ -56,6 +63,17 @@ def _set_in_workers(base: Any, switches: list[list[bool]]) -> None:
     else:  # SB3's set_attr reaches only the outermost wrapper
         for env, values in enumerate(switches):
             base.env_method("set_wrapper_attr", "frozen_layers", values, indices=env)
+
+
+def _freeze_parts(base: Any, frozen: bool, undo: ExitStack) -> None:
+    """Freeze our layers in each part of a vector environment, and note how to undo that."""
+    call = getattr(base, "env_method", None) or getattr(base, "call", None)  # SB3's name, and Gymnasium's
+    if call is None or not any(call("has_wrapper_attr", "frozen_layers")):
+        return
+    call("set_wrapper_attr", "frozen_layers", [])  # this lets a part that has no layer of ours answer too
+    switches = list(base.get_attr("frozen_layers"))
+    undo.callback(_set_in_workers, base, switches)
+    _set_in_workers(base, [[frozen] * len(values) for values in switches])
 
 
 def freeze(env: object, frozen: bool = True) -> ExitStack:
@@ -73,14 +91,13 @@ def freeze(env: object, frozen: bool = True) -> ExitStack:
     """
     if not hasattr(env, "unwrapped"):
         raise TypeError(f"env must be a Gymnasium or an SB3 environment, got {env!r}; of a model, pass get_env()")
-    undo, stack = ExitStack(), list(layers(env))
-    if top := next((layer for layer in stack if isinstance(layer, Layer)), None):
-        undo.callback(setattr, top, "frozen_layers", before := top.frozen_layers)
-        top.frozen_layers = [frozen] * len(before)
-    base = stack[-1]
-    call = None if isinstance(base, gym.Env) else getattr(base, "env_method", getattr(base, "call", None))
-    if call is not None and any(call("has_wrapper_attr", "frozen_layers")):
-        call("set_wrapper_attr", "frozen_layers", [])  # a worker that has no layer must answer too
-        undo.callback(_set_in_workers, base, switches := list(base.get_attr("frozen_layers")))
-        _set_in_workers(base, [[frozen] * len(values) for values in switches])
+    undo = ExitStack()
+    ours = _our_layers(env)
+    if ours:
+        outermost = ours[0]
+        undo.callback(setattr, outermost, "frozen_layers", outermost.frozen_layers)
+        outermost.frozen_layers = [frozen] * len(ours)
+    *_, base = layers(env)
+    if not isinstance(base, gym.Env):
+        _freeze_parts(base, frozen, undo)
     return undo

@@ -72,9 +72,11 @@ class VectorEmbedObservation(VectorRecorder):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
     def _with_states(self, infos: Info, states: dict[int, Any]) -> Info:
-        blank, envs = next(iter(states.values())), range(self.num_envs)
-        if isinstance(blank, int | np.generic | np.ndarray):
-            batch = np.array([states.get(env, np.zeros_like(blank)) for env in envs])
+        """Add the states of some environments to ``infos``, with the mask that Gymnasium gives each entry."""
+        example = next(iter(states.values()))
+        envs = range(self.num_envs)
+        if isinstance(example, int | np.generic | np.ndarray):
+            batch = np.array([states.get(env, np.zeros_like(example)) for env in envs])
         else:
             batch = np.fromiter(map(states.get, envs), dtype=object)
         return infos | {"state": batch, "_state": np.isin(envs, list(states))}

@@ -17,9 +17,11 @@ def _entries(infos: Info, env: int) -> Info:
     """What a recorder reads in one environment's share of ``infos``."""
     if not isinstance(infos, dict):
         raise TypeError("infos must be a dict; put DictInfoToList outside our wrappers")
-    return {
-        name: infos[name][env] for name in (INFO_KEY, "extrinsic_reward") if name in infos and infos[f"_{name}"][env]
-    }
+    entries = {}
+    for name in (INFO_KEY, "extrinsic_reward"):
+        if name in infos and infos[f"_{name}"][env]:
+            entries[name] = infos[name][env]
+    return entries
 
 
 class VectorRecorder(Layer, VectorWrapper):
@@ -44,9 +46,8 @@ class VectorRecorder(Layer, VectorWrapper):
         VectorWrapper.__init__(self, env)
         base: Any = env.unwrapped
         # Vector environments share their metadata with their class, so another instance may have overwritten it.
-        self._mode = AutoresetMode(
-            getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
-        )
+        mode = getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
+        self._mode = AutoresetMode(mode)
         is_minigrid = hasattr(base, "call") and any(base.call("has_wrapper_attr", minigrid.MARKER_ATTRIBUTE))
         read = WorkerKey(env.single_observation_space, state_key, is_minigrid, raw)
         self.dispatcher = Dispatcher(
@@ -85,26 +86,43 @@ class VectorRecorder(Layer, VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        reset = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
-        self._ended, self.final_states, term = terminated | truncated, {}, self.dispatcher.term
+        dispatcher = self.dispatcher
+        term = dispatcher.term
+        only_reset = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
+        self._ended = terminated | truncated
+        resets_in_same_step = self._mode == AutoresetMode.SAME_STEP
+        self.final_states = {}
+
         added: Info = {}
-        if term is not None:  # these are present on every step, even one of resets alone
+        if term is not None:
             rewards = np.array(rewards, dtype=np.float64)
+            # These entries are present on every step, even on one in which all environments were only reset.
             for name in (term.info_name, "extrinsic_reward", "extrinsic_so_far"):
-                added |= {name: np.zeros(self.num_envs), f"_{name}": ~reset}
+                added[name] = np.zeros(self.num_envs)
+                added[f"_{name}"] = ~only_reset
+
         each = zip(iterate(self.env.observation_space, observations), iterate(self.action_space, actions), strict=True)
         for env, (observation, action) in enumerate(each):
             info = _entries(infos, env)
-            state = end = self.dispatcher.read(observation, info.pop(INFO_KEY, None))
-            if over := self._mode == AutoresetMode.SAME_STEP and self._ended[env]:
-                observation, info = infos["final_obs"][env], _entries(infos.get("final_info", {}), env) | info
-                end = self.final_states[env] = self.dispatcher.read(observation, info.pop(INFO_KEY, None))
-                self.dispatcher.check_ending(env, observation, end, state, bool(terminated[env]))
-            if not reset[env]:
-                ends = bool(terminated[env]), bool(truncated[env])
-                reward, info = self.dispatcher.step(env, action, end, observation, rewards[env], *ends, info)
-                if term is not None:
-                    rewards[env], added = reward, self._add_info(added, info, env)
-            if over or reset[env]:
+            state = dispatcher.read(observation, info.pop(INFO_KEY, None))
+            if only_reset[env]:
+                self._begin({env: state})
+                continue
+
+            next_state = state
+            also_reset = resets_in_same_step and self._ended[env]
+            if also_reset:  # the observation is already the next episode's first
+                observation = infos["final_obs"][env]
+                info = _entries(infos.get("final_info", {}), env) | info
+                next_state = dispatcher.read(observation, info.pop(INFO_KEY, None))
+                self.final_states[env] = next_state
+                dispatcher.check_ending(env, observation, next_state, state, bool(terminated[env]))
+            reward, info = dispatcher.step(
+                env, action, next_state, observation, rewards[env], bool(terminated[env]), bool(truncated[env]), info
+            )
+            if term is not None:
+                rewards[env] = reward
+                added = self._add_info(added, info, env)
+            if also_reset:
                 self._begin({env: state})
         return observations, rewards, terminated, truncated, infos | added

@@ -35,8 +35,8 @@ class OneHotView(gym.ObservationWrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, colors=colors)
         gym.ObservationWrapper.__init__(self, env)
         space: Any = env.observation_space
-        self._named = isinstance(space, spaces.Dict) and "image" in space.spaces
-        shape = (space["image"] if self._named else space).shape
+        self._is_dict = isinstance(space, spaces.Dict) and "image" in space.spaces
+        shape = (space["image"] if self._is_dict else space).shape
         if not minigrid.is_minigrid(env) or shape not in _symbolic_shapes(env):
             raise ValueError(f"OneHotView needs the symbolic image of a MiniGrid environment, got {space} from {env}")
         for layer in layers(env):
@@ -48,18 +48,20 @@ class OneHotView(gym.ObservationWrapper, RecordConstructorArgs):
         from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
         self._channels = [0, 1, 2] if colors else [0, 2]
-        states = max(len(STATE_TO_IDX), 4)  # a view of the whole grid puts the agent's heading here
-        sizes = np.array([len(OBJECT_TO_IDX), len(COLOR_TO_IDX), states])[self._channels]
-        self._sizes = sizes
-        self._zeros = np.arange(shape[0] * shape[1])[:, None] * sizes.sum() + (sizes.cumsum() - sizes)
-        self._size = int(len(self._zeros) * sizes.sum())
+        n_door_states = max(len(STATE_TO_IDX), 4)  # a view of the whole grid puts the agent's heading here
+        self._sizes = np.array([len(OBJECT_TO_IDX), len(COLOR_TO_IDX), n_door_states])[self._channels]
+        n_cells = shape[0] * shape[1]
+        flags_per_cell = int(self._sizes.sum())
+        first_flag_of_channel = self._sizes.cumsum() - self._sizes
+        self._first_flags = np.arange(n_cells)[:, None] * flags_per_cell + first_flag_of_channel
+        self._size = n_cells * flags_per_cell
         self.observation_space = spaces.Box(0, 1, (self._size,), np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
-        image = observation["image"] if self._named else observation
+        image = observation["image"] if self._is_dict else observation
         codes = image.reshape(-1, 3)[:, self._channels]
         if (codes >= self._sizes).any():
             raise ValueError("the image holds values that are none of MiniGrid's codes; has a wrapper changed it?")
         flags = np.zeros(self._size, np.uint8)
-        flags[self._zeros + codes] = 1
+        flags[self._first_flags + codes] = 1
         return flags

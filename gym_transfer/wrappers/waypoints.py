@@ -1,32 +1,17 @@
-"""Waypoints for a single environment, and what the agent sees under either form."""
+"""Waypoints for a single environment."""
 
-from collections.abc import Callable
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from gym_transfer.rewards.waypoints import WaypointPlanner
-from gym_transfer.world.cells import CellGraph, Point, as_point
+from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
-from gym_transfer.wrappers.stack import layers
-
-Reader = Callable[[Any], ArrayLike]
-
-
-def refuse_frame_stack(env: Any, frame_stack: type, position: Reader | None) -> None:
-    """Refuse a frame stack beneath the waypoints, unless the user reads the position out of it."""
-    if position is None and any(isinstance(layer, frame_stack) for layer in layers(env)):
-        raise ValueError(
-            f"{frame_stack.__name__} stacks achieved_goal too, which would be taken for a position of more axes; put "
-            "it outside the waypoints, or pass position= and goal= to read the latest frame"
-        )
+from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack
 
 
 class _WithoutComputeReward:
@@ -49,54 +34,6 @@ class _WithoutComputeReward:
 
     def __repr__(self) -> str:
         return repr(object.__getattribute__(self, "_env"))
-
-
-class WaypointObserver:
-    """Reads the position and the goal from an observation of ``space``, and makes what the agent sees of it.
-
-    Attributes:
-        axes: The length of a position.
-        space: The space of what `show` returns.
-    """
-
-    def __init__(self, space: gym.Space, position: Reader | None, goal: Any, view: Reader | None) -> None:
-        self.position, self.goal, self.view = position, goal, view
-        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
-        for argument, value in (("position", position), ("view", view)):
-            if value is not None and not callable(value):
-                raise TypeError(f"{argument} must be a function of the observation, got {value!r}")
-        for argument, value, name in (("position", position, "achieved_goal"), ("goal", goal, "desired_goal")):
-            if value is None and not isinstance(parts.pop(name, None), spaces.Box | spaces.MultiDiscrete):
-                raise ValueError(
-                    f"the observations have no vector {name!r}, being {space}; pass {argument}=, a function that reads "
-                    f"the {argument} from an observation"
-                )
-        if "waypoint" in parts:
-            raise ValueError("the observations have an entry 'waypoint' already; use one waypoint wrapper only")
-        example = deepcopy(space)
-        example.seed(0)
-        sample = example.sample()
-        self.axes = np.size(sample["achieved_goal"] if position is None else position(sample))
-        if not callable(goal):  # a function may need an environment that was reset
-            as_point("the goal", sample["desired_goal"] if goal is None else goal, self.axes)
-        if view is not None:
-            parts = {"observation": spaces.Box(-np.inf, np.inf, np.atleast_1d(view(sample)).shape, np.float32)}
-        self._names = list(parts) if isinstance(space, spaces.Dict) else None
-        self.space = spaces.Dict(parts | {"waypoint": spaces.Box(-np.inf, np.inf, (self.axes,), np.float32)})
-
-    def __call__(self, observation: Any) -> tuple[Point, Point]:
-        position = observation["achieved_goal"] if self.position is None else self.position(observation)
-        goal = self.goal(observation) if callable(self.goal) else self.goal
-        goal = observation["desired_goal"] if self.goal is None else goal
-        return as_point("the position", position, self.axes), as_point("the goal", goal, self.axes)
-
-    def show(self, observation: Any, position: Point, waypoint: Point) -> dict[str, Any]:
-        """What the agent sees."""
-        if self.view is not None:
-            parts = {"observation": np.array(self.view(observation), np.float32, ndmin=1)}
-        else:
-            parts = {"observation": observation} if self._names is None else {n: observation[n] for n in self._names}
-        return parts | {"waypoint": np.subtract(waypoint, position).astype(np.float32)}
 
 
 class Waypoints(WaypointControls, Recorder):
@@ -146,9 +83,18 @@ class Waypoints(WaypointControls, Recorder):
             getattr(env, "single_observation_space", env.observation_space), position, goal, view
         )
         self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, current(graph), seed)
-        settings: dict[str, Any] = {"position": position, "goal": goal, "view": view, "scale": scale, "seed": seed}
-        settings |= {"cell": cell, "lookahead": lookahead, "graph": live(self.graph), "frozen": frozen}
-        RecordConstructorArgs.__init__(self, **settings)
+        RecordConstructorArgs.__init__(
+            self,
+            position=position,
+            goal=goal,
+            view=view,
+            scale=scale,
+            seed=seed,
+            cell=cell,
+            lookahead=lookahead,
+            graph=live(self.graph),
+            frozen=frozen,
+        )
         Recorder.__init__(self, env, self.term, self._observer, frozen)
         self.observation_space = self._observer.space
 
