@@ -18,31 +18,50 @@ from gym_transfer.similarity import MDPDistance
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 
-_HIDDEN = "curve"  # marks a line that Matplotlib would leave out of a legend, for the underscore before its name
+# Matplotlib leaves a name that begins with an underscore out of a legend. Such a curve is marked with this id.
+_HIDDEN = "curve"
 _MOST_LABELS = 50
-_WALL, _UNSEEN = 0.25, 1.0  # shades of grey
+_LINE_STYLES = ("-", "--", "-.")
+# These are shades of grey, from 0 for black to 1 for white.
+_WALL = 0.25
+_NO_ROUTE = 0.85
+_UNSEEN = 1.0
 
 
 def _grid(env: gym.Env) -> GridEnv:
-    if not isinstance(base := env.unwrapped, GridEnv):
+    base = env.unwrapped
+    if not isinstance(base, GridEnv):
         raise TypeError(f"env must be one of our grid environments, whose map can be drawn; got {base}")
     return base
 
 
+def _band(runs: np.ndarray, seed: int) -> np.ndarray:
+    """The 95% interval of the mean at each step."""
+    times_drawn = np.apply_along_axis(np.bincount, 1, _bootstrap.resamples(len(runs), seed), minlength=len(runs))
+    return _bootstrap.interval(times_drawn @ runs / len(runs))
+
+
 def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], seed: int = 0) -> Axes:
     """Mean curves with 95% bootstrap bands. Each of ``curves`` has shape (runs, steps)."""
-    lines = [*ax.get_legend_handles_labels()[0], *(line for line in ax.lines if line.get_gid() == _HIDDEN)]
+    lines, _ = ax.get_legend_handles_labels()
+    lines += [line for line in ax.lines if line.get_gid() == _HIDDEN]
     for number, (name, runs) in enumerate(curves.items()):
         runs = np.atleast_2d(np.asarray(runs, dtype=float))
         if runs.shape[1:] != np.shape(steps):
             raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
-        weights = np.apply_along_axis(np.bincount, 1, _bootstrap.resamples(len(runs), seed), minlength=len(runs))
-        color, style = f"C{number % 10}", ("-", "--", "-.")[number % 3]  # curves often coincide
-        lines += ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
-        lines[-1].set_gid(_HIDDEN if name.startswith("_") else None)
-        ax.fill_between(steps, *_bootstrap.interval(weights @ runs / len(runs)), color=color, alpha=0.15, linewidth=0)
-    for text, line in zip(ax.legend(lines, ["?"] * len(lines), fontsize="small").get_texts(), lines, strict=True):
-        text.set_text(line.get_label())
+        color = f"C{number % 10}"
+        style = _LINE_STYLES[number % len(_LINE_STYLES)]  # curves often coincide, and would hide each other
+        (line,) = ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
+        if name.startswith("_"):
+            line.set_gid(_HIDDEN)
+        lines.append(line)
+        low, high = _band(runs, seed)
+        ax.fill_between(steps, low, high, color=color, alpha=0.15, linewidth=0)
+
+    # The legend is made with stand-in names and then relabelled, so that no name is dropped.
+    legend = ax.legend(lines, ["?"] * len(lines), fontsize="small")
+    for text, curve in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(curve.get_label())
     return ax
 
 
@@ -53,8 +72,10 @@ def plot_map(ax: Axes, env: gym.Env, colors: ArrayLike | None = None) -> Axes:
     floor = np.ones((layout.n_states, 3)) if colors is None else np.asarray(colors)[:, :3]
     ax.imshow(layout.to_grid(floor, fill=_WALL), interpolation="nearest")
     marks: list[tuple[Any, str]] = [(base.task.goals, "G"), (np.flatnonzero(layout.holes), "H")]
+    if base.start != "random":
+        marks.append((base.task.starts, "S"))
     box = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.5}
-    for states, letter in marks + ([] if base.start == "random" else [(base.task.starts, "S")]):
+    for states, letter in marks:
         for row, column in layout.cells[states]:
             ax.text(column, row, letter, ha="center", va="center", fontsize=7, weight="bold", bbox=box)
     ax.set(xticks=[], yticks=[])
@@ -65,7 +86,8 @@ def plot_heatmap(ax: Axes, env: gym.Env, values: ArrayLike, label: str = "", log
     """One value for each state, on the map. NaN is white, and so is 0 on a ``log`` scale."""
     grid = _grid(env).layout.to_grid(np.asarray(values, dtype=float))
     plot_map(ax, env)
-    shown = np.ma.masked_where(~(grid > 0) if log else np.isnan(grid), grid)
+    is_blank = ~(grid > 0) if log else np.isnan(grid)
+    shown = np.ma.masked_where(is_blank, grid)
     if shown.count():
         image = ax.imshow(shown, cmap="viridis", norm=LogNorm() if log else None, interpolation="nearest")
         ax.figure.colorbar(image, ax=ax, label=label, shrink=0.8)
@@ -96,7 +118,9 @@ def plot_embedding(ax: Axes, env: gym.Env, embedding: Embedding) -> Axes:
     colors = np.full((len(nodes), 3), _UNSEEN)
     if known.any():
         vectors = embedding.vectors[nodes[known]]
-        main = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)[0][:, :3]
+        components, _, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
+        main = components[:, :3]
+        # The colours stay clear of black and white, which mark walls and cells that were not learned.
         colors[known, : main.shape[1]] = 0.1 + 0.85 * (main - main.min(axis=0)) / (np.ptp(main, axis=0) + 1e-12)
     return plot_map(ax, env, colors)
 
@@ -121,8 +145,10 @@ def plot_waypoints(ax: Axes, graph: CellGraph, start: ArrayLike | None = None, g
         ax.plot(*route[0], "o", color="C0", label="start")
         ax.plot(*route[-1], "*", color="C2", markersize=12, label="goal")
         ax.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
-    ax.set(xlabel="position[0]", ylabel="position[1]" if len(graph.cell) > 1 else "")
-    ax.set_aspect("equal" if len(set(graph.cell[:2])) == 1 < len(graph.cell) else "auto")
+    has_two_axes = len(graph.cell) > 1
+    has_square_cells = has_two_axes and graph.cell[0] == graph.cell[1]
+    ax.set(xlabel="position[0]", ylabel="position[1]" if has_two_axes else "")
+    ax.set_aspect("equal" if has_square_cells else "auto")
     return ax
 
 
@@ -133,19 +159,21 @@ def plot_matching(
 
     Light grey are the source's cells that cannot reach the goal, and the target's that are nearest to such a cell.
     """
-    base = _grid(source)
-    other = _grid(target)
-    if (shape := (distance.source.n_states, distance.target.n_states)) != (base.mdp_size, other.mdp_size):
+    source_grid = _grid(source)
+    target_grid = _grid(target)
+    shape = (distance.source.n_states, distance.target.n_states)
+    if shape != (source_grid.mdp_size, target_grid.mdp_size):
         raise ValueError(f"distance has shape {shape}, which does not fit these two maps")
-    steps = base.layout.distances(base.task.goals)
+    steps = source_grid.layout.distances(source_grid.task.goals)
     reachable = np.isfinite(steps)
-    colors: Any = colormaps["turbo"](np.where(reachable, steps, 0) / steps[reachable].max() * 0.85 + 0.1)
-    colors[~reachable] = 0.85
-    by_number = np.full((base.mdp_size, 4), 0.85)
-    by_number[base.mdp_states] = colors
-    return plot_map(source_ax, source, colors), plot_map(
-        target_ax, target, by_number[distance.nearest()[other.mdp_states]]
-    )
+    shares = np.where(reachable, steps, 0) / steps[reachable].max()
+    source_colors: Any = colormaps["turbo"](shares * 0.85 + 0.1)  # the ends of the colour map are too dark
+    source_colors[~reachable] = _NO_ROUTE
+
+    color_of_state = np.full((source_grid.mdp_size, 4), _NO_ROUTE)
+    color_of_state[source_grid.mdp_states] = source_colors
+    target_colors = color_of_state[distance.nearest()[target_grid.mdp_states]]
+    return plot_map(source_ax, source, source_colors), plot_map(target_ax, target, target_colors)
 
 
 def plot_task_distances(ax: Axes, matrix: ArrayLike, names: Sequence[str]) -> Axes:

@@ -20,7 +20,11 @@ class Estimate(NamedTuple):
     high: float
 
     def __format__(self, spec: str) -> str:
-        return "{} [{}, {}]".format(*(format(part, spec or ".3g") for part in self))
+        spec = spec or ".3g"
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+
+UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
 def bootstrap(*samples: ArrayLike, statistic: Callable[..., np.ndarray] | None = None, seed: int = 0) -> Estimate:
@@ -41,7 +45,8 @@ def bootstrap(*samples: ArrayLike, statistic: Callable[..., np.ndarray] | None =
     reduce = statistic or partial(np.mean, axis=-1)
     picks = _bootstrap.resamples(len(arrays[0]), seed)
     with np.errstate(invalid="ignore", divide="ignore"):
-        value, resampled = reduce(*arrays), reduce(*(array[picks] for array in arrays))
+        value = reduce(*arrays)
+        resampled = reduce(*(array[picks] for array in arrays))
     return Estimate(float(value), *_bootstrap.interval(resampled).tolist())
 
 
@@ -63,7 +68,9 @@ def iqm(values: np.ndarray) -> np.ndarray:
 
 def averaging(average: Average) -> Callable[[np.ndarray], Any]:
     """The ``statistic`` of that name."""
-    return iqm if _checks.choice("average", average, ("mean", "iqm")) == "iqm" else partial(np.mean, axis=-1)
+    if _checks.choice("average", average, ("mean", "iqm")) == "iqm":
+        return iqm
+    return partial(np.mean, axis=-1)
 
 
 def lead(average: Average) -> Callable[[np.ndarray, np.ndarray], Any]:
@@ -74,7 +81,8 @@ def lead(average: Average) -> Callable[[np.ndarray, np.ndarray], Any]:
 
 def speedup(steps: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     """The baseline's median steps over ours, as a ``statistic``; NaN where both are infinite."""
-    ours, theirs = median(steps), median(baseline)
+    ours = median(steps)
+    theirs = median(baseline)
     return np.where((ours == theirs) & np.isfinite(ours), 1.0, theirs / ours)
 
 

@@ -18,7 +18,8 @@ from gym_transfer.experiments import inputs, upgrade
 from gym_transfer.experiments.fingerprint import Fingerprints
 from gym_transfer.experiments.workers import Done, Job, Result
 
-_FORMAT, _FORMAT_VERSION = "gym-transfer/run", 2
+_FORMAT = "gym-transfer/run"
+_FORMAT_VERSION = 2
 
 
 class StaleResultsWarning(UserWarning):
@@ -29,13 +30,20 @@ class StaleResultsWarning(UserWarning):
         self.jobs = list(jobs)
 
 
-def some(names: Collection[str], most: int = 20) -> str:
-    """The first names, for a message."""
-    return ", ".join(list(names)[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def abbreviate(names: Collection[str], most: int = 20) -> str:
+    """Return the first names and the number of the others, for a message."""
+    text = ", ".join(list(names)[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text
 
 
 def read_config(out: Path) -> dict[str, Any]:
-    """``jobs`` holds what version 1 noted of each job, or None; ``versions`` holds each one's latest ``version``."""
+    """Read a folder's ``config.json``.
+
+    Its ``jobs`` names every job that was asked for, with what 0.1.0 noted of its arguments, or else None.
+    Its ``versions`` holds the ``version`` that each job was last asked for in.
+    """
     try:
         config = json.loads((out / "config.json").read_bytes())
         if config["format"] == _FORMAT and config["version"] in (1, _FORMAT_VERSION):
@@ -54,7 +62,7 @@ def write_config(out: Path, config: Mapping[str, Any]) -> None:
 @contextmanager
 def claim(out: Path) -> Iterator[dict[str, Any]]:
     """Have a run's folder, or a new one, to ourselves. Yields its configuration."""
-    names = [path.name for path in out.iterdir() if not path.name.startswith(".")] if out.exists() else []
+    names = storage.visible_files(out)
     if names and "config.json" not in names:
         raise FileExistsError(f"{out} holds files that are not this run's; choose a new or empty folder")
     out.mkdir(parents=True, exist_ok=True)
@@ -63,12 +71,17 @@ def claim(out: Path) -> Iterator[dict[str, Any]]:
     except filelock.Timeout:
         raise FileExistsError(f"another run is using {out}; wait for it, or choose another folder") from None
     with held:
-        yield read_config(out) if (out / "config.json").exists() else {"jobs": {}, "versions": {}}
+        if (out / "config.json").exists():
+            yield read_config(out)
+        else:
+            yield {"jobs": {}, "versions": {}}
 
 
 def _path(out: Path, name: str, version: str | None) -> Path:
-    digest = hashlib.sha256((name if version is None else repr((name, version))).encode()).hexdigest()[:16]
-    return out / "jobs" / f"{re.sub(r'[^A-Za-z0-9+=.-]', '_', name)[:80]}.{digest}.npz"
+    identity = name if version is None else repr((name, version))
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    readable_name = re.sub(r"[^A-Za-z0-9+=.-]", "_", name)[:80]
+    return out / "jobs" / f"{readable_name}.{digest}.npz"
 
 
 def read_result(out: Path, name: str, version: str | None) -> storage.Parts | None:
@@ -88,29 +101,41 @@ class Folder:
     """The results of ``jobs`` in a claimed folder. A result's header tells what it was made from."""
 
     def __init__(self, out: Path, config: dict[str, Any], jobs: Mapping[str, Job], version: str | None) -> None:
-        self.out, self.config, self.jobs, self.version = out, config, jobs, version
-        plain, deep = Fingerprints(deep=False), Fingerprints(deep=True)
+        self.out = out
+        self.config = config
+        self.jobs = jobs
+        self.version = version
+        plain = Fingerprints(deep=False)
+        deep = Fingerprints(deep=True)
         self._identity = {name: plain(job).digest for name, job in jobs.items()}
         self._code = {name: deep(job) for name, job in jobs.items()}
         self._earlier_fingerprints = upgrade.FingerprintsWithoutCodecs(deep=False)
-        self._sources, self._stamp = inputs.source_files(), cache(inputs.stamp)
+        self._sources = inputs.source_files()
+        self._stamp = cache(inputs.stamp)
+        # The stamps are taken now and cached, so that a file which is edited during the run counts as changed later.
         for path in self._sources.union(*(code.files for code in self._code.values())):
-            self._stamp(path)  # as it is now, whatever is edited during the run
+            self._stamp(path)
 
     def reuse(self, redo: Collection[str]) -> dict[str, Result]:
         """The finished jobs that are not to be run again. All jobs become part of the folder."""
-        results, stale = {}, []
+        results = {}
+        stale = []
         reasons: dict[str, None] = {}
         for name in self.jobs:
-            if name in redo or (stored := read_result(self.out, name, self.version)) is None:
+            if name in redo:
                 continue
-            header, results[name] = stored
+            stored = read_result(self.out, name, self.version)
+            if stored is None:
+                continue
+            header = stored.header
+            results[name] = stored.arrays
             if not self._is_same_job(name, header):
                 raise FileExistsError(
                     f"{self.out} holds the results of another configuration ({name!r} had another function or other "
                     "arguments); choose another folder or version=, or replace them with redo="
                 )
-            if changes := self._changes(name, header):
+            changes = self._changes(name, header)
+            if changes:
                 stale.append(name)
                 reasons |= dict.fromkeys(changes)
         self.config["jobs"] = dict.fromkeys(self.jobs) | self.config["jobs"]
@@ -118,8 +143,9 @@ class Folder:
         write_config(self.out, self.config)
         if stale:
             message = (
-                f"reusing {len(stale)} results in {self.out} ({some(stale)}) from before a change to "
-                f"{some(reasons, 5)}. If that can change them, run again with redo=True (--redo) or a new version="
+                f"reusing {len(stale)} results in {self.out} ({abbreviate(stale)}) from before a change to "
+                f"{abbreviate(reasons, 5)}. If that can change them, run again with redo=True (--redo) or a new "
+                "version="
             )
             # Without a registry it is shown each time, and not only the first in a notebook.
             warnings.warn_explicit(StaleResultsWarning(message, stale), StaleResultsWarning, __file__, 0, __name__)
@@ -139,13 +165,25 @@ class Folder:
             return ["gym-transfer (from 0.1.0)"]
         paths = {os.path.abspath(self.out / path): stamp for path, stamp in header["files"].items()}
         changes = [path for path, stamp in paths.items() if self._stamp(path) != stamp]
-        changes += [f"gym-transfer (from {header['library']})"] * (header["library"] != inputs.library_stamp())
-        return changes or ["their code, or a value that it uses"] * (header["code"] != self._code[name].digest)
+        if header["library"] != inputs.library_stamp():
+            changes.append(f"gym-transfer (from {header['library']})")
+        if not changes and header["code"] != self._code[name].digest:
+            changes.append("their code, or a value that it uses")
+        return changes
 
     def store(self, name: str, done: Done) -> None:
         """Write a job's result."""
         paths = (self._sources | self._code[name].files | done.touched.read) - done.touched.written
-        files = {os.path.relpath(path, self.out): stamp for path in paths if (stamp := self._stamp(path))}
-        header = {"name": name, "identity": self._identity[name], "code": self._code[name].digest}
-        notes = {"library": inputs.library_stamp(), "files": files}
-        storage.save(_path(self.out, name, self.version), "result", header | notes, done.result)
+        files = {}
+        for path in paths:
+            stamp = self._stamp(path)
+            if stamp is not None:
+                files[os.path.relpath(path, self.out)] = stamp
+        header = {
+            "name": name,
+            "identity": self._identity[name],
+            "code": self._code[name].digest,
+            "library": inputs.library_stamp(),
+            "files": files,
+        }
+        storage.save(_path(self.out, name, self.version), "result", header, done.result)

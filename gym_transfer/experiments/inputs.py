@@ -15,7 +15,8 @@ from typing import Any
 import gym_transfer
 
 _PACKAGE = Path(gym_transfer.__file__).parent
-_LARGEST_READ = 2**26  # bytes; a larger file counts by its size and time
+# A file of more bytes than this is known by its size and its time, and not by its contents.
+_LARGEST_READ = 2**26
 
 
 @cache
@@ -48,12 +49,13 @@ def is_users(module: str | None) -> bool:
 
 def source_files() -> set[str]:
     """The files of the user's modules that are loaded."""
-    paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return {
-        os.path.abspath(x)
-        for x in paths
-        if isinstance(x, str) and not x.startswith(_libraries()) and _is_users_file(os.path.abspath(x))
-    }
+    files = set()
+    for module in list(sys.modules.values()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        # Most modules are libraries', and the first test spares them a look at the disk.
+        if isinstance(path, str) and not path.startswith(_libraries()) and _is_users_file(os.path.abspath(path)):
+            files.add(os.path.abspath(path))
+    return files
 
 
 def stamp(path: str) -> str | None:
@@ -86,10 +88,17 @@ _watching: list[Touched] = []
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _watching and not isinstance(arguments[0], int):
-        writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        for touched in _watching:
-            (touched.written if writes else touched.read).add(os.path.abspath(os.fsdecode(arguments[0])))
+    if event != "open" or not _watching:
+        return
+    file, _, flags = arguments[:3]
+    if isinstance(file, int):  # a descriptor of a file that is open already
+        return
+    path = os.path.abspath(os.fsdecode(file))
+    for touched in _watching:
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            touched.written.add(path)
+        else:
+            touched.read.add(path)
 
 
 @cache
@@ -101,7 +110,8 @@ def _listen() -> None:
 def watch() -> Iterator[Touched]:
     """Note the files that Python opens meanwhile."""
     _listen()
-    _watching.append(touched := Touched())
+    touched = Touched()
+    _watching.append(touched)
     try:
         yield touched
     finally:

@@ -35,8 +35,10 @@ AgentFactory = Callable[[int], Agent]
 
 def make(task: TaskSpec) -> gym.Env:
     """A new environment of a task."""
-    if isinstance(task, str | EnvSpec):
-        return gym.make(minigrid.qualified(task) if isinstance(task, str) else task)
+    if isinstance(task, str):
+        return gym.make(minigrid.qualified(task))
+    if isinstance(task, EnvSpec):
+        return gym.make(task)
     env = task() if callable(task) else None
     if not isinstance(env, gym.Env):
         raise TypeError(f"a task must be a spec, an id or a function that makes an environment, got {task!r}")
@@ -44,7 +46,7 @@ def make(task: TaskSpec) -> gym.Env:
 
 
 @dataclass
-class _Exam:
+class _Evaluator:
     """Counts the steps in a task, and takes a score each time that they pass one of ``points``."""
 
     task: TaskSpec
@@ -56,7 +58,7 @@ class _Exam:
     envs: list[gym.Env] = field(default_factory=list)
 
     def before_step(self) -> None:
-        """By now the agent has learned from the step before."""
+        """Take the scores that are due, and count the step. By now the agent has learned from the step before."""
         while len(self.scores) < len(self.points) and self.points[len(self.scores)] <= self.steps:
             self.scores.append(self.score())
         self.steps += 1
@@ -65,49 +67,57 @@ class _Exam:
         raise TypeError("a copy of this environment would not count its steps; use env.another(), in this process")
 
 
-class Examined(gym.Wrapper):
+class EvaluatedEnv(gym.Wrapper):
     """A task's environment, whose steps set off the evaluations. So no agent needs a callback."""
 
-    def __init__(self, exam: _Exam) -> None:
-        super().__init__(make(exam.task))
-        self._exam = exam
-        self._seed: int | None = int(exam.rng.integers(2**31))
-        exam.envs.append(self)
+    def __init__(self, evaluator: _Evaluator) -> None:
+        super().__init__(make(evaluator.task))
+        self._evaluator = evaluator
+        self._seed: int | None = int(evaluator.rng.integers(2**31))
+        evaluator.envs.append(self)
 
-    def another(self) -> "Examined":
+    def another(self) -> "EvaluatedEnv":
         """One more environment of the task, whose steps count too."""
-        return Examined(self._exam)
+        return EvaluatedEnv(self._evaluator)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        seed, self._seed = self._seed if seed is None else seed, None
+        if seed is None:
+            seed = self._seed  # only the first reset has one
+        self._seed = None
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        self._exam.before_step()
+        self._evaluator.before_step()
         return self.env.step(action)
 
 
 def checkpoints(steps: int, n_points: int) -> np.ndarray:
     """0, and ``n_points`` evenly spread steps up to ``steps``."""
-    steps, n_points = _checks.integer("steps", steps, 1), _checks.integer("n_points", n_points, 1)
+    steps = _checks.integer("steps", steps, 1)
+    n_points = _checks.integer("n_points", n_points, 1)
     return np.unique(np.linspace(0, steps, n_points + 1).round().astype(int))
 
 
-def examine(
+def learn_and_evaluate(
     agent: Agent, task: TaskSpec, points: np.ndarray, success: Success, seed: list[int]
 ) -> tuple[list[float], int]:
     """Let the agent learn a task. Returns its success at each of ``points``, and the steps that it took."""
     if not (callable(getattr(agent, "learn", None)) and callable(getattr(agent, "act", None))):
         raise TypeError(f"a method must make an agent with learn(env, steps) and act(observation), got {agent!r}")
     with make(task) as test:
-        exam = _Exam(task, points.tolist(), lambda: float(success(test, agent.act)), np.random.default_rng(seed))
+        evaluator = _Evaluator(
+            task, points.tolist(), lambda: float(success(test, agent.act)), np.random.default_rng(seed)
+        )
         try:
-            agent.learn(Examined(exam), int(points[-1]))
+            agent.learn(EvaluatedEnv(evaluator), int(points[-1]))
         finally:
-            for env in exam.envs:
+            for env in evaluator.envs:
                 env.close()
-        rest = [exam.score()] * left if (left := len(points) - len(exam.scores)) else []
-    return exam.scores + rest, exam.steps
+        # No step follows the last point, or those that an agent never reached, so they get its final score.
+        n_missing = len(points) - len(evaluator.scores)
+        if n_missing:
+            evaluator.scores += [evaluator.score()] * n_missing
+    return evaluator.scores, evaluator.steps
 
 
 def learning_curve(
@@ -118,4 +128,5 @@ def learning_curve(
     `run_sequence` has the arguments, but here ``success`` may return any score.
     """
     points = checkpoints(steps, n_points)
-    return points, np.array(examine(method(seed), task, points, success, [seed, 0])[0])
+    scores, _ = learn_and_evaluate(method(seed), task, points, success, [seed, 0])
+    return points, np.array(scores)

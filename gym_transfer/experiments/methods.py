@@ -23,7 +23,8 @@ from gym_transfer.wrappers import MDPExport
 
 
 def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
-    if not isinstance(states := env.observation_space, spaces.Discrete):
+    states = env.observation_space
+    if not isinstance(states, spaces.Discrete):
         raise ValueError(f"the tabular methods need Discrete observations, got {states}; on our grids, use 'cell'")
     return states, _checks.discrete_actions(env.action_space)
 
@@ -33,13 +34,14 @@ def _greedy(table: np.ndarray, env: gym.Env) -> ActionFunction:
     return lambda observation: int(table[observation - states.start].argmax() + actions.start)
 
 
-class _Timeless(gym.Wrapper):
+class _ConstantReward(gym.Wrapper):
     """Pays a goal's reward in the constant form that the other methods get; the timed one would be noise to a table."""
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        paid = without_clock(self.env, action, float(reward)) if terminated else reward
-        return observation, paid, terminated, truncated, info
+        if terminated:
+            reward = without_clock(self.env, action, float(reward))
+        return observation, reward, terminated, truncated, info
 
 
 class Scratch:
@@ -54,7 +56,8 @@ class Scratch:
     """
 
     def __init__(self, seed: int, initial: float = 1.0, **settings: Any) -> None:
-        self.initial, self._rng = _checks.number("initial", initial), np.random.default_rng(seed)
+        self.initial = _checks.number("initial", initial)
+        self._rng = np.random.default_rng(seed)
         self.settings: dict[str, Any] = {"epsilon": 0.05, "gamma": 0.95} | settings
         self.tables: list[np.ndarray] = []
         self.policies: list[ActionFunction] = []
@@ -64,9 +67,13 @@ class Scratch:
         return new
 
     def learn(self, env: gym.Env, steps: int) -> None:
-        table = self.first_table(env, np.full([int(space.n) for space in _spaces(env)], self.initial))
-        settings: dict[str, Any] = {"alpha": 1.0 if getattr(env.unwrapped, "slip", None) == 0 else 0.5} | self.settings
-        learner = QLearning(_Timeless(env), np.asarray(table), seed=int(self._rng.integers(2**31)), **settings)
+        states, actions = _spaces(env)
+        table = self.first_table(env, np.full((int(states.n), int(actions.n)), self.initial))
+        is_deterministic = getattr(env.unwrapped, "slip", None) == 0
+        settings: dict[str, Any] = {"alpha": 1.0 if is_deterministic else 0.5} | self.settings
+        seed = int(self._rng.integers(2**31))
+        learner = QLearning(_ConstantReward(env), np.asarray(table), seed=seed, **settings)
+        # The table changes in place, so the policy is up to date whenever an evaluation interrupts the learning.
         self.tables.append(learner.q)
         self.policies.append(_greedy(learner.q, env))
         learner.learn(steps)
@@ -94,11 +101,14 @@ class MaxQInit(Scratch):
 
     def __init__(self, seed: int, p_min: float = 0.5, delta: float = 0.05, **settings: Any) -> None:
         super().__init__(seed, **settings)
-        p_min, delta = _checks.number("p_min", p_min, 0, 1, "()"), _checks.number("delta", delta, 0, 1, "()")
+        p_min = _checks.number("p_min", p_min, 0, 1, "()")
+        delta = _checks.number("delta", delta, 0, 1, "()")
         self.needed = math.log(delta) / math.log(1 - p_min)
 
     def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
-        return np.max(self.tables, axis=0) if len(self.tables) > self.needed else new
+        if len(self.tables) <= self.needed:
+            return new
+        return np.max(self.tables, axis=0)
 
 
 class SS2FromLibrary(Scratch):
@@ -113,9 +123,11 @@ class SS2FromLibrary(Scratch):
 
     def first_table(self, env: gym.Env, new: np.ndarray) -> np.ndarray:
         self._mdp = _model(env)
+        if not self.tables:
+            return new
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "for the best source")  # extending the table would be planning
-            return self.library.rank(self._mdp)[0].q if self.tables else new
+            return self.library.rank(self._mdp)[0].q
 
     def learn(self, env: gym.Env, steps: int) -> None:
         super().learn(env, steps)
@@ -156,7 +168,9 @@ class CarriedWorld:
     """
 
     def __init__(self, seed: int, carry: bool = True, gamma: float = 0.99) -> None:
-        self.carry, self.gamma, self._rng = carry, gamma, np.random.default_rng(seed)
+        self.carry = carry
+        self.gamma = gamma
+        self._rng = np.random.default_rng(seed)
         self.library = TaskLibrary()
         self._world: WorldModel | None = None
 
@@ -188,11 +202,15 @@ class SB3Agent:
     """
 
     def __init__(self, make: Callable[[gym.Env, int], Any], seed: int, carry: bool = True) -> None:
-        self.make, self.carry, self._seed, self._rng = make, carry, seed, np.random.default_rng(seed)
+        self.make = make
+        self.carry = carry
+        self._seed = seed
+        self._rng = np.random.default_rng(seed)
         self.model: Any = None
 
     def learn(self, env: gym.Env, steps: int) -> None:
-        new, self._seed = self.make(env, self._seed), int(self._rng.integers(2**31))
+        new = self.make(env, self._seed)
+        self._seed = int(self._rng.integers(2**31))
         if self.model is None or not self.carry:
             self.model = new
         else:
@@ -202,10 +220,13 @@ class SB3Agent:
         self.model.learn(steps)
 
     def act(self, observation: Any) -> Any:
-        if (normalizer := self.model.get_vec_normalize_env()) is not None:
+        normalizer = self.model.get_vec_normalize_env()
+        if normalizer is not None:
             observation = normalizer.normalize_obs(observation)
-        action = self.model.predict(observation, deterministic=True)[0]
-        return action if np.ndim(action) else action.item()
+        action, _ = self.model.predict(observation, deterministic=True)
+        if np.ndim(action) == 0:
+            return action.item()
+        return action
 
 
 READY: dict[str, AgentFactory] = {

@@ -11,6 +11,7 @@ from scipy.integrate import trapezoid
 
 from gym_transfer import _checks, storage
 from gym_transfer.experiments.estimates import (
+    UNDEFINED,
     Average,
     Estimate,
     averaging,
@@ -46,6 +47,9 @@ class Comparison(StudyResult):
     def _times(self, method: str) -> np.ndarray:
         return steps_to_threshold(self.steps, self.scores[method], self.threshold)
 
+    def _areas(self, method: str) -> np.ndarray:
+        return trapezoid(self.scores[method], self.steps) / np.ptp(self.steps)
+
     def metrics(self, method: str, against: str | None = None, average: Average = "mean") -> dict[str, Estimate]:
         """Measure a method against another, by default the baseline, on the same seeds.
 
@@ -54,33 +58,34 @@ class Comparison(StudyResult):
         ``steps_to_threshold`` is a median, infinite if half the seeds never get there. ``speedup`` is the other's over
         this one, and NaN if neither gets there.
         """
-        names = [_checks.choice("method", name, self.scores) for name in (method, against or self.baseline)]
-        scores, times, middle = [self.scores[name] for name in names], map(self._times, names), averaging(average)
-        areas = [trapezoid(one, self.steps) / np.ptp(self.steps) for one in scores]
-
+        _checks.choice("method", method, self.scores)
+        other = _checks.choice("method", against or self.baseline, self.scores)
         return {
-            "jumpstart": bootstrap(*(one[:, 0] for one in scores), statistic=lead(average)),
-            "area": bootstrap(areas[0], statistic=middle),
-            "area_gain": bootstrap(*areas, statistic=lead(average)),
+            "jumpstart": bootstrap(self.scores[method][:, 0], self.scores[other][:, 0], statistic=lead(average)),
+            "area": bootstrap(self._areas(method), statistic=averaging(average)),
+            "area_gain": bootstrap(self._areas(method), self._areas(other), statistic=lead(average)),
             "steps_to_threshold": bootstrap(self._times(method), statistic=median),
-            "speedup": bootstrap(*times, statistic=speedup),
+            "speedup": bootstrap(self._times(method), self._times(other), statistic=speedup),
         }
 
     def table(self, against: str | None = None, average: Average = "mean") -> Table:
-        rows, other = {}, against or self.baseline
-        for method in self.scores:
-            found, times = self.metrics(method, other, average), self._times(method)
-            row: dict[str, Any] = {name: TableEntry(estimate) for name, estimate in found.items()}
-            never = np.isinf(found["steps_to_threshold"].value)
-            row["steps_to_threshold"] = TableEntry(found["steps_to_threshold"], ",.0f", "not reached" if never else "")
-            if never or np.isinf(median(self._times(other))):
-                row["speedup"] = TableEntry(
-                    Estimate(*[np.nan] * 3), remark="not reached" + f" by {other}" * (not never)
-                )
-            elif np.isinf(found["speedup"].value):
-                row["speedup"] = TableEntry(found["speedup"], remark="reached at once")
-            rows[method] = row | {"reached": f"{np.isfinite(times).sum()} of {len(times)}"}
-        return Table(rows)
+        return Table({method: self._row(method, against or self.baseline, average) for method in self.scores})
+
+    def _row(self, method: str, other: str, average: Average) -> dict[str, TableEntry | str]:
+        found = self.metrics(method, other, average)
+        row: dict[str, TableEntry | str] = {name: TableEntry(estimate) for name, estimate in found.items()}
+        steps = found["steps_to_threshold"]
+        is_reached = not np.isinf(steps.value)
+        row["steps_to_threshold"] = TableEntry(steps, ",.0f", "" if is_reached else "not reached")
+        if not is_reached:
+            row["speedup"] = TableEntry(UNDEFINED, remark="not reached")
+        elif np.isinf(median(self._times(other))):
+            row["speedup"] = TableEntry(UNDEFINED, remark=f"not reached by {other}")
+        elif np.isinf(found["speedup"].value):
+            row["speedup"] = TableEntry(found["speedup"], remark="reached at once")
+        times = self._times(method)
+        row["reached"] = f"{np.isfinite(times).sum()} of {len(times)}"
+        return row
 
     def plot(self, ax: Any) -> Any:
         from gym_transfer.plots import plot_curves
@@ -92,6 +97,7 @@ class Comparison(StudyResult):
 
 
 def _curve(method: CurveFunction, seed: int) -> dict[str, np.ndarray]:
+    """Run a method and check its curve. Stored results know their job by this function's name, so it must stay."""
     steps, scores = (np.asarray(part, dtype=float) for part in method(seed))
     if steps.ndim != 1 or steps.shape != scores.shape or len(steps) < 2:
         raise ValueError(

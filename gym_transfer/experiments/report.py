@@ -10,6 +10,35 @@ from typing import Any
 
 from gym_transfer import storage
 
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+    [\\|<>*`~$]         # a character that always means something
+    | (?<=\])[(\[]      # the second half of a link
+    | &(?=\#?\w+;)      # an HTML entity
+    | (?<![^\W_])_      # an underscore at a word's start ...
+    | _(?![^\W_])       # ... or at its end
+    """,
+    re.VERBOSE,
+)
+_FORMULA_START = re.compile(r"\s*[=+@-]|[\t\r]")
+
+
+def _escape_markdown(cell: object) -> str:
+    one_line = " ".join(str(cell).split())
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line)
+
+
+def _escape_formula(cell: object) -> object:
+    if isinstance(cell, str) and _FORMULA_START.match(cell):
+        return f"'{cell}"
+    return cell
+
+
+def _rounded(cell: object) -> object:
+    if isinstance(cell, float):
+        return float(f"{cell:.6g}")
+    return cell
+
 
 def markdown_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     """An aligned Markdown table in which every cell stays plain text.
@@ -19,24 +48,26 @@ def markdown_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     |------|
     | a\\|b |
     """
-    special = re.compile(r"[\\|<>*`~$]|(?<=\])[(\[]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
-    cells = [[special.sub(r"\\\g<0>", " ".join(str(cell).split())) for cell in row] for row in (header, *rows)]
+    cells = [[_escape_markdown(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-    return "\n".join([lines[0], "|" + "|".join("-" * (width + 2) for width in widths) + "|", *lines[1:]])
+    rule = "|" + "|".join("-" * (width + 2) for width in widths) + "|"
+    lines.insert(1, rule)
+    return "\n".join(lines)
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     """CSV in which a text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    safe = [[f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+@-]|[\t\r]", x) else x for x in row] for row in rows]
-    csv.writer(text, lineterminator="\n").writerows(safe)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow(map(_escape_formula, row))
     return text.getvalue()
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a table, with floats rounded to six digits."""
-    rounded = ([float(f"{x:.6g}") if isinstance(x, float) else x for x in row] for row in rows)
+    rounded = [[_rounded(cell) for cell in row] for row in rows]
     storage.write_atomically(path, csv_text([header, *rounded]).encode())
 
 

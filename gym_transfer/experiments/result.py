@@ -24,7 +24,8 @@ class StudyResult(ABC):
 
     def save(self, folder: storage.PathLike, average: Average = "mean") -> None:
         """Write ``table.csv``, ``table.md``, ``table.tex``, ``curves.png`` and ``curves.pdf`` into a folder."""
-        table, folder = self.table(average=average), storage.as_path(folder)
+        table = self.table(average=average)
+        folder = storage.as_path(folder)
         for suffix in ("csv", "md", "tex"):
             table.save(folder / f"table.{suffix}")
         for suffix in ("png", "pdf"):

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from gym_transfer import _checks, storage
 from gym_transfer.experiments import workers
-from gym_transfer.experiments.folder import Folder, claim, read_config, read_result, some, write_config
+from gym_transfer.experiments.folder import Folder, abbreviate, claim, read_config, read_result, write_config
 from gym_transfer.experiments.workers import Job, Result
 
 Redo = bool | str | Iterable[str]
@@ -21,24 +21,30 @@ class JobsFailed(RuntimeError):
     """Some jobs failed. ``failures`` maps their names to the reasons, and ``results`` holds all the others."""
 
     def __init__(self, failures: dict[str, str], results: dict[str, Result]) -> None:
-        first, kept = next(iter(failures.values())), f"{len(results)} finished and are kept"
-        super().__init__(f"{len(failures)} failed ({some(failures)}); {kept}. The first:\n{first}")
-        self.failures, self.results = failures, results
+        first = next(iter(failures.values()))
+        kept = f"{len(results)} finished and are kept"
+        super().__init__(f"{len(failures)} failed ({abbreviate(failures)}); {kept}. The first:\n{first}")
+        self.failures = failures
+        self.results = results
 
 
 def chosen(redo: Redo, names: Collection[str]) -> set[str]:
     """The names that a ``redo`` argument stands for."""
-    if isinstance(redo, bool):
-        return set(names if redo else ())
+    if redo is True:
+        return set(names)
+    if redo is False:
+        return set()
     wanted = {redo} if isinstance(redo, str) else set(redo)
-    if strange := wanted - set(names):
-        raise ValueError(f"redo must be True or some of {some(names)}; got {strange.pop()!r}")
+    unknown = wanted - set(names)
+    if unknown:
+        raise ValueError(f"redo must be True or some of {abbreviate(names)}; got {unknown.pop()!r}")
     return wanted
 
 
 def load_results(out: storage.PathLike) -> dict[str, Result]:
     """The finished jobs in a folder that `run_jobs` wrote, by name, each in the ``version`` last asked for."""
-    config = read_config(folder := storage.as_path(out))
+    folder = storage.as_path(out)
+    config = read_config(folder)
     stored = {name: read_result(folder, name, config["versions"].get(name)) for name in config["jobs"]}
     return {name: parts.arrays for name, parts in stored.items() if parts is not None}
 
@@ -82,17 +88,24 @@ def run_jobs(
             raise TypeError(f"jobs must map names to functions without arguments, got {name!r}: {job!r}")
     if not isinstance(version, str | int | float | None):
         raise TypeError(f"version must be a string or a number, got {version!r}")
-    again, folder, results, failures = chosen(redo, jobs), None, {}, {}
+    again = chosen(redo, jobs)
+
+    folder = None
+    results = {}
+    failures = {}
     with ExitStack() as stack:
         if out is not None:
-            config = stack.enter_context(claim(path := storage.as_path(out).absolute()))
+            path = storage.as_path(out).absolute()
+            config = stack.enter_context(claim(path))
             folder = Folder(path, config, jobs, None if version is None else str(version))
             results = folder.reuse(again)
         missing = {name: job for name, job in jobs.items() if name not in results}
         if scheduler and missing:
             outcomes = workers.on_cluster(missing, scheduler)
+        elif n_jobs == 1:
+            outcomes = workers.in_this_process(missing)
         else:
-            outcomes = workers.in_this_process(missing) if n_jobs == 1 else workers.in_workers(missing, n_jobs)
+            outcomes = workers.in_workers(missing, n_jobs)
         bar = stack.enter_context(tqdm(total=len(jobs), initial=len(results), unit="job", disable=not progress or None))
         for name, outcome in stack.enter_context(closing(outcomes)):
             if isinstance(outcome, str):
@@ -170,7 +183,8 @@ class Stage:
     """Runs the stages of the named ``study``, each in a folder of its own under ``out``, with jobs named by tuples."""
 
     def __init__(self, out: storage.PathLike, study: str, **options: Any) -> None:
-        self.out, self.options = storage.as_path(out), options
+        self.out = storage.as_path(out)
+        self.options = options
         _checks.workers(options.get("n_jobs", -1))
         with claim(self.out) as config:
             if config["jobs"] and config["jobs"].get("study") != study:

@@ -10,8 +10,16 @@ import numpy as np
 from scipy.integrate import trapezoid
 
 from gym_transfer import _checks, storage
-from gym_transfer.experiments.estimates import Average, Estimate, averaging, bootstrap, lead, steps_to_threshold
-from gym_transfer.experiments.lifelong import AgentFactory, Success, TaskSpec, checkpoints, examine, make
+from gym_transfer.experiments.estimates import (
+    UNDEFINED,
+    Average,
+    Estimate,
+    averaging,
+    bootstrap,
+    lead,
+    steps_to_threshold,
+)
+from gym_transfer.experiments.lifelong import AgentFactory, Success, TaskSpec, checkpoints, learn_and_evaluate, make
 from gym_transfer.experiments.result import StudyResult
 from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
 from gym_transfer.experiments.success import success_rate
@@ -64,40 +72,50 @@ class SequenceResult(StudyResult):
             ``total_steps``: Steps to the threshold, summed over all tasks, the first included. A task that is not
                 solved counts with all its steps, which makes this a lower bound. ``steps_saved`` is the lead in that.
         """
-        names = [_checks.choice("method", name, self.success) for name in (method, against or self.baseline)]
-        middle, areas = averaging(average), [self._areas(name) for name in names]
+        _checks.choice("method", method, self.success)
+        other = _checks.choice("method", against or self.baseline, self.success)
+        middle = averaging(average)
+        our_areas = self._areas(method)
+        their_areas = self._areas(other)
 
-        def forward(seeds: np.ndarray) -> np.ndarray:
-            ours, theirs = (middle(one.T[:, seeds.astype(int)]) for one in areas)
-            return np.where(theirs < 1 - 1e-12, (ours - theirs) / (1 - theirs), np.nan).mean(axis=0)
+        def forward_transfer(seeds: np.ndarray) -> np.ndarray:
+            # It is no mean over seeds, so the bootstrap resamples the seeds' numbers.
+            ours = middle(our_areas.T[:, seeds.astype(int)])
+            theirs = middle(their_areas.T[:, seeds.astype(int)])
+            by_task = np.where(theirs < 1 - 1e-12, (ours - theirs) / (1 - theirs), np.nan)
+            return by_task.mean(axis=0)
 
         lost = self.success[method][:, :, -1] - self.final[method]
         return {
-            "area": bootstrap(areas[0].mean(axis=1), statistic=middle),
-            "area_gain": bootstrap(*(one.mean(axis=1) for one in areas), statistic=lead(average)),
-            "forward_transfer": bootstrap(np.arange(len(lost)), statistic=forward),
+            "area": bootstrap(our_areas.mean(axis=1), statistic=middle),
+            "area_gain": bootstrap(our_areas.mean(axis=1), their_areas.mean(axis=1), statistic=lead(average)),
+            "forward_transfer": bootstrap(np.arange(len(lost)), statistic=forward_transfer),
             "forgetting": bootstrap(lost.mean(axis=1), statistic=middle),
             "total_steps": bootstrap(self._totals(method), statistic=middle),
-            "steps_saved": bootstrap(*map(self._totals, names[::-1]), statistic=lead(average)),
+            "steps_saved": bootstrap(self._totals(other), self._totals(method), statistic=lead(average)),
         }
 
     def table(self, against: str | None = None, average: Average = "mean") -> Table:
         rows: dict[str, Any] = {}
         for method in self.success:
-            found, solved = self.metrics(method, against, average), np.isfinite(self._times(method))
+            found = self.metrics(method, against, average)
+            solved = np.isfinite(self._times(method))
             row: dict[str, Any] = {name: TableEntry(found[name]) for name in ("area", "forward_transfer", "forgetting")}
-            total = found["total_steps"] if solved.any() else Estimate(*[np.nan] * 3)
-            remark = "" if solved.all() else "at least" if solved.any() else "not reached"
-            rows[method] = row | {
-                "total_steps": TableEntry(total, ",.0f", remark),
-                "solved": f"{solved.sum()} of {solved.size}",
-            }
+            if solved.all():
+                row["total_steps"] = TableEntry(found["total_steps"], ",.0f")
+            elif solved.any():
+                row["total_steps"] = TableEntry(found["total_steps"], ",.0f", "at least")
+            else:
+                row["total_steps"] = TableEntry(UNDEFINED, ",.0f", "not reached")
+            row["solved"] = f"{solved.sum()} of {solved.size}"
+            rows[method] = row
         return Table(rows)
 
     def plot(self, ax: Any) -> Any:
         from gym_transfer.plots import plot_curves
 
-        n_tasks, length = self.success[self.baseline].shape[1], self.steps[-1]
+        n_tasks = self.success[self.baseline].shape[1]
+        length = self.steps[-1]
         steps = (length * np.arange(n_tasks)[:, None] + self.steps).ravel()
         for number in range(1, n_tasks):
             ax.axvline(number * length, color="0.85", linewidth=0.8)
@@ -127,18 +145,54 @@ def _check_tasks(tasks: Sequence[TaskSpec]) -> None:
 
 
 def _live(method: AgentFactory, tasks: Tasks, points: np.ndarray, success: Success, seed: int) -> dict[str, Any]:
+    """Take one agent through all the tasks. Stored results know their job by this function's name, so it must stay."""
     if callable(tasks):
-        _check_tasks(tasks := tasks(seed))
-    agent, final = method(seed), []
-    curves, taken = zip(
-        *(examine(agent, task, points, success, [seed, n]) for n, task in enumerate(tasks)), strict=True
-    )
+        tasks = tasks(seed)
+        _check_tasks(tasks)
+    agent = method(seed)
+    curves = []
+    taken = []
+    for number, task in enumerate(tasks):
+        curve, steps = learn_and_evaluate(agent, task, points, success, [seed, number])
+        curves.append(curve)
+        taken.append(steps)
+
+    final = []
     for number, task in enumerate(tasks):
         with make(task) as env:
-            final.append(success(env, agent.recall(number) if hasattr(agent, "recall") else agent.act))
+            policy = agent.recall(number) if hasattr(agent, "recall") else agent.act
+            final.append(success(env, policy))
     if not all(0 <= score <= 1 for scores in (*curves, final) for score in scores):
         raise ValueError(f"success must lie in [0, 1], got {np.ravel(curves)} and {final}")
     return {"success": curves, "final": final, "taken": taken}
+
+
+def _factories(methods: Mapping[str, AgentFactory | str] | Iterable[str]) -> dict[str, AgentFactory]:
+    """Each method's function from a seed to an agent, by name."""
+    from gym_transfer.experiments.methods import READY  # this loads the solvers, which a user's own agents may not need
+
+    if isinstance(methods, str):
+        methods = [methods]
+    if not isinstance(methods, Mapping):
+        methods = {name: name for name in methods}
+    factories = {}
+    for name, method in methods.items():
+        factories[name] = method if callable(method) else READY[_checks.choice("a method", method, READY)]
+    return factories
+
+
+def _warn_if_maxqinit_never_transfers(name: str, method: Any, n_tasks: int, seed: int) -> None:
+    from gym_transfer.experiments.methods import MaxQInit
+
+    if getattr(method, "func", method) is not MaxQInit:  # a partial holds its class as `func`
+        return
+    needed = method(seed).needed
+    if n_tasks - 1 <= needed:
+        warnings.warn(
+            f"{name!r} first transfers in task {int(needed) + 2}, so in {n_tasks} it learns each from "
+            "scratch; add tasks, or raise MaxQInit's p_min",
+            stacklevel=3,
+        )
 
 
 def run_sequence(
@@ -175,29 +229,25 @@ def run_sequence(
         redo: ``True``, or the names of the methods to run again.
         **options: ``n_jobs``, ``scheduler``, ``progress`` and ``version``.
     """
-    from gym_transfer.experiments.methods import READY, MaxQInit
+    factories = _factories(methods)
+    _checks.choice("baseline", baseline, factories)
+    threshold = _checks.number("threshold", threshold, 0, 1)
+    points = checkpoints(steps, n_points)
+    first_tasks = tasks(seed) if callable(tasks) else tasks
+    _check_tasks(first_tasks)
+    for name, method in factories.items():
+        _warn_if_maxqinit_never_transfers(name, method, len(first_tasks), seed)
 
-    named = (
-        methods
-        if isinstance(methods, Mapping)
-        else {x: x for x in ([methods] if isinstance(methods, str) else methods)}
-    )
-    made = {name: x if callable(x) else READY[_checks.choice("a method", x, READY)] for name, x in named.items()}
-    _checks.choice("baseline", baseline, made)
-    threshold, points = _checks.number("threshold", threshold, 0, 1), checkpoints(steps, n_points)
-    _check_tasks(listed := tasks(seed) if callable(tasks) else tasks)
-    for name, method in made.items():
-        agent = method(seed) if getattr(method, "func", method) is MaxQInit else None
-        if isinstance(agent, MaxQInit) and len(listed) - 1 <= agent.needed:
-            warnings.warn(
-                f"{name!r} first transfers in task {int(agent.needed) + 2}, so in {len(listed)} it learns each from "
-                "scratch; add tasks, or raise MaxQInit's p_min",
-                stacklevel=2,
-            )
-    jobs = {name: partial(_live, method, tasks, points, success) for name, method in made.items()}
+    jobs = {name: partial(_live, method, tasks, points, success) for name, method in factories.items()}
     results = over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options)
-    parts = ({name: runs[part] for name, runs in results.items()} for part in ("success", "final", "taken"))
-    result = SequenceResult(points, next(parts), next(parts), next(parts), baseline, threshold)
+    result = SequenceResult(
+        steps=points,
+        success={name: runs["success"] for name, runs in results.items()},
+        final={name: runs["final"] for name, runs in results.items()},
+        taken={name: runs["taken"] for name, runs in results.items()},
+        baseline=baseline,
+        threshold=threshold,
+    )
     for name, taken in result.taken.items():
         if taken.max() > 1.1 * steps:
             warnings.warn(

@@ -10,7 +10,9 @@ from gym_transfer.mdp.export.grid import is_bare_grid
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.policy import ActionFunction, Actor, Policy
 
-_EPISODES, _LONGEST, _FIRST_SEED = 20, 2_000, 10**9
+_EPISODES = 20
+_LONGEST = 2_000
+_FIRST_SEED = 10**9
 
 
 def greedy_success(
@@ -23,14 +25,19 @@ def greedy_success(
     """
     states = np.arange(env.layout.n_states)
     is_goal = np.isin(states, env.task.goals)
-    over = env.layout.holes | is_goal
-    starts = states[~over] if starts is None else starts
-    moves = np.where(over[:, None], states[:, None], env.layout.moves)
+    is_terminal = env.layout.holes | is_goal
+    if starts is None:
+        starts = states[~is_terminal]
+    moves = np.where(is_terminal[:, None], states[:, None], env.layout.moves)
+
     if env.slip or limit:
-        chances, reached = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3), 1.0 * is_goal
+        probabilities = np.where(np.eye(4)[actions], 1 - env.slip, env.slip / 3)
+        chance_of_arriving = is_goal.astype(float)
         for _ in range(int(limit or env.max_steps)):
-            reached = (chances * reached[moves]).sum(axis=1)
-        return float(reached[starts].mean())
+            chance_of_arriving = (probabilities * chance_of_arriving[moves]).sum(axis=1)
+        return float(chance_of_arriving[starts].mean())
+
+    # Each round doubles the steps that `ends` looks ahead, until they outnumber the states.
     ends = moves[states, actions]
     for _ in range(len(states).bit_length()):
         ends = ends[ends]

@@ -30,22 +30,36 @@ class TableEntry(NamedTuple):
     def __str__(self) -> str:
         if not math.isfinite(self.estimate.value):
             return self.remark or "undefined"
-        value, low, high = (
-            re.sub(r"^-(?=[0.]+$)", "", format(x, self.spec)) if math.isfinite(x) else "open" for x in self.estimate
-        )
-        return f"{value} [{low}, {high}]" + f" ({self.remark})" * bool(self.remark)
+        value, low, high = map(self._format, self.estimate)
+        text = f"{value} [{low}, {high}]"
+        if self.remark:
+            text += f" ({self.remark})"
+        return text
+
+    def _format(self, number: float) -> str:
+        if not math.isfinite(number):
+            return "open"
+        return re.sub(r"^-(?=[0.]+$)", "", format(number, self.spec))  # what rounds to zero has no sign
 
     def fields(self) -> list[Any]:
         """The value, its interval and the remark, with nothing for a number that there is not."""
         return [*(x if math.isfinite(x) else "" for x in self.estimate), self.remark]
 
 
+def _escape_latex(match: re.Match[str]) -> str:
+    character = match[0]
+    if character in _LATEX:
+        return f"\\{_LATEX[character]}{{}}"
+    return f"\\{character}"
+
+
 def _latex(cell: object) -> str:
     text = " ".join(str(cell).split())
-    text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}", text)
+    text = re.sub(r"[\\~^<>|&%$#_{}]", _escape_latex, text)
     if isinstance(cell, TableEntry):
         return re.sub(r"-(?=\d)", "$-$", text)
-    return re.sub(r"^(?=[\[*])|(?<=-)(?=-)", "{}", text)  # or it would join the line break before it, or a dash
+    # Empty braces keep a leading [ or * from joining the line break before it, and two hyphens from making a dash.
+    return re.sub(r"^(?=[\[*])|(?<=-)(?=-)", "{}", text)
 
 
 @dataclass(frozen=True)
@@ -80,19 +94,23 @@ class Table:
     def csv(self) -> str:
         """Unrounded numbers, with a column for each end of an interval and one for remarks."""
         header, *rows = self._grid()
-        parts = ("", "_low", "_high", "_remark")
-        names = [
-            name + part
-            for name, x in zip(header, rows[0], strict=True)
-            for part in parts[: 4 if isinstance(x, TableEntry) else 1]
-        ]
-        return csv_text(
-            [names, *([y for x in row for y in (x.fields() if isinstance(x, TableEntry) else [x])] for row in rows)]
-        )
+        names = []
+        for name, cell in zip(header, rows[0], strict=True):
+            names.append(name)
+            if isinstance(cell, TableEntry):
+                names += [f"{name}_low", f"{name}_high", f"{name}_remark"]
+        lines = [names]
+        for row in rows:
+            fields = []
+            for cell in row:
+                fields += cell.fields() if isinstance(cell, TableEntry) else [cell]
+            lines.append(fields)
+        return csv_text(lines)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the form that the path's ending names: ``.md``, ``.tex`` or ``.csv``."""
         forms = {".md": self.markdown, ".tex": self.latex, ".csv": self.csv}
-        if (suffix := storage.as_path(path).suffix.lower()) not in forms:
+        suffix = storage.as_path(path).suffix.lower()
+        if suffix not in forms:
             raise ValueError(f"path must end in .md, .tex or .csv, got {path!r}")
         storage.write_atomically(path, (forms[suffix]().rstrip("\n") + "\n").encode())

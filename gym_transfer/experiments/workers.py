@@ -50,11 +50,13 @@ def isolated() -> Iterator[None]:
     with _ONE_AT_A_TIME, ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
+        torch = sys.modules.get("torch")
+        if torch is not None:
             undo.callback(torch.set_rng_state, torch.get_rng_state())
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        undo.callback(_free_newcomers, pools := ThreadpoolController(), torch, len(sys.modules))
+        pools = ThreadpoolController()
+        undo.callback(_restore_threads_of_new_libraries, pools, torch is not None, len(sys.modules))
         undo.enter_context(pools.limit(limits=1))
         for name, value in _ONE_THREAD.items():  # for the libraries that are first imported meanwhile
             undo.callback(_set_variable, name, os.environ.get(name))
@@ -69,19 +71,22 @@ def _set_variable(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-def _free_newcomers(before: ThreadpoolController, had_torch: object, n_modules: int) -> None:
+def _restore_threads_of_new_libraries(before: ThreadpoolController, had_torch: bool, n_modules: int) -> None:
     """Give the libraries that were imported on one thread the threads that they would have taken."""
-    if len(sys.modules) != n_modules:
-        threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or joblib.cpu_count(True))
-        known = {pool.filepath for pool in before.lib_controllers}
-        for pool in ThreadpoolController().lib_controllers:
-            if pool.filepath not in known:
-                pool.set_num_threads(threads)
-        if not had_torch and (torch := sys.modules.get("torch")):
-            torch.set_num_threads(threads)
+    if len(sys.modules) == n_modules:
+        return
+    users_setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    threads = int(users_setting or joblib.cpu_count(only_physical_cores=True))
+    known = {pool.filepath for pool in before.lib_controllers}
+    for pool in ThreadpoolController().lib_controllers:
+        if pool.filepath not in known:
+            pool.set_num_threads(threads)
+    if not had_torch and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)
 
 
 def _execute(job: Job | bytes) -> Done | str:
+    """Run a job, and return what came of it or else the traceback."""
     try:
         call = pickle.loads(job) if isinstance(job, bytes) else job
         with isolated(), inputs.watch() as touched:
@@ -98,6 +103,7 @@ def _execute(job: Job | bytes) -> Done | str:
 
 
 def _pack(job: Job) -> bytes | str:
+    """Return the pickled job, or else the reason why it cannot be pickled."""
     try:
         return cloudpickle.dumps(job)
     except Exception as error:
@@ -110,13 +116,17 @@ def _copy(job: Job) -> Job:
 
     class Packer(cloudpickle.Pickler):
         def persistent_id(self, value: object) -> int | None:
-            return id(classes.setdefault(id(value), value)) if isinstance(value, type) else None
+            if not isinstance(value, type):
+                return None
+            classes[id(value)] = value
+            return id(value)
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, number: int) -> type:
             return classes[number]
 
-    Packer(data := io.BytesIO()).dump(job)
+    data = io.BytesIO()
+    Packer(data).dump(job)
     return Unpacker(io.BytesIO(data.getvalue())).load()
 
 
@@ -154,7 +164,9 @@ def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> JobOutcomes:
     with ExitStack() as pools:
         while waiting or running:
             while waiting and len(running) < n_jobs:
-                if isinstance(data := _pack(jobs[name := waiting.pop()]), str):
+                name = waiting.pop()
+                data = _pack(jobs[name])
+                if isinstance(data, str):
                     yield name, data
                     continue
                 if not idle:
@@ -164,7 +176,8 @@ def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> JobOutcomes:
                 running[pool.submit(_execute, data)] = name, pool
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 name, pool = running.pop(future)
-                if isinstance(error := future.exception(), BrokenExecutor):
+                error = future.exception()
+                if isinstance(error, BrokenExecutor):
                     yield name, f"its worker process died: {error}"
                 else:
                     idle.append(pool)
@@ -180,10 +193,14 @@ def on_cluster(jobs: Mapping[str, Job], scheduler: str) -> JobOutcomes:
     with Client(scheduler, set_as_default=False) as client:
         names = {}
         for name, job in jobs.items():
-            if isinstance(data := _pack(job), str):
+            data = _pack(job)
+            if isinstance(data, str):
                 yield name, data
             else:
                 names[client.submit(_execute, data, pure=False)] = name
         for future in as_completed(list(names), loop=client.loop):
-            outcome = future.result() if future.status in ("finished", "lost") else f"Dask lost it: {future!r}"
-            yield names.pop(future), outcome
+            name = names.pop(future)
+            if future.status in ("finished", "lost"):  # Dask computes a lost result again
+                yield name, future.result()
+            else:
+                yield name, f"Dask lost it: {future!r}"

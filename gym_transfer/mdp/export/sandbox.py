@@ -27,7 +27,7 @@ _PASSIVE_WRAPPERS = {
         *("RecordVideo", "HumanRendering", "RenderCollection"),
     },
     "stable_baselines3": {"Monitor"},
-    "gym_transfer": {"Examined"},
+    "gym_transfer": {"EvaluatedEnv"},
 }
 
 
