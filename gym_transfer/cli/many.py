@@ -9,9 +9,11 @@ from typer import Argument, Option
 from gym_transfer import storage
 from gym_transfer.cli import tasks
 from gym_transfer.cli.options import AsJson, Folder, Jobs, Redo, Scheduler, Seed, TaskArgument
-from gym_transfer.cli.output import aside, check_picture, show
+from gym_transfer.cli.output import check_picture, prints_to_stderr, show
 
-Many = Annotated[list[str] | None, Argument(help="Tasks, each in a form that export takes.", show_default=False)]
+TaskArguments = Annotated[
+    list[str] | None, Argument(help="Tasks, each in a form that export takes.", show_default=False)
+]
 Library = Annotated[Path | None, Option(help="Take the tasks in this library's folder too.")]
 
 
@@ -21,19 +23,23 @@ def _gather(texts: list[str] | None, folder: Path | None, seed: int) -> dict[str
 
     if folder is not None and not (storage.as_path(folder) / "library.json").is_file():
         raise ValueError(f"{folder} is no task library; TaskLibrary(path) makes one")
-    found: dict[str, Any] = {} if folder is None else {name: (x.mdp, x.q) for name, x in TaskLibrary(folder).items()}
+    found: dict[str, Any] = {}
+    if folder is not None:
+        for name, stored in TaskLibrary(folder).items():
+            found[name] = (stored.mdp, stored.q)
     for text in texts or ():
         if text in found:
             raise ValueError(f"{text!r} is named twice")
-        with aside():
-            found[text] = tasks.load(text, seed)[0], None
+        with prints_to_stderr():
+            mdp, _ = tasks.load(text, seed)
+        found[text] = (mdp, None)
     if not found:
         raise ValueError("name some tasks, or a --library that holds some")
     return found
 
 
 def distances(
-    task: Many = None,
+    task: TaskArguments = None,
     library: Library = None,
     measure: Annotated[str, Option(help="kantorovich or hausdorff.")] = "kantorovich",
     metric: Annotated[str, Option(help="ss2 or song.")] = "ss2",
@@ -58,14 +64,16 @@ def distances(
     if plot is not None:
         from gym_transfer.plots import plot_task_distances
 
-        side = 4 + 0.1 * min(len(found), 50) + 0.05 * min(max(map(len, found)), 100)
+        # The picture grows with the number of labels and with their length.
+        longest_name = max(map(len, found))
+        side = 4 + 0.1 * min(len(found), 50) + 0.05 * min(longest_name, 100)
         with figure(plot, 1, 1, side + 1, side - 0.5) as (ax,):
             plot_task_distances(ax, matrix, list(found)).set_title(f"{metric}, {measure}")
 
 
 def rank(
     target: TaskArgument,
-    source: Many = None,
+    source: TaskArguments = None,
     library: Library = None,
     method: Annotated[str, Option(help="state-act, state, avg-act or avg.")] = "state-act",
     extend: Annotated[bool, Option("--extend", help="Plan the states beyond a source's reach.")] = False,
@@ -81,11 +89,16 @@ def rank(
 
     tasks.protect([target, *(source or [])], [out], library)
     found = _gather(source, library, seed)
-    with aside():
+    with prints_to_stderr():
         mdp, _ = tasks.load(target, seed)
-    sources, tables = zip(*((x, value_iteration(x) if q is None else q) for x, q in found.values()), strict=True)
+    sources = []
+    tables = []
+    for source_mdp, q in found.values():
+        sources.append(source_mdp)
+        tables.append(value_iteration(source_mdp) if q is None else q)
     options: dict[str, Any] = {"method": method, "extend": extend, "rescale": rescale}
-    ranked, names = rank_sources(sources, tables, mdp, **options), list(found)
+    ranked = rank_sources(sources, tables, mdp, **options)
+    names = list(found)
     if out is not None:
         save_q(out, ranked[0].q)
     show({names[one.source]: one.score for one in ranked}, as_json)

@@ -8,7 +8,7 @@ from typer import Option
 from gym_transfer import _checks
 from gym_transfer.cli import tasks
 from gym_transfer.cli.options import AsJson, Metric, Plot, Seed, TaskArgument
-from gym_transfer.cli.output import aside, check_picture, show
+from gym_transfer.cli.output import check_picture, prints_to_stderr, show
 
 if TYPE_CHECKING:
     from gym_transfer.mdp import FiniteMDP
@@ -20,36 +20,44 @@ def _describe(mdp: "FiniteMDP") -> dict[str, Any]:
     return {name: getattr(mdp, name) for name in names} | {"terminal_states": int(mdp.terminal.sum())}
 
 
+def _draw_matching(path: Path, distance: "MDPDistance", source_env: Any, target_env: Any) -> None:
+    """Draw the matching on the two maps if both tasks are grids of ours, and otherwise the matrix of distances."""
+    from gym_transfer import plots
+    from gym_transfer.envs.grid import GridEnv
+    from gym_transfer.experiments.report import figure
+
+    has_maps = all(env is not None and isinstance(env.unwrapped, GridEnv) for env in (source_env, target_env))
+    if not has_maps:
+        with figure(path, 1, 1, width=7, height=4.5) as (ax,):
+            plots.plot_distances(ax, distance)
+        return
+    with figure(path, 1, 2, width=4.5, height=4.5) as (left, right):
+        plots.plot_matching(left, right, source_env, target_env, distance)
+        left.set_title("source, by steps to its goal")
+        right.set_title("target, by nearest source cell")
+
+
 def _measure(
     source: str, target: str, metric: str, seed: int, plot: Path | None
 ) -> tuple["MDPDistance", dict[str, Any]]:
+    """Return the distance between two tasks, and the part of the summary that `compare` and `transfer` share."""
     from gym_transfer import similarity
-    from gym_transfer.envs.grid import GridEnv
 
-    measure = getattr(similarity, f"{_checks.choice('--metric', metric, ('ss2', 'song', 'uniform'))}_distance")
+    _checks.choice("--metric", metric, ("ss2", "song", "uniform"))
     check_picture(plot)
-    with aside():
-        (ours, source_env), (theirs, target_env) = tasks.load(source, seed), tasks.load(target, seed)
-    distance = measure(ours, theirs)
+    with prints_to_stderr():
+        source_mdp, source_env = tasks.load(source, seed)
+        target_mdp, target_env = tasks.load(target, seed)
+    distance = getattr(similarity, f"{metric}_distance")(source_mdp, target_mdp)
     if plot is not None:
-        from gym_transfer import plots
-        from gym_transfer.experiments.report import figure
-
-        envs: Any = source_env, target_env
-        on_maps = all(env is not None and isinstance(env.unwrapped, GridEnv) for env in envs)
-        with figure(plot, 1, 2 if on_maps else 1, 4.5 if on_maps else 7, 4.5) as axes:
-            if on_maps:
-                left, right = plots.plot_matching(axes[0], axes[1], envs[0], envs[1], distance)
-                left.set_title("source, by steps to its goal")
-                right.set_title("target, by nearest source cell")
-            else:
-                plots.plot_distances(axes[0], distance)
-    return distance, {
-        "source": _describe(ours),
-        "target": _describe(theirs),
+        _draw_matching(plot, distance, source_env, target_env)
+    summary = {
+        "source": _describe(source_mdp),
+        "target": _describe(target_mdp),
         "metric": metric,
         "converged": distance.converged,
     }
+    return distance, summary
 
 
 def export(
@@ -63,7 +71,7 @@ def export(
 ) -> None:
     """Turn an environment into a checked finite MDP."""
     tasks.protect([task], [out])
-    with aside():
+    with prints_to_stderr():
         mdp, _ = tasks.load(task, seed, method, steps=steps, max_states=max_states)
     if out is not None:
         mdp.save(out)

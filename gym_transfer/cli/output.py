@@ -10,9 +10,10 @@ from typing import Any
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def prints_to_stderr() -> Iterator[None]:
     """Send what environments print meanwhile to standard error, from compiled code too."""
-    (real := sys.stdout).flush()
+    real = sys.stdout
+    real.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -43,7 +44,12 @@ def show(summary: dict[str, Any], as_json: bool, indent: str = "") -> None:
             print(f"{indent}{name}:")
             show(value, False, indent + "  ")
         elif value != ():
-            print(
-                f"{indent}{name}:",
-                f"{value:.6g}" if isinstance(value, float) else "; ".join(value) if isinstance(value, tuple) else value,
-            )
+            print(f"{indent}{name}: {_as_text(value)}")
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, tuple):
+        return "; ".join(value)
+    return str(value)

@@ -42,7 +42,6 @@ def ss2(
     from gym_transfer.studies.ss2.protocol import GOAL_REWARDS, MAZE_SETS
     from gym_transfer.studies.ss2.study import reproduce_ss2
 
-    study: dict[str, Any] = {"sources": sources, "trials": trials, "fresh": fresh, "extras": extras, "seed": seed}
     report = reproduce_ss2(
         out,
         mazes=mazes or MAZE_SETS,
@@ -50,7 +49,11 @@ def ss2(
         n_jobs=jobs,
         scheduler=scheduler,
         redo=redo,
-        **study,
+        sources=sources,
+        trials=trials,
+        fresh=fresh,
+        extras=extras,
+        seed=seed,
     )
     print(f"Report: {report}")
 
@@ -75,9 +78,8 @@ def state2emb(
     options: dict[str, Any] = {"quick": quick, "n_jobs": jobs, "scheduler": scheduler, "redo": redo}
     if tune and (episodes or seeds or part or seed):
         raise ValueError("--tune has its own seeds and scale; leave out --episodes, --seeds, --part and --seed")
-    report = (
-        tune_state2emb(out, **options)
-        if tune
-        else reproduce_state2emb(out, episodes=episodes, n_seeds=seeds, seed=seed, parts=part or PARTS, **options)
-    )
+    if tune:
+        report = tune_state2emb(out, **options)
+    else:
+        report = reproduce_state2emb(out, episodes=episodes, n_seeds=seeds, seed=seed, parts=part or PARTS, **options)
     print(f"Report: {report}")

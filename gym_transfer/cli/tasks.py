@@ -14,33 +14,45 @@ if TYPE_CHECKING:
     from gym_transfer.mdp import FiniteMDP
 
 
+_CALL = re.compile(r"(.+?)\s*\((\s*(?:\w+\s*=.*)?)\)", re.DOTALL)
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def _parse_value(node: ast.expr) -> Any:
+    """Read a Python literal, or a bare word as a string."""
+    if isinstance(node, ast.Name):
+        return _WORDS.get(node.id.lower(), node.id)
+    return ast.literal_eval(node)
+
+
 def _parse_call(text: str) -> tuple[str, dict[str, Any]]:
-    """Split ``name(a=1, b=word)``. Values are Python literals or bare words; nothing is evaluated."""
-    if not (match := re.fullmatch(r"(.+?)\s*\((\s*(?:\w+\s*=.*)?)\)", text, re.DOTALL)):
+    """Split ``name(a=1, b=word)`` into the name and the arguments. Nothing is evaluated."""
+    match = _CALL.fullmatch(text)
+    if match is None:
         return text, {}
-    words = {"true": True, "false": False, "none": None}
+    name, arguments = match.groups()
     try:
-        call: Any = ast.parse(f"f({match[2]})", mode="eval").body
-        return match[1], {
-            part.arg: words.get(part.value.id.lower(), part.value.id)
-            if isinstance(part.value, ast.Name)
-            else ast.literal_eval(part.value)
-            for part in call.keywords
-        }
+        call: Any = ast.parse(f"f({arguments})", mode="eval").body
+        return name, {keyword.arg: _parse_value(keyword.value) for keyword in call.keywords}
     except (SyntaxError, ValueError, AttributeError):
         raise ValueError(f"cannot read the arguments in {text!r}; write them as name(size=9, map_name='8x8')") from None
 
 
 def split(text: str) -> tuple[str, dict[str, Any]]:
     """A task's file or id, and its arguments."""
-    name, arguments = (text, {}) if os.path.isfile(os.path.expanduser(text)) else _parse_call(text)
+    path = os.path.expanduser(text)
+    if os.path.isfile(path):  # a file's own name may hold brackets
+        return path, {}
+    name, arguments = _parse_call(text)
     return os.path.expanduser(name), arguments
 
 
 def as_id(text: str) -> tuple[str, dict[str, Any]]:
     """The id and the arguments that make the environment of a map file or an id."""
     name, given = split(text)
-    return ("GymTransfer/Grid-v0", given | {"layout": name}) if os.path.isfile(name) else (name, given)
+    if os.path.isfile(name):
+        return "GymTransfer/Grid-v0", given | {"layout": name}
+    return name, given
 
 
 def make(text: str) -> gym.Env:
@@ -69,20 +81,40 @@ def load(text: str, seed: int, method: Any = "auto", **options: Any) -> tuple["F
             raise ValueError(f"a saved MDP takes no arguments, got {text!r}")
         if saved:
             return FiniteMDP.load(name), None
-    return MDPExport(env := make(text)).export(method, seed, **options), env
+    env = make(text)
+    return MDPExport(env).export(method, seed, **options), env
+
+
+def _input_files(tasks: list[str], others: tuple[Path | None, ...]) -> list[str]:
+    """The files that tasks name, also in their arguments, and the ``others``. A folder stands for all its files."""
+    named = []
+    for name, arguments in map(split, tasks):
+        named.append(name)
+        named += [value for value in arguments.values() if isinstance(value, str)]
+    for other in others:
+        if other is None:
+            continue
+        named.append(str(other))
+        if other.expanduser().is_dir():
+            named += map(str, other.expanduser().iterdir())
+    paths = map(os.path.expanduser, named)
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 def protect(tasks: list[str], outputs: list[Path | None], *others: Path | None) -> None:
     """Refuse to write over a file that the command reads, for its ``tasks`` or as ``others``, or writes as well."""
-    named = [x for name, arguments in map(split, tasks) for x in (name, *arguments.values()) if isinstance(x, str)]
-    taken = [os.path.expanduser(path) for path in [*named, *map(str, filter(None, others))]]
-    folders = [path for path in others if path is not None and path.expanduser().is_dir()]
-    taken = [path for path in taken if os.path.isfile(path)] + [
-        str(x) for one in folders for x in one.expanduser().iterdir()
-    ]
-    for path in (os.path.expanduser(output) for output in outputs if output is not None):
-        for other in taken:
-            both = os.path.exists(path) and os.path.exists(other)
-            if os.path.samefile(path, other) if both else os.path.realpath(path) == os.path.realpath(other):
+    in_use = _input_files(tasks, others)
+    for output in outputs:
+        if output is None:
+            continue
+        path = os.path.expanduser(output)
+        for other in in_use:
+            if _is_same_file(path, other):
                 raise ValueError(f"writing {path} would overwrite {other}, which this command uses; name another file")
-        taken.append(path)
+        in_use.append(path)
