@@ -63,8 +63,10 @@ def large_graph():
 def memory():
     tracemalloc.start()
     env = NeighborCountBonus(gym.make("GymTransfer/FourRooms-v0", start="random"))
-    embedding, sizes = gt.State2Emb(env.observation_space), []
-    rng, (state, _) = np.random.default_rng(0), env.reset(seed=0)
+    embedding = gt.State2Emb(env.observation_space)
+    sizes = []
+    rng = np.random.default_rng(0)
+    state, _ = env.reset(seed=0)
     for _ in range(10):
         for action in rng.integers(4, size=100_000):
             end, _, terminated, truncated, _ = env.step(action)

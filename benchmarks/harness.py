@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gym_transfer.experiments.report import write_csv
 
-RESULTS, SUMMARIES = Path("results"), Path(__file__).parent / "summaries"
+RESULTS = Path("results")
+SUMMARIES = Path(__file__).parent / "summaries"
 _shown = []
 
 

@@ -17,7 +17,8 @@ from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.sb3_ext import BonusReplayBuffer, VecNeighborCountBonus
 from gym_transfer.studies import deep
 
-TUNING_SEEDS, SEEDS = range(1000, 1020), range(100, 120)
+TUNING_SEEDS = range(1000, 1020)
+SEEDS = range(100, 120)
 INTERVALS = {"dqn": (4, 8, 16, 32), "ppo": (8, 16, 32, 64)}
 DEFAULTS = {"dqn": 8, "ppo": 32}
 
@@ -39,7 +40,8 @@ def interval():
     """The callback's default stands unless another interval is clearly better on these seeds."""
     for algorithm, tried in INTERVALS.items():
         cases = {n: partial(solve, algorithm, embedded=True, update_every=n) for n in tried}
-        found, default = steps(cases, TUNING_SEEDS, f"interval-{algorithm}"), DEFAULTS[algorithm]
+        found = steps(cases, TUNING_SEEDS, f"interval-{algorithm}")
+        default = DEFAULTS[algorithm]
         for n in tried:
             ratio = bootstrap(found[default], found[n], statistic=speedup)
             show(

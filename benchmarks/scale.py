@@ -29,7 +29,8 @@ def against(name, ours, other, other_name):
 def large_tasks():
     with checked_out(RELEASE) as release:
         against("Slip 0.1", run(ROOT, 1000, slip=0.1), run(release, 1000, slip=0.1), "0.1.0")
-        dense, old = run(ROOT, 10_100, solver="dense"), run(release, 10_100)
+        dense = run(ROOT, 10_100, solver="dense")
+        old = run(release, 10_100)
         against("Sparse", run(ROOT, 10_100), dense, "dense")
         against("Dense", dense, old, "0.1.0")
         against("From `gym.make` to a table", run(ROOT, 102_000, whole=True), old, f"0.1.0 on {old['states']}")

@@ -51,11 +51,14 @@ def papers_pairs(count=100):
         pair = [maze_mdp(maze)[0] for maze in (source, target)]
         np.testing.assert_allclose(ss2(*pair).states, yardstick(*pair, sweeps=40), atol=1e-7)
         times.append([best_time(lambda run=run, pair=pair: run(*pair), 3) for run in (yardstick, all_distances)])
-    (plain, ours), ratio = np.median(times, axis=0), np.median(np.divide(*np.transpose(times)))
+    plain, ours = np.median(times, axis=0)
+    ratio = np.median(np.divide(*np.transpose(times)))
     show(f"Median of {count} 13x13 pairs", f"{ratio:.0f}x faster than the yardstick ({ours * 1e3:.1f} ms)")
     slippery = [maze_mdp(maze, slip=0.1)[0] for maze in (sources[0], target)]
-    sweeps, ours = ss2(*slippery).sweeps, best_time(lambda: ss2(*slippery), 10)
-    e, rows = ss2(*slippery).excess, range(0, slippery[0].n_states - 1, 20)
+    sweeps = ss2(*slippery).sweeps
+    ours = best_time(lambda: ss2(*slippery), 10)
+    e = ss2(*slippery).excess
+    rows = range(0, slippery[0].n_states - 1, 20)
     loop = best_time(lambda: pot_rows(*slippery, e, rows), 1) / len(rows) * slippery[0].n_states * sweeps
     show("13x13 pair, slip 0.1", f"{ours / plain:.1f}x the yardstick's time ({ours * 1e3:.0f} ms)")
     show("The same against an `ot.emd2` loop, scaled up from a few rows", f"{loop / ours:,.0f}x faster")
@@ -123,7 +126,8 @@ def third_party():
 
 def compiling():
     with tempfile.TemporaryDirectory() as empty:
-        command, env = [sys.executable, "-c", FIRST_CALLS], os.environ | {"NUMBA_CACHE_DIR": empty}
+        command = [sys.executable, "-c", FIRST_CALLS]
+        env = os.environ | {"NUMBA_CACHE_DIR": empty}
         first = subprocess.check_output(command, env=env, text=True).splitlines()
     show("Compiling, once for an install", f"{first[0]} deterministic, {first[1]} more stochastic")
 

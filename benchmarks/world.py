@@ -81,8 +81,10 @@ def scale():
     costs = {}
     for size in (34, 319):  # the time covers a whole source task and a whole new goal
         envs = [GridEnv("FourRooms", size=size, start="random", task_seed=seed) for seed in (0, 1)]
-        start, first = time.process_time(), world.carry(envs[0], 0)
-        middle, second = time.process_time(), gt.Explorer(envs[1], first.world).learn(2 * envs[1].layout.n_states)
+        start = time.process_time()
+        first = world.carry(envs[0], 0)
+        middle = time.process_time()
+        second = gt.Explorer(envs[1], first.world).learn(2 * envs[1].layout.n_states)
         spent = np.array([middle - start, time.process_time() - middle])
         costs[envs[0].layout.n_states] = spent / [first.steps, second.steps]
     (few, small), (many, large) = costs.items()

@@ -47,7 +47,9 @@ def after_a_change(case: str, slip: float, seed: int) -> dict[str, float]:
 
 def from_a_library(world: str, seed: int) -> dict[str, float]:
     """Explore ten layouts, then solve a new goal in one of them, which is not named."""
-    library, spent, chosen = TaskLibrary(), 0, seed % 10
+    library = TaskLibrary()
+    spent = 0
+    chosen = seed % 10
     for number in range(10):
         agent = Explorer(_grid(world, 1000 * seed + number, 2 * seed + 1), seed=seed).learn(10**6, until_explored=True)
         library.add(str(number), agent.world)

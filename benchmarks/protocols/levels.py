@@ -27,7 +27,8 @@ PPO_SETTINGS: dict[str, Any] = {
     "gamma": 0.98,
 }
 METHODS = ("first visit", "no bonus", "step cost", "lifelong counts", "lifelong counts, centred")
-CHECK_EVERY, WINDOW = 2_000, 100
+CHECK_EVERY = 2_000
+WINDOW = 100
 
 
 class _StepCost(gym.Wrapper):

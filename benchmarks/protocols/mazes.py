@@ -21,7 +21,9 @@ METHODS = {
     "PPO, straight-line progress": ("ppo", "straight"),
     "SAC with HER": ("sac", "her"),
 }
-CHECK_EVERY, MAPPING, EPISODES = 8_192, (5_000, 10_000, 15_000), 100
+CHECK_EVERY = 8_192
+MAPPING = (5_000, 10_000, 15_000)
+EPISODES = 100
 """Steps between evaluations, which are eight of PPO's rollouts; steps of mapping in the new maze; test episodes."""
 
 _TEST_SEEDS = 10**6
@@ -45,7 +47,8 @@ class _StraightLine(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        before, self._left = self._left, self._distance(observation)
+        before = self._left
+        self._left = self._distance(observation)
         return observation, float(reward) + 10 * (before - self._left), terminated, truncated, info
 
 
@@ -68,17 +71,20 @@ def success(model: Any, venv: VecEnv, seed: int) -> float:
     """The share of ``EPISODES`` new starts and goals that the greedy policy solves. Each environment runs as many."""
     venv.seed(_TEST_SEEDS + 100 * seed)
     observations: Any = venv.reset()
-    left, wins = np.full(venv.num_envs, EPISODES // venv.num_envs), 0
+    left = np.full(venv.num_envs, EPISODES // venv.num_envs)
+    wins = 0
     while left.any():
         observations, _, dones, infos = venv.step(model.predict(observations, deterministic=True)[0])
         for env in np.flatnonzero(dones & (left > 0)):
-            left[env], wins = left[env] - 1, wins + infos[env]["success"]
+            left[env] = left[env] - 1
+            wins = wins + infos[env]["success"]
     return wins / EPISODES
 
 
 def carry_over(model: Any, kind: str, seed: int) -> list[float]:
     """Success in the medium maze after each of ``MAPPING`` steps, in which the policy only follows waypoints."""
-    venv, shares = _venv("Medium", kind, 8), []
+    venv = _venv("Medium", kind, 8)
+    shares = []
     test = _venv("Medium", kind, 5, graph=venv.graph, frozen=True)
     venv.seed(8 * seed)
     observations = venv.reset()
@@ -96,11 +102,13 @@ def train(method: str, seed: int, checks: int = 6, every: int = CHECK_EVERY, **s
     guided = isinstance(venv, VecWaypoints)
     test = _venv("Large", kind, 5, graph=venv.graph, frozen=True) if guided else _venv("Large", "plain", 5)
     if algorithm == "ppo":
-        make, settings = PPO, PPO_SETTINGS | settings
+        make = PPO
+        settings = PPO_SETTINGS | settings
     else:
         her = {"replay_buffer_class": HerReplayBuffer, "learning_starts": 1_000, "buffer_size": checks * every}
         settings["policy_kwargs"] = {"optimizer_kwargs": {"fused": True}}  # the same Adam, faster
-        make, settings = SAC, (her if kind == "her" else {"gamma": 0.9}) | settings  # type: ignore[assignment]
+        make = SAC
+        settings = (her if kind == "her" else {"gamma": 0.9}) | settings
     model = make("MultiInputPolicy", venv, seed=8 * seed, device="cpu", **settings)
     model.set_logger(Logger(None, []))
     shares = [success(model.learn(every, reset_num_timesteps=not check), test, seed) for check in range(checks)]

@@ -36,7 +36,8 @@ def fit(env_id: str, algorithm: str, seed: int) -> dict[str, float]:
     """The share of live states in which a stock agent's greedy action is optimal, after a start from the optimum."""
     env = gym.make(env_id, task_seed=seed) if env_id.startswith("GymTransfer") else gym.make(env_id)
     mdp = MDPExport(env).export()
-    q, model = value_iteration(mdp, 0.99), _agent(algorithm, env, seed)
+    q = value_iteration(mdp, 0.99)
+    model = _agent(algorithm, env, seed)
     warm_start(model, q, seed=seed)
     actions = _greedy(model)
     optimal = np.isclose(q[np.arange(len(actions)), actions], q[: len(actions)].max(axis=1), rtol=1e-7, atol=0)

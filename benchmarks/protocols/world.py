@@ -39,7 +39,7 @@ def dqn_from_scratch(name: str, tuned: bool, seed: int) -> dict[str, float]:
     world = MAPS[name][0]
     settings: dict[str, Any] = recipe.TUNED[world]["scratch"] if tuned else {}
     venv = deep.make_venv(task(name, seed, target=True))
-    record = deep.train(venv, "dqn", seed, steps=recipe.MAPS[world][2], until_solved=True, **settings)
+    record = deep.train(venv, "dqn", seed, steps=recipe.MAPS[world].target_steps, until_solved=True, **settings)
     return {"steps": record.steps_to_solve}
 
 
@@ -84,7 +84,8 @@ def new_lake_goal(slippery: bool, seed: int) -> dict[str, float]:
 def ss2_on_a_learned_model(carried: bool, seed: int) -> dict[str, list[float]]:
     """The share of FR's cells solved after each of ``BUDGETS``: by planning on the model, and by SS2 onto it."""
     source, target = (GridEnv(**task("FR", seed, target)) for target in (False, True))
-    known, agent = grid_mdp(source), Explorer(target, carry(source, seed).world if carried else None, seed=seed)
+    known = grid_mdp(source)
+    agent = Explorer(target, carry(source, seed).world if carried else None, seed=seed)
     shares: dict[str, list[float]] = {"planning": [], "ss2": []}
     for budget in BUDGETS:
         learned = agent.learn(budget - agent.steps).world.to_mdp()

@@ -52,13 +52,14 @@ def grid_success(agent: Explorer) -> float:
 
 def _table(agent: str, seeds: range, steps: np.ndarray, curves: Mapping[str, Any], spent: list[int]) -> str:
     """The steps that each run needed on the new goal, and those ``spent`` in the source task."""
-    rows = [
-        [name, *(f"{x:,.0f}" if x < np.inf else f"over {steps[-1]:,}" for x in needed)]
-        for name, runs in curves.items()
-        for needed in [steps_to_threshold(steps, np.array(runs), SOLVED)]
-    ]
-    rows.append(["(the source task, once)", *(f"{x:,}" for x in spent)])
-    return markdown_table([f"{agent}, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)], rows)
+    rows = []
+    for name, runs in curves.items():
+        needed = steps_to_threshold(steps, np.array(runs), SOLVED)
+        cells = [f"{count:,.0f}" if count < np.inf else f"over {steps[-1]:,}" for count in needed]
+        rows.append([name, *cells])
+    rows.append(["(the source task, once)", *(f"{count:,}" for count in spent)])
+    header = [f"{agent}, steps to solve 90% of cells", *(f"seed {run}" for run in seeds)]
+    return markdown_table(header, rows)
 
 
 def _goals_reached(env: GridEnv, q: np.ndarray | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +70,8 @@ def _goals_reached(env: GridEnv, q: np.ndarray | None, seed: int) -> tuple[np.nd
 
 def move_world(out: Path, seed: int) -> str:
     """Explore FourRooms once, and find a new goal with that world and without. Returns the results as a table."""
-    steps, seeds = np.arange(0, 1501, 20), range(seed, seed + 5)
+    steps = np.arange(0, 1501, 20)
+    seeds = range(seed, seed + 5)
     curves: dict[str, list[list[float]]] = {"carried world": [], "nothing carried": []}
     sources = [carry(GridEnv(**recipe.task("FR", run, target=False)), run) for run in seeds]
     for run, source in zip(seeds, sources, strict=True):
@@ -87,10 +89,10 @@ def move_world(out: Path, seed: int) -> str:
 
 def move_q_table(out: Path, seed: int) -> str:
     """Learn one obstacle maze, and start another from its Q-table. Returns the results as a table."""
-    source_env, target_env = (
-        GridEnv("RandomObstacles", size=13, rotate=True, layout_seed=2 * seed + i) for i in (0, 1)
-    )
-    source, target = MDPExport(source_env).export(), MDPExport(target_env).export()
+    source_env = GridEnv("RandomObstacles", size=13, rotate=True, layout_seed=2 * seed)
+    target_env = GridEnv("RandomObstacles", size=13, rotate=True, layout_seed=2 * seed + 1)
+    source = MDPExport(source_env).export()
+    target = MDPExport(target_env).export()
     distance = ss2_distance(source, target, progress=False)
     tables = {
         "from scratch": None,
@@ -120,14 +122,15 @@ def show_embedding(out: Path, seeds: range, runs: list[Result], scale: float) ->
     curves = dict(zip(_DEEP_LABELS.values(), np.stack([run["success"] for run in runs], axis=1), strict=True))
     embedding = State2Emb.load(runs[0]["embedding"].tobytes())
     steps = CHECK_EVERY * np.arange(runs[0]["success"].shape[1])
-    source, target = (GridEnv(**recipe.task("FR", seeds[0], target)) for target in (False, True))
+    source = GridEnv(**recipe.task("FR", seeds[0], target=False))
+    target = GridEnv(**recipe.task("FR", seeds[0], target=True))
     with figure(out / "state2emb.png", 1, 3, width=3.8) as (left, middle, right):
         plots.plot_visits(left, source, embedding.graph).set_title("source task")
         plots.plot_embedding(middle, target, embedding).set_title("its embedding, and the new goal")
         plots.plot_curves(right, steps, curves).set(xlabel="steps on the new goal", ylabel="share of cells solved")
         right.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # room for the legend
         right.get_legend().set_loc("upper left")
-    return _table("DQN", seeds, steps, curves, [int(scale * recipe.MAPS["FR"][1])] * len(seeds))
+    return _table("DQN", seeds, steps, curves, [int(scale * recipe.MAPS["FR"].source_steps)] * len(seeds))
 
 
 def run_demo(out: Path, seed: int, scale: float) -> Iterator[str]:

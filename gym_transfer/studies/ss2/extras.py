@@ -14,8 +14,10 @@ from gym_transfer.studies.ss2 import protocol
 from gym_transfer.studies.ss2.protocol import Maze
 from gym_transfer.transfer.tables import METHODS
 
-_LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}  # by slip
+# For each slip, the lengths of the shortest paths, and the pairs of mazes of each length.
+_LENGTHS = {0.0: (16, 24, 32, 40, 50, 60, 80, 100), 0.1: (16, 40, 60, 80)}
 _PAIRS = {0.0: 20, 0.1: 5}
+# At most so many sources are used at once.
 _GROUP = 10
 
 
@@ -32,7 +34,10 @@ class Extras:
     def __init__(
         self, stage: Stage, sets: dict[str, tuple[Maze, list[Maze]]], trials: int, job_seed: Callable[..., int]
     ) -> None:
-        self.stage, self.sets, self.trials, self.job_seed = stage, sets, trials, job_seed
+        self.stage = stage
+        self.sets = sets
+        self.trials = trials
+        self.job_seed = job_seed
         self.sources = len(next(iter(sets.values()))[1])
         self._summary: list[list[Any]] = []
 
@@ -44,11 +49,13 @@ class Extras:
 
     def _table(self, study: str, keys: Sequence[str], labels: Sequence[str], cases: dict[Any, np.ndarray]) -> str:
         """Each case has a row for each run and a column for each of ``labels``."""
-        found = {case: [bootstrap(column) for column in runs.T] for case, runs in cases.items()}
-        for case, estimates in found.items():
+        rows = []
+        for case, runs in cases.items():
+            estimates = [bootstrap(column) for column in runs.T]
             name = ", ".join(f"{key} {value}" for key, value in zip(keys, case, strict=True))
-            self._summary += [[study, name, label, *x] for label, x in zip(labels, estimates, strict=True)]
-        rows = [[*case, len(cases[case]), *(f"{x:.1f}" for x in estimates)] for case, estimates in found.items()]
+            for label, estimate in zip(labels, estimates, strict=True):
+                self._summary.append([study, name, label, *estimate])
+            rows.append([*case, len(runs), *(f"{estimate:.1f}" for estimate in estimates)])
         return markdown_table([*keys, "runs", *labels], rows)
 
     def _pairs(self, slip: float) -> list[tuple[int, int]]:
@@ -66,7 +73,8 @@ class Extras:
             for slip in _LENGTHS
             for length, pair in self._pairs(slip)
         }
-        cases, labels = self._run("horizon", jobs), ("our stopping rule", "the paper's", "planning")
+        cases = self._run("horizon", jobs)
+        labels = ("our stopping rule", "the paper's", "planning")
         with figure(self.stage.out / "horizon.png", 1, 2) as axes:
             for ax, slip in zip(axes, _LENGTHS, strict=True):
                 runs = {length: one for (other, length), one in cases.items() if other == slip}
@@ -90,18 +98,12 @@ class Extras:
     def _several(self) -> Iterator[str]:
         counts = [count for count in (1, 2, 5, _GROUP) if count <= self.sources]
         size = counts[-1]
-        jobs = {
-            (name, first): partial(
-                protocol.run_several,
-                mazes[first : first + size],
-                target,
-                counts,
-                self.trials,
-                self.job_seed(name, first),
-            )
-            for name, (target, mazes) in self.sets.items()
-            for first in range(0, self.sources - size + 1, size)
-        }
+        jobs = {}
+        for name, (target, mazes) in self.sets.items():
+            for first in range(0, self.sources - size + 1, size):
+                group = mazes[first : first + size]
+                seed = self.job_seed(name, first)
+                jobs[name, first] = partial(protocol.run_several, group, target, counts, self.trials, seed)
         found = self._run("several", jobs)
         cases = {(name, count): runs[:, row] for (name,), runs in found.items() for row, count in enumerate(counts)}
         yield "## Past the paper: several sources"

@@ -67,10 +67,12 @@ def train_source(mdp: FiniteMDP, shortest: float, seed: int) -> np.ndarray:
 
 def episodes_completed(mdp: FiniteMDP, q: np.ndarray | None, trials: int, seed: int, ties: Any = "first") -> np.ndarray:
     """The mean number of episodes that target agents have completed at each of ``CURVE_STEPS``."""
-    agents = (QLearning(mdp, q, ties=ties, seed=seed * trials + trial).learn(STEPS) for trial in range(trials))
-    return np.mean(
-        [np.searchsorted(np.cumsum(agent.episode_lengths), CURVE_STEPS, "right") for agent in agents], axis=0
-    )
+    curves = []
+    for trial in range(trials):
+        agent = QLearning(mdp, q, ties=ties, seed=seed * trials + trial).learn(STEPS)
+        episode_ends = np.cumsum(agent.episode_lengths)
+        curves.append(np.searchsorted(episode_ends, CURVE_STEPS, "right"))
+    return np.mean(curves, axis=0)
 
 
 def performance(
@@ -82,12 +84,15 @@ def performance(
 
 def run_source(source_maze: Maze, target_maze: Maze, goal_reward: float, trials: int, seed: int) -> dict[str, Any]:
     """Everything that the paper measures for one source, in the order of ``PAIRS + EXTRA_PAIRS``."""
-    (source, source_path), (target, path) = maze_mdp(source_maze, goal_reward), maze_mdp(target_maze, goal_reward)
+    source, source_path = maze_mdp(source_maze, goal_reward)
+    target, path = maze_mdp(target_maze, goal_reward)
     q = train_source(source, source_path, seed)
-    ours, theirs = (with_looping_ends(mdp, goal_reward) for mdp in (source, target))  # as the authors gave Song's
+    # For Song's distance, the authors let the goal loop on itself and go on paying.
+    looping_source = with_looping_ends(source, goal_reward)
+    looping_target = with_looping_ends(target, goal_reward)
     distances = {
         "ss2": ss2_distance(source, target, n_jobs=1, progress=False),
-        "song": song_distance(ours, theirs, n_jobs=1, progress=False),
+        "song": song_distance(looping_source, looping_target, n_jobs=1, progress=False),
         "uniform": uniform_distance(source, target),
     }
     tables = [transfer(q, distances[metric], method).q for metric, method in PAIRS]
@@ -130,23 +135,28 @@ def run_horizon(length: int, slip: float, trials: int, seed: int) -> dict[str, A
     The target's shortest path is ``length``, and the source's up to 8 steps longer.
     """
     rng = np.random.default_rng([seed, length])
-    (target, _), (source, _) = (maze_mdp(maze_with_path(length, length + extra, rng), slip=slip) for extra in (0, 8))
-    distances = [
-        ss2_distance(source, target, n_jobs=1, stopping=rule, progress=False) for rule in ("relative", "paper")
-    ]
-    tables = [
-        *(transfer(value_iteration(source), distance, "state-act").q for distance in distances),
-        value_iteration(target),
-    ]
+    target, _ = maze_mdp(maze_with_path(length, length, rng), slip=slip)
+    source, _ = maze_mdp(maze_with_path(length, length + 8, rng), slip=slip)
+    q = value_iteration(source)
+    tables = []
+    for rule in ("relative", "paper"):
+        distance = ss2_distance(source, target, n_jobs=1, stopping=rule, progress=False)
+        tables.append(transfer(q, distance, "state-act").q)
+    tables.append(value_iteration(target))
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
 
 
 def run_shorter(length: int, trials: int, seed: int) -> dict[str, Any]:
     """``state-act`` from a source whose shortest path is about half the target's: plain, extended, and planning."""
-    rng, half = np.random.default_rng([seed, length]), length // 4 * 2
-    (target, _), (source, _) = (maze_mdp(maze_with_path(steps, steps, rng)) for steps in (length, half))
-    q, distance = value_iteration(source), ss2_distance(source, target, n_jobs=1, progress=False)
-    tables = [*(transfer(q, distance, "state-act", extend).q for extend in (False, True)), value_iteration(target)]
+    rng = np.random.default_rng([seed, length])
+    half = length // 4 * 2  # a path between opposite corners always has an even length
+    target, _ = maze_mdp(maze_with_path(length, length, rng))
+    source, _ = maze_mdp(maze_with_path(half, half, rng))
+    q = value_iteration(source)
+    distance = ss2_distance(source, target, n_jobs=1, progress=False)
+    plain = transfer(q, distance, "state-act").q
+    extended = transfer(q, distance, "state-act", extend=True).q
+    tables = [plain, extended, value_iteration(target)]
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
 
 

@@ -1,7 +1,7 @@
 """The SS2 study's tables and figures, beside the paper's."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +27,29 @@ def _paper(name: str, value: str) -> dict[tuple[str, ...], float]:
 
 
 def _beside(ours: float, theirs: float | None, spec: str) -> str:
-    return ("–" if np.isnan(ours) else format(ours, spec)) + ("" if theirs is None else f" ({theirs:{spec}})")
+    """Our figure, with the paper's in parentheses if it has one."""
+    text = "–" if np.isnan(ours) else format(ours, spec)
+    if theirs is not None:
+        text += f" ({theirs:{spec}})"
+    return text
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    varies = len(x) > 2 and all(np.ptp(values) > 1e-12 * np.abs(values).max() for values in (x, y))
-    return float(np.corrcoef(x, y)[0, 1]) if varies else np.nan
+    both_vary = all(np.ptp(values) > 1e-12 * np.abs(values).max() for values in (x, y))
+    if len(x) <= 2 or not both_vary:
+        return np.nan
+    return float(np.corrcoef(x, y)[0, 1])
+
+
+def _uses_transport_plan(column: int) -> bool:
+    """Whether a column's method averages by an optimal plan, which is arbitrary where distances tie."""
+    metric, method = PAIRS[column]
+    return "avg" in method and metric != "uniform"
 
 
 def _performance(conditions: Groups) -> Iterator[str]:
-    paper, rows = _paper("ss2_table2.csv", "mean"), []
+    paper = _paper("ss2_table2.csv", "mean")
+    rows = []
     gaps: dict[Any, float] = {}
     for (name, reward), runs in conditions.items():
         means = runs["performance"].mean(axis=0)
@@ -50,15 +63,23 @@ def _performance(conditions: Groups) -> Iterator[str]:
     )
     yield markdown_table(["mazes", "reward", *_LABELS], rows)
     for kind, by_plan in (("`state` and `uniform`", False), ("other `avg`", True)):
-        mine = {
-            key: gap
-            for key, gap in gaps.items()
-            if ("avg" in PAIRS[key[2]][1] and PAIRS[key[2]][0] != "uniform") == by_plan
-        }
-        if mine:
-            name, reward, column = worst = max(mine, key=mine.__getitem__)
+        places = [(name, reward, column) for name, reward, column in gaps if _uses_transport_plan(column) == by_plan]
+        if places:
+            name, reward, column = max(places, key=gaps.__getitem__)
             where = f"{name}, reward {reward}, {_LABELS[column]}"
-            yield f"Largest gap to the paper in the {kind} columns: {mine[worst]:.1f} ({where})."
+            yield f"Largest gap to the paper in the {kind} columns: {gaps[name, reward, column]:.1f} ({where})."
+
+
+def _p_value(conditions: Groups, column: int, level_of: Callable[[Any], Any]) -> float:
+    """The one-way p-value of a factor for one method, or NaN if the run did not vary it."""
+    groups = []
+    for level in sorted(set(map(level_of, conditions))):
+        results = [runs["performance"][:, column] for key, runs in conditions.items() if level_of(key) == level]
+        groups.append(np.concatenate(results))
+    is_testable = len(groups) > 1 and min(map(len, groups)) > 1 and any(np.ptp(group) for group in groups)
+    if not is_testable:
+        return np.nan
+    return stats.f_oneway(*groups).pvalue
 
 
 def _anova(conditions: Groups) -> Iterator[str]:
@@ -67,18 +88,12 @@ def _anova(conditions: Groups) -> Iterator[str]:
         "rotation": lambda key: key[0].endswith("rotated"),
         "reward": lambda key: key[1],
     }
-    paper, rows = _paper("ss2_table1.csv", "p"), []
+    paper = _paper("ss2_table1.csv", "p")
+    rows = []
     for column, pair in enumerate(PAIRS):
         cells = []
         for factor, level_of in factors.items():
-            groups = [
-                np.concatenate(
-                    [runs["performance"][:, column] for key, runs in conditions.items() if level_of(key) == level]
-                )
-                for level in sorted(set(map(level_of, conditions)))
-            ]
-            testable = len(groups) > 1 and min(map(len, groups)) > 1 and any(np.ptp(group) for group in groups)
-            p = min(1, stats.f_oneway(*groups).pvalue * len(PAIRS) * len(factors)) if testable else np.nan
+            p = np.minimum(1, _p_value(conditions, column, level_of) * len(PAIRS) * len(factors))
             cells.append(_beside(p, paper[(*pair, factor)], ".1e"))
         rows.append([_LABELS[column], *cells])
     yield "## Table I: analysis of variance"
@@ -97,11 +112,11 @@ def _correlations(conditions: Groups) -> Iterator[str]:
         for (name, reward), runs in {("all", ""): pooled, **conditions}.items():
             cells = []
             for column, pair in enumerate(PAIRS):
-                r = (
-                    np.nan
-                    if pair[0] == "uniform"
-                    else _correlation(runs[reduction][:, int(pair[0] == "song")], runs["performance"][:, column])
-                )
+                metric, _ = pair
+                r = np.nan
+                if metric != "uniform":
+                    distances = runs[reduction][:, ("ss2", "song").index(metric)]
+                    r = _correlation(distances, runs["performance"][:, column])
                 cells.append(_beside(r, paper.get((reduction, name, str(reward), *pair)), ".2f"))
             rows.append([name, reward, *cells])
         yield f"## Table {table}: correlation of the {reduction.title()} distance with transfer"
@@ -115,12 +130,10 @@ def _figures(out: Path, conditions: Groups) -> Iterator[str]:
     with figure(out / "density.png", *shape) as axes:
         grid = np.linspace(0, 100, 400)
         for ax, (name, runs) in zip(axes, shown.items(), strict=True):
-            for column in _SHOWN[:4]:  # a fixed bandwidth, since some columns hardly vary
-                ax.plot(
-                    grid,
-                    stats.norm.pdf(grid[:, None], runs["performance"][:, column], 2).mean(axis=1),
-                    label=_LABELS[column],
-                )
+            for column in _SHOWN[:4]:
+                # The bandwidth is fixed, since some columns hardly vary.
+                density = stats.norm.pdf(grid[:, None], runs["performance"][:, column], scale=2).mean(axis=1)
+                ax.plot(grid, density, label=_LABELS[column])
             ax.axvline(runs["performance"][:, -1].mean(), color="black", linestyle=":", label="planning")
             ax.set(title=name, xlabel="relative performance (%)", ylabel="density over sources")
         axes[0].legend(fontsize="small")
@@ -137,17 +150,14 @@ def _choice(out: Path, conditions: Groups) -> Iterator[str]:
     rows = []
     for key, runs in conditions.items():
         for column in range(4):
-            scores, results = runs["score"][:, column], runs["performance"][:, column]
-            pick, r = results[scores.argmax()], _correlation(scores, results)
+            scores = runs["score"][:, column]
+            results = runs["performance"][:, column]
+            pick = results[scores.argmax()]
+            r = _correlation(scores, results)
             numbers = (results.std(), pick, results.mean(), pick - results.mean())
-            rows.append(
-                [
-                    *key,
-                    PAIRS[column][1],
-                    "–" if np.isnan(r) else round(r, 2),
-                    *(round(float(number), 1) for number in numbers),
-                ]
-            )
+            _, method = PAIRS[column]
+            correlation = "–" if np.isnan(r) else round(r, 2)
+            rows.append([*key, method, correlation, *(round(float(number), 1) for number in numbers)])
     yield "## Past the paper: choosing a source"
     yield "The score of `rank_sources` against measured transfer. It was designed on other mazes than the paper's."
     header = ["mazes", "reward", "method", "r", "std of transfer", "its pick", "random pick", "gain"]
@@ -157,13 +167,16 @@ def _choice(out: Path, conditions: Groups) -> Iterator[str]:
 
 def write(out: Path, study: dict[str, Any], conditions: Groups, extras: list[str]) -> Path:
     """Write the tables, the figures and the report, and return the report's path."""
-    columns = [
-        (key, pair, runs["performance"][:, i]) for key, runs in conditions.items() for i, pair in enumerate(_ALL)
-    ]
+    summary = []
+    raw = []
+    for key, runs in conditions.items():
+        for column, pair in enumerate(_ALL):
+            results = runs["performance"][:, column]
+            summary.append([*key, *pair, f"{results.mean():.1f}", f"{results.std():.1f}"])
+            for source, result in enumerate(results):
+                raw.append([*key, *pair, source, f"{result:.4f}"])
     header = ["mazes", "goal_reward", "metric", "method"]
-    summary = [[*key, *pair, f"{x.mean():.1f}", f"{x.std():.1f}"] for key, pair, x in columns]
     write_csv(out / "summary.csv", [*header, "mean", "std"], summary)
-    raw = [[*key, *pair, source, f"{value:.4f}"] for key, pair, x in columns for source, value in enumerate(x)]
     write_csv(out / "raw.csv", [*header, "source", "performance"], raw)
     whose = "new" if study["fresh"] else "the paper's"
     blocks = [

@@ -60,15 +60,16 @@ def reproduce_ss2(
     def job_seed(*key: Any) -> int:  # depends on the job alone, so a part of the study agrees with the whole
         return int(np.random.SeedSequence([seed, *repr(key).encode()]).generate_state(1)[0])
 
-    jobs: dict[Any, Any] = {
-        (name, reward, number): partial(
-            protocol.run_source, maze, target, reward, trials, job_seed(name, reward, number)
-        )
-        for name, (target, source_mazes) in sets.items()
-        for reward in rewards
-        for number, maze in enumerate(source_mazes)
-    }
+    jobs: dict[Any, Any] = {}
+    for name, (target, source_mazes) in sets.items():
+        for reward in rewards:
+            for number, maze in enumerate(source_mazes):
+                key = (name, reward, number)
+                jobs[key] = partial(protocol.run_source, maze, target, reward, trials, job_seed(*key))
     conditions = by_group(stage("conditions", jobs))
-    whole = (len(names), rewards) == (len(protocol.MAZE_SETS), list(protocol.GOAL_REWARDS))
-    blocks = Extras(stage, sets, trials, job_seed).report() if (whole if extras is None else extras) else []
+    if extras is None:
+        extras = len(names) == len(protocol.MAZE_SETS) and rewards == list(protocol.GOAL_REWARDS)
+    blocks = []
+    if extras:
+        blocks = Extras(stage, sets, trials, job_seed).report()
     return report.write(stage.out, study, conditions, blocks)

@@ -21,7 +21,10 @@ class Claim(NamedTuple):
     @property
     def verdict(self) -> str:
         """It holds if the whole interval does. One seed gives no interval."""
-        return "held" if -self.tolerance < self.lead.low != self.lead.high else "not held"
+        has_interval = self.lead.low != self.lead.high
+        if has_interval and self.lead.low > -self.tolerance:
+            return "held"
+        return "not held"
 
 
 def of_transfer(runs: Groups) -> Iterator[Claim]:
@@ -32,7 +35,8 @@ def of_transfer(runs: Groups) -> Iterator[Claim]:
         return bootstrap(np.mean([gap[:, tasks].mean(axis=(1, 2)) for gap in gaps], axis=0))
 
     for objective in ("paper", "graded"):
-        ours, name = ("state2emb", objective), label(("state2emb", objective))
+        ours = ("state2emb", objective)
+        name = label(("state2emb", objective))
         yield Claim(f"{name} earns more in the source task than a random walk", lead(ours, ("pvf", ""), slice(1)))
         if ("ER", "node2vec", "") in runs:
             yield Claim(f"{name} is competitive with node2vec (within 0.05)", lead(ours, ("node2vec", "")), 0.05)
@@ -50,8 +54,8 @@ def of_exploration(runs: Groups) -> Iterator[Claim]:
     paid, unpaid = (runs["ER", "q-learning", bonus] for bonus in ("paper", "none"))
     seen = (paid["visits"] > 0).mean(axis=1) - (unpaid["visits"] > 0).mean(axis=1)
     yield Claim("the bonus raises q-learning's coverage of ER", bootstrap(seen))
-    gaps = [
-        rho[n <= np.median(n)].mean() - rho[n >= np.median(n)].mean()
-        for n, rho in zip(paid["visits"], paid["bonus"], strict=True)
-    ]
+    gaps = []
+    for visits, bonus in zip(paid["visits"], paid["bonus"], strict=True):
+        middle = np.median(visits)
+        gaps.append(bonus[visits <= middle].mean() - bonus[visits >= middle].mean())
     yield Claim("the bonus is higher in the less visited half of ER", bootstrap(gaps))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import gymnasium as gym
@@ -17,7 +18,9 @@ from gym_transfer.studies import deep
 from gym_transfer.studies.state2emb.transfer import WORLDS
 from gym_transfer.wrappers import Recorder
 
-ALPHA, GAMMA, BETA = 0.5, 0.9, 0.01
+ALPHA = 0.5
+GAMMA = 0.9
+BETA = 0.01
 SNAPSHOT_EPISODE = 100
 MAX_STEPS = {"ER": 100, "FR": 200, "MR": 300}
 """The paper gives no step limit, and every result here depends strongly on it."""
@@ -46,7 +49,8 @@ BONUSES: dict[str, Callable[[], NeighborCounts]] = {
     "1/sqrt(N)": partial(_VisitsOnly, BETA),
     "step cost": partial(_StepCost, BETA, centered=True),
 }
-TABULAR, DEEP = ("q-learning", "sr"), ("dqn", "a2c")
+TABULAR = ("q-learning", "sr")
+DEEP = ("dqn", "a2c")
 
 
 class SuccessorAgent:
@@ -55,8 +59,11 @@ class SuccessorAgent:
     def __init__(self, env: gym.Env, seed: int) -> None:
         base: Any = env.unwrapped
         n = base.layout.n_states
-        self.env, self.rng, self.epsilon = env, np.random.default_rng(seed), 1.0
-        self.successors, self.rewards = np.zeros((n, 4, n)), np.zeros(n)
+        self.env = env
+        self.rng = np.random.default_rng(seed)
+        self.epsilon = 1.0
+        self.successors = np.zeros((n, 4, n))
+        self.rewards = np.zeros(n)
         self.episode_returns: list[float] = []
 
     def _greedy(self, state: int) -> int:
@@ -68,15 +75,19 @@ class SuccessorAgent:
         """Learn for this many episodes."""
         for _ in range(episodes):
             state, _ = self.env.reset()
-            greedy, terminated, truncated = self._greedy(state), False, False
+            greedy = self._greedy(state)
+            terminated = False
+            truncated = False
             while not (terminated or truncated):
                 action = self.rng.integers(4) if self.rng.random() < self.epsilon else greedy
                 end, reward, terminated, truncated, info = self.env.step(action)
                 self.rewards[end] += ALPHA * (float(reward) - self.rewards[end])
-                wanted = (0 if terminated else GAMMA) * self.successors[end, self._greedy(end)]
+                discount = 0 if terminated else GAMMA
+                wanted = discount * self.successors[end, self._greedy(end)]
                 wanted[end] += 1
                 self.successors[state, action] += ALPHA * (wanted - self.successors[state, action])
-                state, greedy = end, self._greedy(end)
+                state = end
+                greedy = self._greedy(end)
             self.episode_returns.append(info["extrinsic_return"])
 
 
@@ -89,7 +100,8 @@ def far_task(name: str) -> dict[str, Any]:
 
 def explore(name: str, agent: str, bonus: str, seed: int, episodes: int) -> dict[str, Any]:
     """One run. Returns each episode's return, and the visits and the bonus of each state after 100 episodes."""
-    task, counts = far_task(name), BONUSES[bonus]()
+    task = far_task(name)
+    counts = BONUSES[bonus]()
     n_states = GridEnv(**task).layout.n_states
     snapshot: dict[str, np.ndarray] = {}
 
@@ -98,11 +110,17 @@ def explore(name: str, agent: str, bonus: str, seed: int, episodes: int) -> dict
             snapshot["visits"] = np.array([counts.graph.count(state) for state in range(n_states)])
             snapshot["bonus"] = np.array([counts.peek(0, state) for state in range(n_states)])
 
-    env: Any = VecRecorder(deep.make_venv(task), counts) if agent in DEEP else Recorder(GridEnv(**task), counts)
     if agent in DEEP:
-        record = deep.train(env, agent, seed, episodes=episodes, on_step=lambda record: look(len(record.returns)))
+        venv = VecRecorder(deep.make_venv(task), counts)
+        record = deep.train(venv, agent, seed, episodes=episodes, on_step=lambda record: look(len(record.returns)))
         return {"returns": record.returns, **snapshot}
-    learner = SuccessorAgent(env, seed) if agent == "sr" else QLearning(env, alpha=ALPHA, gamma=GAMMA, seed=seed)
+
+    env = Recorder(GridEnv(**task), counts)
+    learner: SuccessorAgent | QLearning
+    if agent == "sr":
+        learner = SuccessorAgent(env, seed)
+    else:
+        learner = QLearning(env, alpha=ALPHA, gamma=GAMMA, seed=seed)
     for episode in range(episodes):
         learner.epsilon = deep.paper_epsilon(episode)
         learner.learn(episodes=1)
@@ -115,14 +133,14 @@ def run(stage: Stage, seeds: range, episodes: int, cheap: int) -> dict[tuple[str
 
     Q-learning costs so little that it gets ``cheap`` times the seeds, and up to three times the episodes.
     """
-    more = range(seeds.start, seeds.start + cheap * len(seeds))
-    jobs = {
-        (name, agent, bonus, seed): partial(
-            explore, name, agent, bonus, seed, episodes * (min(cheap, 3) if agent == "q-learning" else 1)
-        )
-        for agent in TABULAR + DEEP
-        for name in (WORLDS if agent in TABULAR else ["ER"])
-        for bonus in BONUSES
-        for seed in (more if agent == "q-learning" else seeds)
-    }
+    jobs = {}
+    for agent in TABULAR + DEEP:
+        maps = list(WORLDS) if agent in TABULAR else ["ER"]
+        agent_seeds = seeds
+        agent_episodes = episodes
+        if agent == "q-learning":
+            agent_seeds = range(seeds.start, seeds.start + cheap * len(seeds))
+            agent_episodes = episodes * min(cheap, 3)
+        for name, bonus, seed in product(maps, BONUSES, agent_seeds):
+            jobs[name, agent, bonus, seed] = partial(explore, name, agent, bonus, seed, agent_episodes)
     return stage("exploration", jobs)

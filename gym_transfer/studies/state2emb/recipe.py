@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,22 +12,38 @@ from gym_transfer.experiments.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping
 from gym_transfer.studies import deep
 
-MAPS: dict[str, tuple[dict[str, Any], int, int]] = {  # the world, steps in the source task, most steps in the target
-    "FR": ({"world": "FourRooms"}, 20_000, 40_000),
-    "FR31": ({"world": "FourRooms", "size": 31}, 50_000, 80_000),
-    "MR": ({"world": "MultiRoom"}, 30_000, 80_000),
+
+class Map(NamedTuple):
+    """The arguments of a grid, the steps in its source task, and the most steps in its target task."""
+
+    arguments: dict[str, Any]
+    source_steps: int
+    target_steps: int
+
+
+class Variant(NamedTuple):
+    """Whether the embedding is ``"frozen"``, ``"learning"`` or unused, and the arguments of shaping if there is any."""
+
+    embedding: str | None = None
+    shaping: dict[str, Any] | None = None
+
+
+MAPS = {
+    "FR": Map({"world": "FourRooms"}, 20_000, 40_000),
+    "FR31": Map({"world": "FourRooms", "size": 31}, 50_000, 80_000),
+    "MR": Map({"world": "MultiRoom"}, 30_000, 80_000),
 }
 
-VARIANTS: dict[str, tuple[str | None, dict[str, Any] | None]] = {  # the embedding's part, and the shaping's
-    "scratch": (None, None),
-    "scratch, untuned": (None, None),
-    "embedding": ("frozen", None),
-    "shaping, nothing carried": (None, {"knowledge": None}),
-    "shaping": (None, {}),
-    "recipe": ("frozen", {}),
-    "recipe, embedding distance": ("frozen", {"distance": "embedding"}),
-    "recipe, exploring": ("frozen", {"explore": 0.05}),
-    "recipe, still learning": ("learning", {}),
+VARIANTS = {
+    "scratch": Variant(),
+    "scratch, untuned": Variant(),
+    "embedding": Variant("frozen"),
+    "shaping, nothing carried": Variant(shaping={"knowledge": None}),
+    "shaping": Variant(shaping={}),
+    "recipe": Variant("frozen", {}),
+    "recipe, embedding distance": Variant("frozen", {"distance": "embedding"}),
+    "recipe, exploring": Variant("frozen", {"explore": 0.05}),
+    "recipe, still learning": Variant("learning", {}),
 }
 FROM_SCRATCH = ("scratch", "scratch, untuned")
 
@@ -56,14 +72,14 @@ TUNED = {
 
 def task(name: str, seed: int, target: bool) -> dict[str, Any]:
     """Arguments of the source or the target task: the same walls, another goal, and random starts."""
-    return {**MAPS[name][0], "start": "random", "task_seed": 2 * seed + target}
+    return {**MAPS[name].arguments, "start": "random", "task_seed": 2 * seed + target}
 
 
 def learn_source(name: str, seed: int, scale: float = 1) -> Result:
     """Learn an embedding online, while DQN with the centred bonus learns the source task."""
     venv = VecNeighborCountBonus(deep.make_venv(task(name, seed, target=False)), centered=True)
     embedding = State2Emb(venv.observation_space, seed=seed)
-    deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name][1]))
+    deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name].source_steps))
     embedding.update(steps=int(scale * 500) + 1)
     embedding.freeze()
     return {"embedding": np.frombuffer(embedding.to_bytes(), dtype=np.uint8)}
@@ -78,7 +94,9 @@ def tuned(name: str, variant: str) -> dict[str, float]:
     """Variants with shaping use the recipe's settings, and the others scratch's."""
     if variant == "scratch, untuned":
         return {}
-    return TUNED[name]["scratch" if VARIANTS[variant][1] is None else "recipe"]
+    if VARIANTS[variant].shaping is None:
+        return TUNED[name]["scratch"]
+    return TUNED[name]["recipe"]
 
 
 def learn_target(
@@ -91,7 +109,7 @@ def learn_target(
     venv = deep.make_venv(task(name, seed, target=True))
     if shaping is not None:
         venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
-    options = {"steps": int(scale * MAPS[name][2]), "until_solved": True, **settings}
+    options = {"steps": int(scale * MAPS[name].target_steps), "until_solved": True, **settings}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the frozen embedding never|shaping has found no")  # part of what is measured
         record = deep.train(venv, "dqn", seed, embedding if features else None, **options)
@@ -128,13 +146,13 @@ def tune(stage: Stage, seeds: range, scale: float) -> list[list[Any]]:
     results = stage("recipe-tuning", jobs)
 
     def cost(name: str, result: Result) -> float:
-        return min(float(result["steps_to_solve"]), scale * MAPS[name][2] / max(result["success"].max(), 0.1))
+        return min(float(result["steps_to_solve"]), scale * MAPS[name].target_steps / max(result["success"].max(), 0.1))
 
     rows = []
     for name in MAPS:
         for variant in variants:
-            scores = [
-                np.mean([cost(name, results[name, variant, c, seed]) for seed in seeds]) for c in range(len(CANDIDATES))
-            ]
+            scores = []
+            for place in range(len(CANDIDATES)):
+                scores.append(np.mean([cost(name, results[name, variant, place, seed]) for seed in seeds]))
             rows.append([name, variant, *(round(score) for score in scores), CANDIDATES[np.argmin(scores)]])
     return rows

@@ -1,15 +1,16 @@
 """The State2Emb study's tables and figures."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.estimates import Estimate, bootstrap, median, speedup
+from gym_transfer.experiments.estimates import UNDEFINED, Estimate, bootstrap, median, speedup
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import Groups, by_group
+from gym_transfer.experiments.runner import Groups, Result, by_group
 from gym_transfer.experiments.table import TableEntry
 from gym_transfer.plots import plot_curves, plot_heatmap
 from gym_transfer.studies.curves import CHECK_EVERY
@@ -26,36 +27,53 @@ def _smoothed(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends.ravel(), means.reshape(len(returns), -1)
 
 
-def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
-    rows = []
-    for name, *key in runs:
-        returns, steps = (runs[(name, *key)][part] for part in ("returns", "steps"))
-        measures = {"source_return": returns[:, 0].mean(axis=1), "target_return": returns[:, 1:].mean(axis=(1, 2))}
-        measures |= {"source_steps": steps[:, 0], "target_steps": steps[:, 1:].sum(axis=1)}
-        if METHODS[key[0], key[1]].embedding is not None:
-            measures["coverage"] = runs[(name, *key)]["states_seen"] / GridEnv(WORLDS[name]).layout.n_states
-        found = {measure: bootstrap(values) for measure, values in measures.items()}
-        summary += [
-            ["transfer", name, *key, "", measure, *estimate, len(returns)] for measure, estimate in found.items()
-        ]
-        cells = [f"{found[measure]:.2f}" for measure in ("source_return", "target_return")]
-        cells += [f"{found[measure].value:,.0f}" for measure in ("source_steps", "target_steps")]
-        rows.append(
-            [name, label((key[0], key[1])), *cells, f"{found['coverage'].value:.0%}" if "coverage" in found else ""]
-        )
+def _transfer_measures(name: str, method: tuple[str, str], runs: Result) -> dict[str, Estimate]:
+    """The first task of each run is the source, and the others are targets."""
+    returns = runs["returns"]
+    steps = runs["steps"]
+    measures = {
+        "source_return": returns[:, 0].mean(axis=1),
+        "target_return": returns[:, 1:].mean(axis=(1, 2)),
+        "source_steps": steps[:, 0],
+        "target_steps": steps[:, 1:].sum(axis=1),
+    }
+    if METHODS[method].embedding is not None:
+        measures["coverage"] = runs["states_seen"] / GridEnv(WORLDS[name]).layout.n_states
+    return {measure: bootstrap(values) for measure, values in measures.items()}
+
+
+def _draw_transfer(path: Path, runs: Groups) -> None:
     panels = [
         [("state2emb", "graded"), ("state2emb", "paper"), ("pvf", ""), ("node2vec", ""), ("dqn", "")],
         [("state2emb", "graded"), ("state2emb+", "graded"), ("state2emb+", "paper"), ("sr", ""), ("dsf", "")],
         [("state2emb-ac+", "graded"), ("state2emb-ac+", "paper"), ("a2c", "")],
     ]
-    with figure(out / "transfer.png", len(WORLDS), len(panels), width=5) as axes:
-        for ax, (name, keys) in zip(axes, [(name, keys) for name in WORLDS for keys in panels], strict=True):
-            smoothed = {label(key): _smoothed(runs[(name, *key)]["returns"]) for key in keys if (name, *key) in runs}
-            plot_curves(ax, next(iter(smoothed.values()))[0], {shown: curve for shown, (_, curve) in smoothed.items()})
-            for task in range(1, returns.shape[1]):
-                ax.axvline(task * returns.shape[2], color="grey", linewidth=0.5)
+    _, n_tasks, n_episodes = next(iter(runs.values()))["returns"].shape
+    with figure(path, len(WORLDS), len(panels), width=5) as axes:
+        for ax, (name, methods) in zip(axes, product(WORLDS, panels), strict=True):
+            curves = {}
+            for method in methods:
+                if (name, *method) in runs:
+                    episodes, curves[label(method)] = _smoothed(runs[(name, *method)]["returns"])
+            plot_curves(ax, episodes, curves)
+            for task in range(1, n_tasks):
+                ax.axvline(task * n_episodes, color="grey", linewidth=0.5)
             ax.set(title=name, xlabel="episode (the first task is the source)", ylabel="return", ylim=(0, 1.25))
             ax.legend(ncols=3, loc="upper center", fontsize="x-small")
+
+
+def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
+    rows = []
+    for (name, agent, objective), group in runs.items():
+        found = _transfer_measures(name, (agent, objective), group)
+        for measure, estimate in found.items():
+            summary.append(["transfer", name, agent, objective, "", measure, *estimate, len(group["returns"])])
+        returns = [f"{found[measure]:.2f}" for measure in ("source_return", "target_return")]
+        steps = [f"{found[measure].value:,.0f}" for measure in ("source_steps", "target_steps")]
+        coverage = f"{found['coverage'].value:.0%}" if "coverage" in found else ""
+        rows.append([name, label((agent, objective)), *returns, *steps, coverage])
+    _draw_transfer(out / "transfer.png", runs)
+
     yield "## Transfer (Figure 3)"
     yield (
         "Mean return over a task's episodes. PVF and node2vec spend the source task's steps on a random walk that "
@@ -64,9 +82,8 @@ def _transfer(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str
     )
     if ("ER", "node2vec", "") not in runs:
         yield "**node2vec was left out, since Gensim is not installed.**"
-    yield markdown_table(
-        ["map", "method", "source return", "target return", "source steps", "target steps", "coverage"], rows
-    )
+    header = ["map", "method", "source return", "target return", "source steps", "target steps", "coverage"]
+    yield markdown_table(header, rows)
     yield "![Returns through the tasks](transfer.png)"
 
 
@@ -80,10 +97,9 @@ def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[
             "first_goal": bootstrap(first, statistic=median),
             "return": bootstrap(returns.mean(axis=1)),
         }
-        summary += [
-            ["exploration", key[0], key[1], "", key[2], name, *estimate, len(returns)]
-            for name, estimate in found.items()
-        ]
+        name, agent, bonus = key
+        for measure, estimate in found.items():
+            summary.append(["exploration", name, agent, "", bonus, measure, *estimate, len(returns)])
         rows.append([*key, *returns.shape, *map(format, found.values(), (".1%", ".0f", ".2f"))])
     with figure(out / "exploration.png", 2, 2) as axes:
         for ax, agent in zip(axes, exploration.TABULAR + exploration.DEEP, strict=True):
@@ -92,10 +108,9 @@ def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[
             ax.set(title=f"{agent} on ER", xlabel="episode", ylabel="return")
     panels = [("visits", "none"), ("visits", "paper"), ("bonus", "paper"), ("visits", "centred")]
     with figure(out / "heatmaps.png", len(WORLDS), len(panels), width=3.6, height=3) as axes:
-        for ax, (name, (what, bonus)) in zip(axes, [(name, panel) for name in WORLDS for panel in panels], strict=True):
-            plot_heatmap(
-                ax, GridEnv(**exploration.far_task(name)), runs[name, "q-learning", bonus][what][0], what, log=True
-            )
+        for ax, (name, (what, bonus)) in zip(axes, product(WORLDS, panels), strict=True):
+            first_seed = runs[name, "q-learning", bonus][what][0]
+            plot_heatmap(ax, GridEnv(**exploration.far_task(name)), first_seed, what, log=True)
             ax.set_title(f"{name}, bonus: {bonus}")
     yield "## Exploration (Figures 4 and 5)"
     yield (
@@ -114,22 +129,25 @@ def _exploration(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[
 def _gain(steps: np.ndarray, baseline: np.ndarray) -> TableEntry:
     """How many times fewer steps than the baseline; in words where a median run never got there."""
     if np.isinf(median(steps)):
-        return TableEntry(Estimate(*[np.nan] * 3), remark="not solved")
-    return TableEntry(
-        bootstrap(steps, baseline, statistic=speedup), ".1f", "scratch not solved" * bool(np.isinf(median(baseline)))
-    )
+        return TableEntry(UNDEFINED, remark="not solved")
+    remark = "scratch not solved" if np.isinf(median(baseline)) else ""
+    return TableEntry(bootstrap(steps, baseline, statistic=speedup), ".1f", remark)
+
+
+def _median_steps(steps: np.ndarray) -> TableEntry:
+    remark = "not solved" if np.isinf(median(steps)) else ""
+    return TableEntry(bootstrap(steps, statistic=median), ",.0f", remark)
 
 
 def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
-    steps, rows = {key: found["steps_to_solve"] for key, found in runs.items()}, []
+    steps = {key: found["steps_to_solve"] for key, found in runs.items()}
+    rows = []
     better = {name: min(recipe.FROM_SCRATCH, key=lambda one: median(steps[name, one])) for name in recipe.MAPS}
     for (name, variant), ours in steps.items():
         baseline = steps[name, better[name]]
-        source = recipe.MAPS[name][1] if recipe.carries(variant) else 0
+        source = recipe.MAPS[name].source_steps if recipe.carries(variant) else 0
         cells = {
-            "steps_to_solve": TableEntry(
-                bootstrap(ours, statistic=median), ",.0f", "not solved" * bool(np.isinf(median(ours)))
-            ),
+            "steps_to_solve": _median_steps(ours),
             "speedup": _gain(ours, baseline),
             "speedup_with_source": _gain(ours + source, baseline),
             "speedup_over_shaping": _gain(ours, steps[name, "shaping, nothing carried"]),
@@ -141,7 +159,8 @@ def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
         for ax, name in zip(axes, recipe.MAPS, strict=True):
             shown = {"scratch": steps[name, better[name]]}
             shown |= {one: steps[name, one] for one in ("embedding", "shaping, nothing carried", "shaping", "recipe")}
-            last = np.max(times := list(shown.values()), where=np.isfinite(times), initial=CHECK_EVERY)
+            all_steps = np.array(list(shown.values()))
+            last = np.max(all_steps, where=np.isfinite(all_steps), initial=CHECK_EVERY)
             grid = np.arange(0, last + 1, CHECK_EVERY)
             ax.locator_params(axis="x", nbins=5)
             plot_curves(ax, grid, {variant: times[:, None] <= grid for variant, times in shown.items()})
@@ -161,19 +180,22 @@ def _recipe(out: Path, runs: Groups, summary: list[list[Any]]) -> Iterator[str]:
 
 
 def _claims(out: Path, parts: dict[str, Groups]) -> Iterator[str]:
-    judges = {"transfer": claims.of_transfer, "exploration": claims.of_exploration}
-    if found := [claim for part, judge in judges.items() if part in parts for claim in judge(parts[part])]:
-        write_csv(
-            out / "claims.csv",
-            ["claim", "lead", "low", "high", "verdict"],
-            [[x.text, *x.lead, x.verdict] for x in found],
-        )
-        yield "## The paper's claims"
-        yield (
-            'A claim holds if the whole interval of its lead, paired by seed, is above zero; so "not held" includes '
-            '"too close to tell". Leads in transfer are in mean return, averaged over the three maps.'
-        )
-        yield markdown_table(["claim", "lead", "verdict"], [[x.text, f"{x.lead:+.3f}", x.verdict] for x in found])
+    found: list[claims.Claim] = []
+    if "transfer" in parts:
+        found += claims.of_transfer(parts["transfer"])
+    if "exploration" in parts:
+        found += claims.of_exploration(parts["exploration"])
+    if not found:
+        return
+    rows = [[claim.text, *claim.lead, claim.verdict] for claim in found]
+    write_csv(out / "claims.csv", ["claim", "lead", "low", "high", "verdict"], rows)
+    yield "## The paper's claims"
+    yield (
+        'A claim holds if the whole interval of its lead, paired by seed, is above zero; so "not held" includes '
+        '"too close to tell". Leads in transfer are in mean return, averaged over the three maps.'
+    )
+    rows = [[claim.text, f"{claim.lead:+.3f}", claim.verdict] for claim in found]
+    yield markdown_table(["claim", "lead", "verdict"], rows)
 
 
 def write(out: Path, study: dict[str, Any], results: dict[str, dict[Any, Any]]) -> Path:

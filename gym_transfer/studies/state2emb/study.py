@@ -3,16 +3,51 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gym_transfer import _checks, storage
 from gym_transfer.experiments.report import markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import Stage
+from gym_transfer.experiments.runner import Stage, seed_range
 from gym_transfer.studies.state2emb import exploration, recipe, report, transfer
 
 PARTS = ("transfer", "exploration", "recipe")
 _TUNING_SEED = 1000
 _PROTOCOL = 2  # raised whenever the settings change, so that a folder's older results are kept apart
+
+
+class _Scale(NamedTuple):
+    """How large a run is."""
+
+    episodes: int
+    n_seeds: int
+    n_tasks: int
+    q_learning_factor: int  # on the seeds of the cheapest agent
+    recipe_factor: int  # on the seeds of the recipe
+    recipe_steps: float  # the share of its steps that the recipe takes
+    recipe_tuning_seeds: int
+    transfer_tuning_seeds: int
+
+
+_FULL = _Scale(
+    episodes=200,
+    n_seeds=5,
+    n_tasks=4,
+    q_learning_factor=4,
+    recipe_factor=2,
+    recipe_steps=1,
+    recipe_tuning_seeds=3,
+    transfer_tuning_seeds=2,
+)
+_QUICK = _Scale(
+    episodes=4,
+    n_seeds=1,
+    n_tasks=2,
+    q_learning_factor=1,
+    recipe_factor=1,
+    recipe_steps=0.015,
+    recipe_tuning_seeds=1,
+    transfer_tuning_seeds=1,
+)
 
 
 def reproduce_state2emb(
@@ -36,29 +71,34 @@ def reproduce_state2emb(
         parts: Which of ``"transfer"``, ``"exploration"`` and ``"recipe"`` to run and report.
         **options: ``n_jobs``, ``scheduler``, ``progress`` and ``redo``, for `run_jobs`.
     """
-    episodes = _checks.integer("episodes", (4 if quick else 200) if episodes is None else episodes, 2)
-    n_seeds = _checks.integer("n_seeds", (1 if quick else 5) if n_seeds is None else n_seeds, 1)
-    seeds = range(_checks.integer("seed", seed), seed + n_seeds)
+    scale = _QUICK if quick else _FULL
+    episodes = _checks.integer("episodes", scale.episodes if episodes is None else episodes, 2)
+    seeds = seed_range(seed, scale.n_seeds if n_seeds is None else n_seeds)
     for part in parts:
         _checks.choice("parts", part, PARTS)
-    study = {"quick": quick, "episodes": episodes, "n_seeds": n_seeds, "seed": seed}
     stage = Stage(out, "state2emb", version=_PROTOCOL, **options)
-    runs: dict[str, Any] = {
-        "transfer": lambda: transfer.run(stage, seeds, episodes, n_tasks=2 if quick else 4),
-        "exploration": lambda: exploration.run(stage, seeds, episodes, cheap=1 if quick else 4),
-        "recipe": lambda: recipe.run(stage, seeds if quick else range(seed, seed + 2 * n_seeds), 0.015 if quick else 1),
-    }
-    return report.write(stage.out, study, {part: runs[part]() for part in PARTS if part in parts})
+
+    results: dict[str, Any] = {}
+    if "transfer" in parts:
+        results["transfer"] = transfer.run(stage, seeds, episodes, scale.n_tasks)
+    if "exploration" in parts:
+        results["exploration"] = exploration.run(stage, seeds, episodes, scale.q_learning_factor)
+    if "recipe" in parts:
+        results["recipe"] = recipe.run(stage, seed_range(seed, scale.recipe_factor * len(seeds)), scale.recipe_steps)
+    study = {"quick": quick, "episodes": episodes, "n_seeds": len(seeds), "seed": seed}
+    return report.write(stage.out, study, results)
 
 
 def tune_state2emb(out: storage.PathLike, *, quick: bool = False, **options: Any) -> Path:
     """Repeat the search behind the study's settings, on seeds that it does not report. Returns the report's path."""
     stage = Stage(out, "state2emb tuning", version=_PROTOCOL, **options)
+    scale = _QUICK if quick else _FULL
     found = {
-        recipe: recipe.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 3)), 0.015 if quick else 1),
-        transfer: transfer.tune(stage, range(_TUNING_SEED, _TUNING_SEED + (1 if quick else 2)), 4 if quick else 200),
+        recipe: recipe.tune(stage, seed_range(_TUNING_SEED, scale.recipe_tuning_seeds), scale.recipe_steps),
+        transfer: transfer.tune(stage, seed_range(_TUNING_SEED, scale.transfer_tuning_seeds), scale.episodes),
     }
-    blocks, summary = ["# Tuning"], []
+    blocks = ["# Tuning"]
+    summary = []
     for (module, rows), title in zip(found.items(), ("Steps to solve", "Return in a target task"), strict=True):
         names = [json.dumps(settings) for settings in module.CANDIDATES]
         blocks += [f"## {title}", markdown_table(["", "", *names, "best"], rows)]

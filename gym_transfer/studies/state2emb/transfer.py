@@ -30,16 +30,16 @@ class Contender(NamedTuple):
     random_source: bool = False
 
 
+_GRADED = partial(State2Emb, objective="graded")
+_PAPER = partial(State2Emb, objective="paper")
+
 METHODS = {
-    **{
-        (name, objective): Contender(algorithm, partial(State2Emb, objective=objective), bonus)
-        for objective in ("graded", "paper")
-        for name, algorithm, bonus in (
-            ("state2emb", "dqn", False),
-            ("state2emb+", "dqn", True),
-            ("state2emb-ac+", "a2c", True),
-        )
-    },
+    ("state2emb", "graded"): Contender("dqn", _GRADED),
+    ("state2emb+", "graded"): Contender("dqn", _GRADED, bonus=True),
+    ("state2emb-ac+", "graded"): Contender("a2c", _GRADED, bonus=True),
+    ("state2emb", "paper"): Contender("dqn", _PAPER),
+    ("state2emb+", "paper"): Contender("dqn", _PAPER, bonus=True),
+    ("state2emb-ac+", "paper"): Contender("a2c", _PAPER, bonus=True),
     ("pvf", ""): Contender("dqn", PVF, random_source=True),
     ("node2vec", ""): Contender("dqn", Node2Vec, random_source=True),
     ("sr", ""): Contender("dqn", SuccessorRepresentation),
@@ -71,7 +71,8 @@ TUNED = {
 
 def label(key: tuple[str, str]) -> str:
     """A method's name in tables and figures."""
-    return f"{key[0]} ({key[1]})" if key[1] else key[0]
+    name, objective = key
+    return f"{name} ({objective})" if objective else name
 
 
 def _runnable() -> list[tuple[str, str]]:
@@ -83,13 +84,16 @@ def _runnable() -> list[tuple[str, str]]:
 
 def draw_tasks(world: str, seed: int, count: int) -> list[dict[str, Any]]:
     """Tasks on one map with start and goal drawn uniformly, as in the paper."""
-    layout, rng = GridEnv(world).layout, np.random.default_rng(seed)
+    layout = GridEnv(world).layout
+    rng = np.random.default_rng(seed)
     pairs = [rng.choice(layout.n_states, 2, replace=False) for _ in range(count)]
     return [{"world": world, "start": layout.cell(start), "goal": layout.cell(goal)} for start, goal in pairs]
 
 
 def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, seed: int) -> Record:
-    env, rng, record = GridEnv(**task), np.random.default_rng(seed), Record()
+    env = GridEnv(**task)
+    rng = np.random.default_rng(seed)
+    record = Record()
     for _ in range(episodes):
         state, _ = env.reset()
         terminated = truncated = False
@@ -106,19 +110,22 @@ def run_method(
     name: str, key: tuple[str, str], settings: dict[str, Any], seed: int, episodes: int, n_tasks: int
 ) -> dict[str, Any]:
     """One method through all tasks. Each task gets a new agent and new counts; only the embedding is carried."""
-    method, tasks = METHODS[key], draw_tasks(WORLDS[name], seed, n_tasks)
+    method = METHODS[key]
+    tasks = draw_tasks(WORLDS[name], seed, n_tasks)
     space = GridEnv(WORLDS[name]).observation_space
     embedding = None if method.embedding is None else method.embedding(space, dim=10, seed=seed)
     records = []
     for number, task in enumerate(tasks):
-        venv = VecNeighborCountBonus(deep.make_venv(task)) if method.bonus else deep.make_venv(task)
+        venv = deep.make_venv(task)
+        if method.bonus:
+            venv = VecNeighborCountBonus(venv)
         if number == 0 and embedding is not None and method.random_source:
             records.append(_walk_at_random(task, embedding, episodes, seed))
         else:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the frozen embedding never learned")  # reported as coverage
-                train = partial(deep.train, venv, method.algorithm, seed * n_tasks + number, embedding)
-                records.append(train(episodes=episodes, **settings))
+                task_seed = seed * n_tasks + number
+                records.append(deep.train(venv, method.algorithm, task_seed, embedding, episodes=episodes, **settings))
         if number == 0 and embedding is not None:
             embedding.update(steps=min(500, 5 * episodes))
             embedding.freeze()
@@ -146,7 +153,8 @@ def tune(stage: Stage, seeds: range, episodes: int) -> list[list[Any]]:
 
     The score is the mean return in one target task.
     """
-    keys, runs = _runnable(), [(name, seed) for name in ("ER", "FR") for seed in seeds]
+    keys = _runnable()
+    runs = [(name, seed) for name in ("ER", "FR") for seed in seeds]
     jobs = {
         (*key, place, name, seed): partial(run_method, name, key, settings, seed, episodes, 2)
         for key in keys
