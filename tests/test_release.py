@@ -185,6 +185,16 @@ def test_what_users_pickled_with_0_2_0():
 
 
 @pickled
+def test_an_explorer_that_was_pickled_with_0_2_0_goes_on():
+    plain, guided = pickle.loads((V020 / "explorers.pkl").read_bytes())
+    assert (plain.steps, guided.steps, guided.gamma, guided.library.names) == (60, 8, 0.9, ["corridor"])
+    assert plain.q.predict([0, 1, 2]).actions.tolist() == [1, 1, 1]
+    guided.learn(92)
+    assert guided.world.counts.steps == 100 and guided.episode_lengths[-1] == 3 and guided.matched == "corridor"
+    assert not guided.world.counts.noisy  # so it went on from the cell in which it really was
+
+
+@pickled
 def test_the_sb3_models_of_0_2_0():
     written, policy = json.loads((V020 / "expected.json").read_text()), PPO.load(V020 / "joined.zip").policy
     values = policy.predict_values(policy.obs_to_tensor(np.array(CELLS))[0]).detach().flatten()

@@ -65,6 +65,8 @@ class Explorer(EpisodeLog):
     (True, 3)
     """
 
+    _actions = None  # a pickle of 0.2.0 looks this name up
+
     def __init__(
         self,
         env: gym.Env,
@@ -337,6 +339,25 @@ class Explorer(EpisodeLog):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_table": None, "_table_made_from": None}  # the plan is made again when it is needed
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "settings" in attributes:
+            vars(self).update(attributes)
+        else:
+            self._upgrade_from_0_2_0(attributes)
+
+    def _upgrade_from_0_2_0(self, old: dict[str, Any]) -> None:
+        """Keep the world, the episodes and the place in the present one. The search begins anew."""
+        Explorer.__init__(self, old["env"], old["world"], old["gamma"], old["seed"], library=old["library"])
+        for name in ("steps", "episode_returns", "episode_lengths", "_length", "_return", "_node"):
+            setattr(self, name, old[name])
+        self._in_episode = old["_state"] is not None
+        self._trace.has_begun = self.steps > 0
+        self._world_steps = old["_counted"]
+        self._strategy.rng = old["_rng"]
+        self._strategy.start_over()
+        if self._chooser is not None:
+            self._chooser.chosen = old["matched"]
 
 
 def _world_for(env: gym.Env, world: WorldModel | None, state_key: KeyFunction | None) -> WorldModel:

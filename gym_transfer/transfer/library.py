@@ -61,6 +61,8 @@ class TaskLibrary:
     (['short'], [[5.0], [0.0]])
     """
 
+    state_key: KeyFunction | None = None  # a pickle of 0.2.0 has none of its own
+
     def __init__(self, path: storage.PathLike | None = None, *, state_key: KeyFunction | None = None) -> None:
         self.path = None if path is None else storage.as_path(path).absolute()
         self.state_key = state_key

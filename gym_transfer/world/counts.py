@@ -317,3 +317,7 @@ def _harmonic(n: int) -> float:
     if n <= 0:
         return 0.0
     return math.log(n + 0.5) + 0.5772
+
+
+Seen = OutcomeCount
+"""The name under which an Explorer's pickle of 0.2.0 holds its counts."""
