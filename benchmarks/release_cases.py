@@ -1,6 +1,7 @@
-"""The cases of release.py. They use only what 0.2.0 offers, and print their seconds as JSON."""
+"""The cases of release.py. They use only what 0.2.0 offers, and run once for each name on standard input."""
 
 import json
+import sys
 import time
 import warnings
 from copy import deepcopy
@@ -91,16 +92,14 @@ def ss2_cases():
 
 
 def seconds(case):
-    """The shortest of four runs. The first of them loads the kernels."""
-    times = []
-    for _ in range(4):
-        start = time.process_time()
-        case()
-        times.append(time.process_time() - start)
-    return min(times)
+    start = time.process_time()
+    case()
+    return time.process_time() - start
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     cases = wrapper_cases() | agent_cases() | ss2_cases()
-    print(json.dumps({name: seconds(case) for name, case in cases.items()}))
+    print(json.dumps(list(cases)), flush=True)
+    for line in sys.stdin:
+        print(seconds(cases[line.strip()]), flush=True)

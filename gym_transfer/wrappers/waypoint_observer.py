@@ -1,5 +1,6 @@
 """What the agent sees under either form of waypoints, and where its position and its goal are read from."""
 
+import operator
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -117,4 +118,6 @@ class WaypointObserver:
             parts = {"observation": observation}
         else:
             parts = {name: observation[name] for name in self._kept_names}
-        return parts | {"waypoint": np.subtract(waypoint, position).astype(np.float32)}
+        # On so few numbers, and at every step, plain Python is faster than NumPy.
+        parts["waypoint"] = np.array(list(map(operator.sub, waypoint, position)), np.float32)
+        return parts
