@@ -5,6 +5,7 @@ from . import sb3_ext as sb3_ext
 from . import wrappers as wrappers
 from .agents.explorer import Explorer as Explorer
 from .agents.qlearning import QLearning as QLearning
+from .data.trajectories import Trajectories as Trajectories
 from .data.transition import Listener as Listener
 from .data.transition import Transition as Transition
 from .embedding.base import Embedding as Embedding

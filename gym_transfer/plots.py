@@ -14,9 +14,13 @@ from numpy.typing import ArrayLike
 from gym_transfer import _bootstrap
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.mdp import QTable
 from gym_transfer.similarity import MDPDistance
 from gym_transfer.world.cells import CellGraph
+from gym_transfer.world.counts import likeliest
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.layout import node_positions
+from gym_transfer.world.model import WorldModel
 
 # Matplotlib leaves a name that begins with an underscore out of a legend. Such a curve is marked with this id.
 _HIDDEN = "curve"
@@ -123,6 +127,64 @@ def plot_embedding(ax: Axes, env: gym.Env, embedding: Embedding) -> Axes:
         # The colours stay clear of black and white, which mark walls and cells that were not learned.
         colors[known, : main.shape[1]] = 0.1 + 0.85 * (main - main.min(axis=0)) / (np.ptp(main, axis=0) + 1e-12)
     return plot_map(ax, env, colors)
+
+
+def plot_plan(ax: Axes, world: WorldModel, plan: QTable, env: gym.Env | None = None, goals: Sequence[Any] = ()) -> Axes:
+    """A plan in its world. Each covered state is coloured by its value, and points where its action most often led.
+
+    States that the plan does not cover are grey, and the ``goals`` are red stars. If ``env`` is a grid of ours, the
+    states lie on its map. Otherwise they lie at their coordinates if they have two, or else by their hop distances.
+    """
+    if env is not None and isinstance(env.unwrapped, GridEnv):
+        positions = _positions_on_map(world, env)
+        layout = _grid(env).layout
+        ax.imshow(layout.to_grid(np.ones((layout.n_states, 3)), fill=_WALL), interpolation="nearest")
+    else:
+        positions = node_positions(world.graph)
+        edges = np.array(world.graph.edges, dtype=int).reshape(-1, 2)
+        ax.add_collection(LineCollection(list(positions[edges]), colors=str(_NO_ROUTE), linewidths=0.5, zorder=0))
+
+    rows = plan.rows(world.graph.keys)
+    is_covered = rows >= 0
+    if plan.covered is not None:
+        is_covered &= plan.covered[rows]
+    goal_nodes = [world.graph.nodes[key] for key in map(world.key, goals) if key in world.graph.nodes]
+    is_acting = is_covered.copy()
+    is_acting[goal_nodes] = False
+    acting = np.flatnonzero(is_acting)
+
+    size = min(60, 8000 / world.n_states)
+    x, y = positions.T
+    ax.scatter(x[~is_covered], y[~is_covered], s=size, color="0.7", linewidths=0)
+    dots = ax.scatter(x[acting], y[acting], s=size, c=plan[rows[acting]].max(axis=1), cmap="viridis", linewidths=0)
+    ax.figure.colorbar(dots, ax=ax, label="value", shrink=0.8)
+    successors = _greedy_successors(world, acting, plan[rows[acting]].argmax(axis=1))
+    arrows = 0.75 * (positions[successors] - positions[acting])
+    width = min(0.005, 0.05 / world.n_states**0.5)
+    ax.quiver(*positions[acting].T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=width, minlength=0)
+    ax.scatter(x[goal_nodes], y[goal_nodes], s=max(4 * size, 80), marker="*", color="red", zorder=3)
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def _positions_on_map(world: WorldModel, env: gym.Env) -> np.ndarray:
+    """Return the column and the row of each node."""
+    base = _grid(env)
+    world.check_fits(base.observation_space, base.action_space)
+    state_of_key = {world.key(base.observe(state)): state for state in range(base.layout.n_states)}
+    if not state_of_key.keys() >= world.graph.nodes.keys():
+        raise ValueError("the world has states that this environment's map lacks; pass the one that it was learned in")
+    states = [state_of_key[key] for key in world.graph.keys]
+    return base.layout.cells[states][:, ::-1].astype(float)
+
+
+def _greedy_successors(world: WorldModel, nodes: np.ndarray, columns: np.ndarray) -> list[int]:
+    """Return where each node's action most often led, or the node itself if that is not known."""
+    successors = []
+    for node, column in zip(nodes.tolist(), columns.tolist(), strict=True):
+        counts = world.counts.dynamics(node * world.counts.n_actions + column)
+        successors.append(likeliest(counts) if counts else node)
+    return successors
 
 
 def plot_waypoints(ax: Axes, graph: CellGraph, start: ArrayLike | None = None, goal: ArrayLike | None = None) -> Axes:

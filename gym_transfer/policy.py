@@ -103,17 +103,12 @@ class Actor:
     """
 
     def __init__(self, policy: Policy | ActionFunction, env: gym.Env) -> None:
+        check_policy(policy, env.observation_space, env.action_space)
         self._function: Any = None
         if hasattr(policy, "predict"):
-            _check_spaces(policy, env)
             self._policy = BoundPolicy(policy, env)
-        elif callable(policy):
-            self._function = policy
         else:
-            raise TypeError(
-                f"policy must have predict(), or be a function from an observation to an action; got {policy!r:.200}. "
-                "For a plain array of values, pass QTable(values)"
-            )
+            self._function = policy
         self.recurrent = False
         self.reset()
 
@@ -135,18 +130,22 @@ class Actor:
         return action
 
 
-def _check_spaces(policy: Any, env: gym.Env) -> None:
-    """Refuse a policy of ours that was made for other spaces, whose actions would look valid and mean nothing."""
+def check_policy(policy: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+    """Refuse what is no policy, and one of ours for other spaces, whose actions would look valid and mean nothing."""
+    if not hasattr(policy, "predict") and not callable(policy):
+        raise TypeError(
+            f"policy must have predict(), or be a function from an observation to an action; got {policy!r:.200}. "
+            "For a plain array of values, pass QTable(values)"
+        )
     codec = getattr(policy, "codec", None)
     if not isinstance(codec, Codec):
         return
-    observed = env.observation_space
-    if codec.hidden or _has_extra_end(codec, observed):
+    if codec.hidden or _has_extra_end(codec, observation_space):
         codec = codec.replace(observation_space=None)
-    if not codec.fits(observed, env.action_space):
+    if not codec.fits(observation_space, action_space):
         raise ValueError(
             f"the policy was made for observations of {codec.observation_space} and actions of {codec.action_space}, "
-            f"but the environment has {observed} and {env.action_space}"
+            f"but the environment has {observation_space} and {action_space}"
         )
 
 

@@ -32,6 +32,7 @@ VERSIONS = {
     "task": 1,
     "q-learning": 1,
     "explorer": 1,
+    "trajectories": 1,
 }
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""

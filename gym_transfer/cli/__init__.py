@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from gym_transfer.cli import many, mdps, studies
+from gym_transfer.cli import many, mdps, studies, worlds
 
 
 class _Commands(TyperGroup):
@@ -29,6 +29,8 @@ app = typer.Typer(
 )
 reproduce = typer.Typer(help="Run a paper's study. The same command resumes an interrupted run.", no_args_is_help=True)
 app.add_typer(reproduce, name="reproduce")
+app.command()(worlds.fit)
+app.command()(worlds.plan)
 app.command()(mdps.export)
 app.command()(mdps.compare)
 app.command()(mdps.transfer)

@@ -4,16 +4,19 @@ import hashlib
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, _graphs, storage
+from gym_transfer.data.trajectories import Trajectories, check_trajectories
 from gym_transfer.data.transition import Transition
 from gym_transfer.embedding.files import Stored
 from gym_transfer.states import Codec, KeyFunction
 from gym_transfer.world.graph import TransitionGraph
+
+Self = TypeVar("Self", bound="Embedding")
 
 # Whitening stops amplifying a direction whose variance is below this share of the largest.
 _WEAKEST_DIRECTION = 1e-3
@@ -70,9 +73,38 @@ class Embedding(Stored, ABC):
             return
         key = self.key(state)
         next_key = self.key(next_state)
+        self._count(key, next_key, state, next_state, 1)
+
+    def _count(self, key: Hashable, next_key: Hashable, state: object, next_state: object, count: int) -> None:
         node = self.graph.node(key)
-        self._record(node, self.graph.arrive(node, next_key), state, next_state)
-        self._pending += 1
+        next_node = self.graph.arrive(node, next_key, count)
+        self._record(node, next_node, state, next_state, count)
+        self._pending += count
+
+    def fit(self: Self, data: Trajectories, steps: int = 500) -> Self:
+        """`observe` each recorded step that has a successor, then `update`, and return the embedding.
+
+        Args:
+            data: The steps. Their actions and rewards play no part.
+            steps: Gradient steps. With 0, the data is only observed.
+        """
+        from gym_transfer.data.labels import label_rows  # these load Numba, which recording does not need
+        from gym_transfer.data.numbering import UNSEEN, number_steps
+
+        if self.frozen:
+            raise ValueError("this embedding is frozen, so it would learn nothing; call unfreeze() before fit()")
+        steps = _checks.integer("steps", steps)
+        data = check_trajectories(data).in_spaces(self.observation_space, None)
+        keys, states, origins, ends = number_steps(data, self.codec)
+        transitions = np.column_stack([origins, ends])[ends != UNSEEN]
+        labels = label_rows(transitions)
+        counts = np.bincount(labels.of_row)
+        for (origin, end), count in zip(transitions[labels.first_rows].tolist(), counts.tolist(), strict=True):
+            self._count(keys[origin], keys[end], states[origin], states[end], count)
+        if steps and not self.graph.n_edges:
+            raise ValueError("no step of this data leads from one state to another, so there is nothing to learn")
+        self.update(steps)
+        return self
 
     def begin(self, env: int, state: object) -> None:
         """An episode's start teaches an embedding nothing."""
@@ -196,8 +228,8 @@ class Embedding(Stored, ABC):
     def _fit(self, steps: int) -> np.ndarray:
         """Learn, and return one vector for each node of the graph."""
 
-    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
-        """Keep whatever the method needs beyond the graph."""
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any, count: int) -> None:
+        """Keep whatever the method needs beyond the graph, of a transition that was taken ``count`` times."""
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:
         """Vectors for states outside the graph, if the method can give any."""

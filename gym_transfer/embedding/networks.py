@@ -103,7 +103,7 @@ class NeuralEmbedding(Embedding):
                     to_input(self.observation_space, value)  # a state that is no input must not enter the graph
         super().observe(state, next_state)
 
-    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any, count: int) -> None:
         if self.network == "mlp":
             for number, value in ((node, state), (next_node, next_state)):
                 if number == len(self._inputs):

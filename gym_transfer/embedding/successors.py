@@ -16,9 +16,9 @@ class EdgeFrequencyEmbedding(Embedding):
         super().__init__(*args, **kwargs)
         self._steps: Counter[tuple[int, int]] = Counter()
 
-    def _record(self, node: int, next_node: int, state: Any, next_state: Any) -> None:
-        super()._record(node, next_node, state, next_state)
-        self._steps[node, next_node] += 1
+    def _record(self, node: int, next_node: int, state: Any, next_state: Any, count: int) -> None:
+        super()._record(node, next_node, state, next_state, count)
+        self._steps[node, next_node] += count
 
     def _rows(self) -> np.ndarray:
         return np.array([(*pair, count) for pair, count in self._steps.items()], dtype=np.int64).reshape(-1, 3)

@@ -18,6 +18,8 @@ def save_q(path: storage.PathLike, q: ArrayLike) -> None:
     header["gamma"] = table.gamma
     header["origin"] = table.origin
     arrays["q"] = np.asarray(table)
+    if table.covered is not None:
+        arrays["covered"] = table.covered
     storage.save(path, "q-table", header, arrays)
 
 
@@ -34,6 +36,8 @@ def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> Q
         table = QTable(arrays["q"], header.get("gamma"), states, codec=codec, first_action=header.get("first_action"))
         if header.get("origin"):
             table.origin = Origin(*header["origin"])
+        if "covered" in arrays:
+            table.covered = arrays["covered"].astype(bool).reshape(len(table))
         return table
 
     return storage.load(path, "q-table", build)

@@ -37,6 +37,9 @@ class QTable(np.ndarray):
         examples: An observation for each key from which none can be read back, for ``warm_start``.
         codec: All of the five arguments above at once, such as another table's or an MDP's ``codec``.
 
+    Attributes:
+        covered: For a world model's plan, whether it knows what to do in each row's state. None for other tables.
+
     >>> QTable([[0.0, 1.0], [2.0, 1.0]], gamma=0.9).predict(np.array([0, 1])).actions
     array([1, 0])
     """
@@ -44,6 +47,7 @@ class QTable(np.ndarray):
     gamma: float | None = None
     codec: Codec = Codec()
     origin: Origin | None = None
+    covered: np.ndarray | None = None
 
     def __new__(
         cls,
@@ -134,6 +138,16 @@ class QTable(np.ndarray):
     def locate(self, observation: Any) -> np.ndarray:
         """Return the row of one observation, shape (), or of each in a batch, shape (n,); -1 for an unknown state."""
         return self.codec.locate(observation, len(self))
+
+    def covers(self, observation: Any) -> np.ndarray:
+        """Return whether `predict`'s action is grounded, for one observation or for each in a batch.
+
+        A plan for a goal covers the states from which it knows a route. Any other table covers those that it knows.
+        """
+        rows = self.locate(observation)
+        if self.covered is None:
+            return (rows >= 0)[()]
+        return ((rows >= 0) & self.covered[rows])[()]
 
     def predict(
         self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True

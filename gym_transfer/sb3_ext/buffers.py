@@ -45,6 +45,11 @@ class BonusReplayBuffer(NStepReplayBuffer):
         self._episodic = np.zeros_like(self.rewards)  # 1 / sqrt(d)
         self._without_bonus = np.zeros_like(self.rewards)
 
+    @property
+    def rewards_without_bonus(self) -> np.ndarray:
+        """The stored rewards, less the bonus. `Trajectories.from_buffer` reads these."""
+        return self._without_bonus
+
     def attach(self, counts: NeighborCounts, n_steps: int, gamma: float) -> None:
         """Read from ``counts`` from now on. Transitions of a loaded buffer follow their states to the new table."""
         if self.counts is not None and self.counts is not counts:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.states import describe, minigrid, observations
+from gym_transfer.states import batches, describe, minigrid, observations
 from gym_transfer.states.index import StateIndex
 from gym_transfer.states.keys import KeyFunction, as_key, observation_key
 
@@ -162,7 +162,7 @@ class Codec:
     def remember(self, key: Hashable, observation: Any) -> None:
         """Keep an example of a new state, if its key cannot be turned back into an observation."""
         space = self.observation_space
-        if self.hidden or space is None or not observations.is_numeric(space):
+        if self.hidden or space is None or not batches.is_stackable(space):
             return
         if self.state_key is not None or observations.observation_of(key, space) is None:
             self.examples[key] = deepcopy(observation)
@@ -219,11 +219,17 @@ class Codec:
         if self.hidden:
             header["hidden"] = True
 
-        arrays = {}
         places = [place for place, key in enumerate(keys) if key in self.examples]
-        if places and self.observation_space is not None:
-            flat = [spaces.flatten(self.observation_space, self.examples[keys[place]]) for place in places]
-            arrays = {"example_places": np.array(places), "examples": np.array(flat)}
+        space = self.observation_space
+        if not places or space is None:
+            return header, {}
+        examples = [self.examples[keys[place]] for place in places]
+        if observations.is_numeric(space):
+            flat = [spaces.flatten(space, example) for example in examples]
+            return header, {"example_places": np.array(places), "examples": np.array(flat)}
+        # Gymnasium cannot flatten any text, such as MiniGrid's mission.
+        arrays = {"text_example_places": np.array(places)}
+        header["text_examples"] = batches.pack(batches.stack(examples, space), "text_examples", arrays)
         return header, arrays
 
     @classmethod
@@ -242,6 +248,10 @@ class Codec:
         examples = {}
         for place, flat in zip(arrays.get("example_places", ()), arrays.get("examples", ()), strict=True):
             examples[keys[place]] = spaces.unflatten(space, flat)
+        if "text_examples" in header:
+            batch = batches.unpack(header["text_examples"], arrays)
+            for row, place in enumerate(arrays["text_example_places"]):
+                examples[keys[place]] = batches.value_at(batch, row)
         key = describe.key_from_json(header.get("state_key"), state_key)
         return cls(space, actions, key, examples=examples, hidden=header.get("hidden", False))
 

@@ -43,6 +43,11 @@ def is_view(space: gym.Space) -> bool:
     return not isinstance(space, spaces.Discrete)
 
 
+def is_stock_space(space: gym.Space) -> bool:
+    """Whether ``space`` has the entries of MiniGrid's own observations."""
+    return isinstance(space, spaces.Dict) and {"image", "direction"} <= space.keys()
+
+
 def hides_state(env: gym.Env) -> bool:
     """Whether ``env`` is a MiniGrid environment whose observations do not tell its states apart."""
     return is_minigrid(env) and is_view(env.observation_space)
@@ -76,6 +81,18 @@ class MiniGridKey:
             "RecordWorld or another wrapper of ours, and act through BoundPolicy(table, env)"
         )
 
+    def at(self, env: gym.Env, position: tuple[int, int]) -> list[bytes]:
+        """Return the four states in which the agent stands at ``(x, y)``, for ``WorldModel.plan(goals=...)``.
+
+        The objects on the level, and what the agent carries, are as they are now in ``env``.
+        """
+        if not is_minigrid(env):
+            raise ValueError(f"MiniGridKey needs a MiniGrid environment, got {env}")
+        reader = StateReader(env, with_goal=False)
+        reader.check_reset()
+        x, y = position
+        return [reader.key_at(x, y, heading) for heading in range(4)]
+
     def made(self, key: object) -> bool:
         """Whether ``key`` is one of this kind."""
         return isinstance(key, bytes) and len(key) == len(self.PREFIX + digest(b""))
@@ -107,15 +124,25 @@ class StateReader:
 
     def __call__(self, observation: Any) -> bytes:
         env = self.env
-        state: list[Any] = [int(env.agent_pos[0]), int(env.agent_pos[1]), int(env.agent_dir)]
+        key = self.key_at(env.agent_pos[0], env.agent_pos[1], env.agent_dir)
+        self._last_moment = (id(env.grid), env.step_count, key)  # each reset makes a new grid
+        self._last_observation = observation
+        return key
+
+    def key_at(self, x: int, y: int, heading: int) -> bytes:
+        """Return the key that the present state would have if the agent stood there."""
+        state: list[Any] = [int(x), int(y), int(heading)]
         if self.with_grid:
             state += self._surroundings()
         key = digest(repr(state).encode())
         if not self.with_goal:
             key = MiniGridKey.PREFIX + key
-        self._last_moment = (id(env.grid), env.step_count, key)  # each reset makes a new grid
-        self._last_observation = observation
         return key
+
+    def check_reset(self) -> None:
+        """Refuse an environment that has no level yet."""
+        if self.env.agent_pos is None or min(self.env.agent_pos) < 0:
+            raise ValueError("the environment from which the state is read has not been reset yet")
 
     def _surroundings(self) -> list[Any]:
         env = self.env
@@ -134,8 +161,7 @@ class StateReader:
         """
         last_moment = self._last_moment
         last_observation = self._last_observation
-        if self.env.agent_pos is None or min(self.env.agent_pos) < 0:
-            raise ValueError("the environment from which this policy reads its state has not been reset yet")
+        self.check_reset()
         key = self(observation)
         if self._last_moment == last_moment and as_key(observation) != as_key(last_observation):
             self._last_observation = last_observation

@@ -40,6 +40,7 @@ class Counts:
     Attributes:
         carried: For each pair, how often each next state followed in earlier tasks.
         task: For each pair, the outcomes that this task has seen.
+        unseen_ends: For each pair, how often it terminated in a state that the data does not show, and what it paid.
         starts: How often this task's episodes began in each state.
         entered: The states that this task has been in.
         live: Those in which an episode went on.
@@ -51,12 +52,14 @@ class Counts:
             carried way into them is believed.
         revised: The states whose believed ways on have changed, until a graph takes that in.
         varied_rewards: Whether one outcome has paid different rewards.
+        missing_rewards: Whether some of this task's steps came without a reward, and count as paying 0.
     """
 
     def __init__(self, n_actions: int, carried: dict[int, dict[int, int]] | None = None) -> None:
         self.n_actions = n_actions
         self.carried = carried or {}
         self.task: TransitionCounts[int, int] = TransitionCounts()
+        self.unseen_ends: dict[int, OutcomeCount] = {}
         self.starts: Counter[int] = Counter()
         self.entered: set[int] = set()
         self.live: set[int] = set()
@@ -64,6 +67,7 @@ class Counts:
         self.surprises = 0
         self.eventful = False
         self.varied_rewards = False
+        self.missing_rewards = False
         self.refuted: set[int] = set()
         self.blocked: set[int] = set()
         self.revised: set[int] = set()
@@ -163,7 +167,8 @@ class Counts:
 
     def add(self, pair: int, end: int, terminated: bool, reward: float, count: int = 1) -> None:
         """Count a step of this task."""
-        tries = self.task.tries(pair)
+        task = self.task
+        tries = task.tries(pair)
         if tries:
             self._repeats += _harmonic(tries + count - 1) - _harmonic(tries - 1)
         else:
@@ -171,13 +176,13 @@ class Counts:
             if pair in self.carried:
                 self._carried_pairs_tried += 1
 
-        known = self.task[pair].get((end, terminated)) if tries else None
+        known = task[pair].get((end, terminated)) if tries else None
         if known is None:
             self._note_new_outcome(pair, end, terminated, reward)
         elif reward != known.reward:
             self.varied_rewards = True
 
-        self.task.add(pair, end, terminated, reward, count)
+        task.add(pair, end, terminated, reward, count)
         self.steps += count
         if not terminated:
             self._last_reward = reward
@@ -185,6 +190,15 @@ class Counts:
             self.eventful = True
         if self.carried:
             self._review(pair, end)
+
+    def add_unseen_end(self, pair: int, reward: float, count: int = 1) -> None:
+        """Count a step of this task that terminated, and whose next state is not known."""
+        state = pair // self.n_actions
+        self.unseen_ends.setdefault(pair, OutcomeCount()).add(reward, count)
+        self.steps += count
+        self.eventful = True
+        self.entered.add(state)
+        self.live.add(state)
 
     def _note_new_outcome(self, pair: int, end: int, terminated: bool, reward: float) -> None:
         state = pair // self.n_actions
@@ -251,7 +265,8 @@ class Counts:
         """The counts with which a new task begins."""
         carried = {}
         for pair in self.pairs():
-            successors = self.dynamics(pair)
+            # Where some outcomes were not seen, those that were would pass for all that can happen.
+            successors = self.believed(pair) if pair in self.unseen_ends else self.dynamics(pair)
             if successors:
                 carried[pair] = dict(successors)
         return Counts(self.n_actions, carried)
@@ -286,8 +301,11 @@ class Counts:
         """Return every outcome that is believed in, with this task's reward and ending.
 
         For a carried step that this task has not taken, those are guessed from the other steps into the same state.
-        A state that was not entered yet is taken to pay the usual reward and to end nothing.
+        A state that was not entered yet is taken to pay the usual reward and to end nothing. The unseen ends come last,
+        as endings in the state that was left.
         """
+        if not self.carried and not self.unseen_ends:
+            return self.seen()
         arrivals = self._arrivals() if self.carried else {}
         usual = OutcomeCount()
         usual.add(self.usual_reward())
@@ -296,7 +314,9 @@ class Counts:
         rows = []
         for pair in self.pairs():
             outcomes = self.task.get(pair, {})
-            for successor, count in self.dynamics(pair).items():
+            # The carried counts cannot be added to outcomes of which some have no state.
+            successors = self._task_successors(pair) if pair in self.unseen_ends else self.dynamics(pair)
+            for successor, count in successors.items():
                 by_ending = {end: outcomes[successor, end] for end in (False, True) if (successor, end) in outcomes}
                 if not by_ending:
                     stayed = successor == pair // self.n_actions
@@ -304,6 +324,8 @@ class Counts:
                 total = sum([outcome.count for outcome in by_ending.values()])
                 for terminated, outcome in by_ending.items():
                     rows.append((pair, successor, terminated, count * outcome.count / total, outcome.reward))
+        for pair, outcome in self.unseen_ends.items():
+            rows.append((pair, pair // self.n_actions, True, outcome.count, outcome.reward))
         return Steps.from_rows(rows)
 
 

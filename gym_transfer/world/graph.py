@@ -146,12 +146,12 @@ class TransitionGraph:
             part.clear()
         self.withdrawals += 1
 
-    def arrive(self, previous: int | None, key: Hashable) -> int:
-        """Count an arrival at ``key`` from the node ``previous`` (``None`` at a reset), and return its node."""
+    def arrive(self, previous: int | None, key: Hashable, count: int = 1) -> int:
+        """Count arrivals at ``key`` from the node ``previous`` (``None`` at a reset), and return its node."""
         node = self.nodes.get(key)
         if node is None:
             node = self.node(key)
-        self.visits[node] += 1
+        self.visits[node] += count
         if previous is not None and node not in self.outgoing[previous]:
             self.link(previous, node)
         return node

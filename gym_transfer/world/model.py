@@ -4,20 +4,26 @@ import math
 import os
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
+from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import FiniteMDP, QTable
-from gym_transfer.mdp.assemble import Steps, assemble, check_numbered_size
+from gym_transfer.mdp.assemble import Steps, check_numbered_size
 from gym_transfer.states import Codec, KeyFunction, describe
-from gym_transfer.world import conflicts, records
+from gym_transfer.world import conflicts, planning, records
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.naming import ObservationFunction, TaskArguments, goal_key
+from gym_transfer.world.planning import TaskSteps
 from gym_transfer.world.revision import revise
+
+if TYPE_CHECKING:
+    from gym_transfer.world.given import BareWorld
 
 Dynamics = dict[tuple[Hashable, int], dict[Hashable, int]]
 """For a state's key and an action's column, how often each next key followed."""
@@ -27,7 +33,7 @@ class WorldModel:
     """Counts of (state, action, next state), which carry over to a new task, and this task's rewards and endings.
 
     It learns beside any agent through `RecordWorld`, `VectorRecordWorld` or `WorldModelCallback`, inside an `Explorer`,
-    or from `observe`. Memory grows with the distinct transitions, not with the steps.
+    or from recorded data through `fit`. Memory grows with the distinct transitions, not with the steps.
 
     Args:
         observation_space: The space of the states.
@@ -57,6 +63,7 @@ class WorldModel:
         self.counts = Counts(int(actions.n))
         self.known_goal: Hashable = None
         self.process = os.getpid()  # tells a worker's copy from the original
+        self._bare: BareWorld | None = None
         self._warned_of_new_task = False
         self._warned_of_mixed_states = False
 
@@ -86,7 +93,8 @@ class WorldModel:
         """Return the key under which `graph` knows an observation."""
         return self.codec.key(state, self.graph.nodes, "world model")
 
-    def _node(self, state: object, key: Hashable) -> int:
+    def node(self, state: object, key: Hashable) -> int:
+        """Return the node in `graph` of an observation that has this key, and add it if it is new."""
         node = self.graph.nodes.get(key)
         if node is None:
             self._note_kind_of_state(was_read_from_env=isinstance(state, bytes))
@@ -115,7 +123,7 @@ class WorldModel:
     def begin(self, env: int, state: object) -> None:
         """Record an episode's first state. ``env`` is the number of its environment, and makes no difference."""
         key = self.key(state)
-        node = self._node(state, key)
+        node = self.node(state, key)
         self.graph.arrive(None, key)
         self.counts.start(node)
 
@@ -132,24 +140,35 @@ class WorldModel:
         next_key = self.key(next_state)
         column = self.codec.column(action)
         reward = _finite_reward(reward)
-        node = self._node(state, key)
-        self._count(node, column, reward, self._node(next_state, next_key), bool(terminated))
+        node = self.node(state, key)
+        self.count(node, column, reward, self.node(next_state, next_key), bool(terminated))
+
+    def fit(self, data: Trajectories) -> "WorldModel":
+        """Add recorded steps to the present task, as if they were recorded live, and return the model.
+
+        A new task begins wherever the data knows that its goal has moved. Data that is refused changes nothing.
+        """
+        from gym_transfer.world import fitting  # this loads Numba, which recording does not need
+
+        fitting.fit(self, data)
+        return self
 
     def observe_from(self, node: int, column: int, reward: float, next_state: object, terminated: bool) -> int:
         """`observe` for an agent that knows its node in `graph` and its action's column. Returns the next node."""
         reward = _finite_reward(reward)
-        next_node = self._node(next_state, self.key(next_state))
-        self._count(node, column, reward, next_node, bool(terminated))
+        next_node = self.node(next_state, self.key(next_state))
+        self.count(node, column, reward, next_node, bool(terminated))
         return next_node
 
-    def _count(self, node: int, column: int, reward: float, next_node: int, terminated: bool) -> None:
+    def count(self, node: int, column: int, reward: float, next_node: int, terminated: bool, count: int = 1) -> None:
+        """Record a step between two nodes ``count`` times. Nothing is checked."""
         next_key = self.graph.keys[next_node]
-        self.graph.arrive(node, next_key)
+        self.graph.arrive(node, next_key, count)
         counts = self.counts
         pair = node * counts.n_actions + column
         if conflicts.contradicts_known_ending(counts, pair, next_node, terminated):
             self._warn_of_a_new_task(next_key)
-        counts.add(pair, next_node, terminated, reward)
+        counts.add(pair, next_node, terminated, reward, count)
         if counts.revised:
             revise(self.graph, counts)
 
@@ -204,42 +223,110 @@ class WorldModel:
 
     # Planning
 
-    def _assemble(self, steps: Steps, **provenance: Any) -> FiniteMDP:
-        if not len(steps.pairs):
-            raise ValueError("the world model has seen no step yet; let an agent run, or call observe()")
-        return assemble(
-            steps,
-            self.graph.keys,
-            self.codec,
-            self.counts.starts,
-            self.counts.live,
-            exact=False,
-            method="observed",
-            **provenance,
-        )
+    def _bare_world(self, arguments: TaskArguments) -> "BareWorld":
+        from gym_transfer.world.given import BareWorld
 
-    def to_mdp(self, notes: Sequence[str] = (), seed: int | None = None) -> FiniteMDP:
-        """Return the estimate of the present task. Untried actions are unavailable.
+        if self._bare is None or not self._bare.is_current(self.counts, arguments.reversible):
+            self._bare = BareWorld(self.counts, self.graph, self.codec, arguments.reversible)
+        return self._bare
+
+    def _goal_nodes(self, arguments: TaskArguments) -> list[int]:
+        goals = arguments.listed_goals()
+        keys = [goal_key(goal, self.codec) for goal in goals]
+        return self._bare_world(arguments).goal_nodes(goals, keys)
+
+    def _task(self, arguments: TaskArguments) -> TaskSteps:
+        if arguments.reward is not None:
+            return self._bare_world(arguments).function_task(arguments.reward, arguments.terminal)
+        if not arguments.is_recorded:
+            return self._bare_world(arguments).goal_task(self._goal_nodes(arguments))
+        if self.counts.missing_rewards:
+            warnings.warn(
+                "some of this task's steps came from data without rewards, and count as paying 0. Name a task with "
+                "goal= or reward=, or call new_task() before you record one",
+                stacklevel=3,
+            )
+        return TaskSteps.recorded(self.counts, self.counts.estimate())
+
+    def to_mdp(
+        self,
+        notes: Sequence[str] = (),
+        seed: int | None = None,
+        *,
+        goal: Any = None,
+        goals: Any = None,
+        reward: ObservationFunction | None = None,
+        terminal: ObservationFunction | None = None,
+        reversible: bool = False,
+    ) -> FiniteMDP:
+        """Return the estimate of the present task, or of one that is named as in `plan`.
+
+        Untried actions are unavailable. A named task starts where the recorded one did, but never in one of its ends.
 
         Args:
             notes: Further notes for the MDP.
             seed: The seed that drew the world, for the MDP to keep.
+            goal: As in `plan`.
+            goals: As in `plan`.
+            reward: As in `plan`.
+            terminal: As in `plan`.
+            reversible: As in `plan`.
         """
+        arguments = TaskArguments(goal, goals, reward, terminal, bool(reversible))
+        arguments.check()
+        check_numbered_size(self.codec)
         origin = f"estimated from {self.counts.steps:,} steps"
         if self.counts.carried_steps:
             origin += f" and {self.counts.carried_steps:,} of earlier tasks"
-        return self._assemble(self.counts.estimate(), notes=[origin, *notes], seed=seed)
+        if not arguments.is_recorded:
+            origin += ", for a task that was given and never run"
+        return planning.to_mdp(self._task(arguments), self.graph.keys, self.codec, notes=[origin, *notes], seed=seed)
 
-    def plan(self, gamma: float = 0.99) -> QTable:
-        """Return the optimal table of the estimate, without optimism.
+    def plan(
+        self,
+        gamma: float = 0.99,
+        *,
+        goal: Any = None,
+        goals: Any = None,
+        reward: ObservationFunction | None = None,
+        terminal: ObservationFunction | None = None,
+        reversible: bool = False,
+    ) -> QTable:
+        """Return the optimal table of the present task, or of a named one. It takes no step, and changes nothing.
 
-        An untried action is worth ``-inf``. A state with no known way out has a row of zeros, and entering it is valued
-        like staying there for ever at the usual cost of a step, or at none.
+        There is no optimism. An untried action is worth ``-inf``. A state with no known way out has a row of zeros, and
+        entering it is valued like staying there for ever at the usual cost of a step, or at none.
+
+        In a named task, the recorded one's wins neither pay nor end the episode. Its other endings, such as holes,
+        stay, unless ``terminal`` is given.
+
+        Args:
+            gamma: The discount.
+            goal: An observation. Entering its state pays 1 and ends the episode.
+            goals: Several of them, any of which will do.
+            reward: Gives what a step pays, from the observation that it enters. Under a ``state_key``, it is shown the
+                first observation that was seen of each state.
+            terminal: Tells whether entering an observation ends the episode.
+            reversible: Assume that each winning step of the recorded task can be undone, by the action that undoes it
+                elsewhere. No episode has left the recorded goal, so otherwise no route leads out of it or through it.
 
         Returns:
-            A row for each observation if they are ``Discrete``, and otherwise for each state that was seen.
+            A row for each observation if they are ``Discrete``, and otherwise for each state that was seen. Its
+            ``covers`` says from which states it knows a route to a goal or, in other tasks, any action.
+
+        Raises:
+            ValueError: If no goal was ever seen, or no known step enters one.
         """
-        return self.solve(self.counts.estimate(), gamma)
+        arguments = TaskArguments(goal, goals, reward, terminal, bool(reversible))
+        arguments.check()
+        gamma = self._check_planning(gamma)
+        if arguments.is_recorded or reward is not None:
+            return planning.solve(self._task(arguments), self.graph.keys, self.codec, gamma)
+        return self._bare_world(arguments).plan_for_goals(self._goal_nodes(arguments), gamma)
+
+    def _check_planning(self, gamma: float) -> float:
+        check_numbered_size(self.codec)
+        return _checks.number("gamma", gamma, 0, 1, "()")
 
     def solve(self, steps: Steps, gamma: float) -> QTable:
         """Return the optimal table for other outcomes than the estimate's. `Explorer` plans with optimism in this way.
@@ -248,18 +335,8 @@ class WorldModel:
             steps: Outcomes between the graph's nodes, such as ``counts.estimate()`` with some added.
             gamma: The discount.
         """
-        check_numbered_size(self.codec)
-        from gym_transfer.mdp.planning import value_iteration  # this loads Numba, which recording does not need
-
-        gamma = _checks.number("gamma", gamma, 0, 1, "()")
-        has_way_out = np.isin(steps.next_states, steps.pairs // self.counts.n_actions)
-        stranded = ~steps.terminated & ~has_way_out
-        rewards = steps.rewards.copy()
-        rewards[stranded] += gamma * min(self.counts.usual_reward(), 0) / (1 - gamma)
-
-        mdp = self._assemble(steps._replace(rewards=rewards))
-        n_rows = mdp.n_states - bool(mdp.extra_end)
-        return QTable(value_iteration(mdp, gamma)[:n_rows], gamma, codec=mdp.codec)
+        gamma = self._check_planning(gamma)
+        return planning.solve(TaskSteps.recorded(self.counts, steps), self.graph.keys, self.codec, gamma)
 
     # Combining
 

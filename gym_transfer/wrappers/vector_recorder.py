@@ -57,6 +57,11 @@ class VectorRecorder(Layer, VectorWrapper):
         self._ended = np.zeros(self.num_envs, dtype=bool)
         self.final_states: dict[int, Any] = {}
 
+    @property
+    def resets_itself(self) -> bool:
+        """Whether the environments are reset without being asked when their episodes end."""
+        return self._mode != AutoresetMode.DISABLED
+
     def _read_goals(self) -> list[Any]:
         base: Any = self.env.unwrapped
         if hasattr(base, "call") and all(base.call("has_wrapper_attr", GOAL_ATTRIBUTE)):

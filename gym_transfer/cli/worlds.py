@@ -1,0 +1,170 @@
+"""The commands that fit a world to recorded data, and plan in it."""
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from typer import Argument, Option
+
+from gym_transfer.cli import tasks
+from gym_transfer.cli.options import AsJson
+from gym_transfer.cli.output import check_picture, prints_to_stderr, show
+from gym_transfer.states import BinningKey, MiniGridKey, batches
+
+if TYPE_CHECKING:
+    from gym_transfer.data.trajectories import Trajectories
+    from gym_transfer.world.model import WorldModel
+
+
+def _make(env: str | None) -> gym.Env | None:
+    if env is None:
+        return None
+    with prints_to_stderr():
+        return tasks.make(env)
+
+
+def _space_of(name: str, batch: batches.Batch) -> gym.Space:
+    """Return the smallest space that holds an array's values. Whole numbers are taken to count from 0 at least."""
+    if not isinstance(batch, np.ndarray) or batch.dtype.kind == "U":
+        raise ValueError(f"the data does not tell the space of its {name}; name the environment with --env")
+    if batch.dtype == np.uint8 and batch.ndim > 2:
+        return spaces.Box(0, 255, batch.shape[1:], np.uint8)
+    if not np.isfinite(batch).all() or (batch % 1).any():
+        return spaces.Box(-np.inf, np.inf, batch.shape[1:] or (1,), np.float64)
+    start = np.minimum(batch.min(axis=0), 0).astype(np.int64)
+    count = batch.max(axis=0).astype(np.int64) - start + 1
+    if batch.ndim == 1:
+        return spaces.Discrete(int(count), start=int(start))
+    return spaces.MultiDiscrete(count, start=start)
+
+
+def _in_spaces(data: "Trajectories", env: gym.Env | None) -> "Trajectories":
+    """Return the data in the environment's spaces, or else in its own, or else in the smallest that hold it."""
+    if env is not None:
+        return data.in_spaces(env.observation_space, env.action_space)
+    observation_space = data.observation_space
+    if observation_space is None:
+        observation_space = _space_of("observations", data.observations)
+    action_space = data.action_space
+    if action_space is None:
+        action_space = _space_of("actions", data.actions)
+    return data.in_spaces(observation_space, action_space)
+
+
+def _state_key(data: "Trajectories", bins: int | None) -> Any:
+    from gym_transfer.states.keys import is_countable
+
+    space: Any = data.observation_space
+    if bins is not None:
+        if not isinstance(space, spaces.Box):
+            raise ValueError(f"--bins cuts vectors of numbers, but the observations are {space}")
+        low = data.observations.min(axis=0).astype(float)
+        high = data.observations.max(axis=0).astype(float)
+        return BinningKey(space, bins, low=low, high=np.where(high > low, high, low + 1))
+    if "without_goal" in data.hidden_states and not isinstance(space, spaces.Discrete):
+        return MiniGridKey()
+    if not is_countable(space):
+        raise ValueError(f"observations of {space} are continuous, so no state would ever recur; pass --bins")
+    return None
+
+
+def fit(
+    data: Annotated[str, Argument(help="Saved Trajectories, arrays in an .npz or HDF5 file, or a Minari data set.")],
+    out: Annotated[Path, Option(help="Save the world to this file.")],
+    env: Annotated[str | None, Option(help="The environment, for its spaces. It takes no step.")] = None,
+    bins: Annotated[int | None, Option(min=1, help="Cut each continuous axis into so many bins.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a world model to recorded steps."""
+    from gym_transfer.data.files import read_data
+    from gym_transfer.world.model import WorldModel
+
+    tasks.protect([] if env is None else [env], [out], Path(data))
+    recorded: Any = _in_spaces(read_data(data), _make(env))
+    world = WorldModel(recorded.observation_space, recorded.action_space, _state_key(recorded, bins))
+    world.fit(recorded)
+    world.save(out)
+    summary = {
+        "steps": len(recorded),
+        "episodes": recorded.n_episodes,
+        "terminations": int(recorded.terminated.sum()),
+        "observations": str(recorded.observation_space),
+        "actions": str(recorded.action_space),
+        "n_states": world.n_states,
+        "pairs_tried": len(world.counts.pairs()),
+        "deterministic": not world.counts.noisy,
+    }
+    show(summary, as_json)
+
+
+def _read_goals(texts: list[str], world: "WorldModel", env: gym.Env | None, seed: int) -> list[Any]:
+    """Return the observations that the goals name. A pair of numbers is also a cell of our grids or of MiniGrid."""
+    from gym_transfer.envs.grid import GridEnv
+
+    goals = []
+    for text in texts:
+        try:
+            goal = ast.literal_eval(text.strip())
+        except (SyntaxError, ValueError):
+            raise ValueError(f"cannot read the goal {text!r}; write it as 15 or as 3,7") from None
+        is_cell = isinstance(goal, tuple | list) and len(goal) == 2 and all(type(part) is int for part in goal)
+        if isinstance(world.state_key, MiniGridKey):
+            if env is None or not is_cell:
+                raise ValueError("in a MiniGrid world, give the goal as x,y, and name the environment with --env")
+            env.reset(seed=seed)
+            goals += world.state_key.at(env, goal)
+        elif is_cell and env is not None and isinstance(env.unwrapped, GridEnv):
+            grid = env.unwrapped
+            goals.append(grid.observe(grid.layout.state(goal, "the goal")))
+        else:
+            goals.append(goal)
+    return goals
+
+
+def plan(
+    world_file: Annotated[Path, Argument(metavar="WORLD", help="A saved world model.")],
+    goal: Annotated[
+        list[str] | None,
+        Option(help="An observation to reach, as 15 or 3,7; repeatable. Without it, the recorded task."),
+    ] = None,
+    env: Annotated[str | None, Option(help="The environment, for its map. It takes no step.")] = None,
+    reversible: Annotated[
+        bool, Option("--reversible", help="Assume that the recorded goal can be left again.")
+    ] = False,
+    gamma: Annotated[float, Option(help="The discount.")] = 0.99,
+    out: Annotated[Path | None, Option(help="Save the plan, a Q-table, to this file.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the plan into this image file.")] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the MiniGrid level that the data came from.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Plan for a goal in a fitted world, without a step."""
+    from gym_transfer.world.model import WorldModel
+
+    tasks.protect([] if env is None else [env], [out, plot], world_file)
+    check_picture(plot)
+    world = WorldModel.load(world_file)
+    environment = _make(env)
+    if environment is not None:
+        world.check_fits(environment.observation_space, environment.action_space)
+    goals = _read_goals(goal or [], world, environment, seed)
+    table: Any = world.plan(gamma, goals=goals or None, reversible=reversible)
+    if out is not None:
+        table.save(out)
+    if plot is not None:
+        from gym_transfer.experiments.report import figure
+        from gym_transfer.plots import plot_plan
+
+        with figure(plot, 1, 1, width=6, height=5) as (ax,):
+            plot_plan(ax, world, table, environment, goals)
+
+    start_rows = table.rows([world.graph.keys[node] for node in world.counts.starts])
+    summary = {
+        "n_states": world.n_states,
+        "covered_states": int(table.covered.sum()),
+        "starts": len(start_rows),
+        "covered_starts": int(table.covered[start_rows].sum()),
+    }
+    show(summary, as_json)

@@ -1,0 +1,172 @@
+"""Stepping a single or a vector environment under a policy."""
+
+from collections.abc import Callable, Hashable, Iterator
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+from tqdm.auto import tqdm
+
+from gym_transfer import _checks
+from gym_transfer.collect.actions import RandomActions
+from gym_transfer.collect.collector import Collector, Sight
+from gym_transfer.data.trajectories import Trajectories
+from gym_transfer.mdp.env import available_actions
+from gym_transfer.policy import Actor, check_policy
+from gym_transfer.states import MiniGridKey, batches, minigrid
+from gym_transfer.states.observations import pick
+from gym_transfer.wrappers.recorder import Recorder
+from gym_transfer.wrappers.vector_recorder import VectorRecorder
+
+
+def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: float, progress: bool) -> Trajectories:
+    """Do the work of `Trajectories.collect`."""
+    steps = _checks.integer("steps", steps, 1)
+    seed = _checks.integer("seed", seed)
+    epsilon = _checks.number("epsilon", epsilon, 0, 1)
+    hold = _checks.number("hold", hold, 1)
+    if policy is None:
+        epsilon = 1.0
+    observation_space, action_space = _single_spaces(env)
+    batches.check_stackable(observation_space)
+    batches.check_stackable(action_space)
+
+    rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
+    if isinstance(env, gym.Env):
+        collector = Collector(steps, env)
+        run = _run_single(env, collector, policy, RandomActions(action_space, epsilon, hold, rng), seed)
+    else:
+        collector = Collector(steps, None)
+        random = [RandomActions(action_space, epsilon, hold, rng) for _ in range(env.num_envs)]
+        run = _run_vector(env, collector, policy, random, seed)
+    with tqdm(total=steps, desc="collecting", unit=" steps", delay=2, disable=not progress or None, leave=False) as bar:
+        while collector.steps < steps:
+            next(run)
+            bar.update(collector.steps - bar.n)
+    return collector.trajectories(observation_space, action_space)
+
+
+def _single_spaces(env: Any) -> tuple[gym.Space, gym.Space]:
+    """Return the spaces of one environment's observations and actions."""
+    if isinstance(env, VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    is_sb3_vector = hasattr(env, "step_wait")
+    if isinstance(env, gym.Env) or is_sb3_vector:
+        return env.observation_space, env.action_space
+    raise TypeError(f"env must be a Gymnasium environment, or a vector of them from Gymnasium or SB3; got {env!r}")
+
+
+def _run_single(env: gym.Env, collector: Collector, policy: Any, random: RandomActions, seed: int) -> Iterator[None]:
+    """Yield after each step of one environment."""
+    readers = {}
+    if minigrid.hides_state(env):
+        readers["with_goal"] = minigrid.StateReader(env)
+    if minigrid.is_minigrid(env):
+        readers["without_goal"] = minigrid.StateReader(env, with_goal=False)
+
+    def see(observation: Any) -> Sight:
+        return Sight(deepcopy(observation), {kind: read(observation) for kind, read in readers.items()})
+
+    recorder = Recorder(env, collector, raw=True)
+    recorder.dispatcher.read = see
+    actor = None if policy is None else Actor(policy, env)
+    available = available_actions(env)
+    later_seed = seed if minigrid.redraws_world(env) else None
+    observation, _ = recorder.reset(seed=seed)
+    while True:
+        is_new_episode = not collector.running[0].actions
+        chosen = None
+        if actor is not None:
+            if is_new_episode:
+                actor.reset()
+            chosen = actor(observation)
+        action = random.replace(chosen, is_new_episode, None if available is None else available[observation])
+        observation, _, terminated, truncated, _ = recorder.step(action)
+        yield
+        if terminated or truncated:
+            observation, _ = recorder.reset(seed=later_seed)
+
+
+def _see_in_worker(observation: Any, recorded: tuple[Hashable] | None) -> Sight:
+    """Keep the key that a `RecordStateKey` has read from a MiniGrid environment, if there is one."""
+    hidden_states = {}
+    if recorded is not None and isinstance(recorded[0], bytes):
+        kind = "without_goal" if MiniGridKey().made(recorded[0]) else "with_goal"
+        hidden_states[kind] = recorded[0]
+    return Sight(deepcopy(observation), hidden_states)
+
+
+def _see_without_key(observation: Any, recorded: object) -> Sight:
+    return Sight(deepcopy(observation), {})
+
+
+def _read_sights(dispatcher: Any) -> None:
+    """Make a vector recorder hand over sights in place of keys."""
+    dispatcher.read = _see_in_worker if dispatcher.read.hidden else _see_without_key
+
+
+class _Vector(NamedTuple):
+    """A recorded vector environment of either library: its first observations, and a step that returns the next."""
+
+    observations: Any
+    step: Callable[[Any], Any]
+
+
+def _start_gymnasium(env: VectorEnv, collector: Collector, seed: int) -> _Vector:
+    recorder = VectorRecorder(env, collector)
+    _read_sights(recorder.dispatcher)
+
+    def step(actions: Any) -> Any:
+        observations, _, terminated, truncated, _ = recorder.step(actions)
+        ended = terminated | truncated
+        if not recorder.resets_itself and ended.any():
+            observations, _ = recorder.reset(options={"reset_mask": ended})
+        return observations
+
+    observations, _ = recorder.reset(seed=seed)
+    return _Vector(observations, step)
+
+
+def _start_sb3(env: Any, collector: Collector, seed: int) -> _Vector:
+    from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
+    from gym_transfer.sb3_ext.recorder import VecRecorder
+
+    if unwrap_vec_normalize(env) is not None:
+        raise ValueError("normalised observations drift, so they are no states; collect from the VecNormalize's venv")
+    recorder = VecRecorder(env, collector)
+    _read_sights(recorder.dispatcher)
+
+    def step(actions: Any) -> Any:
+        observations, _, _, _ = recorder.step(actions)
+        return observations
+
+    recorder.seed(seed)
+    return _Vector(recorder.reset(), step)
+
+
+def _run_vector(env: Any, collector: Collector, policy: Any, random: list[RandomActions], seed: int) -> Iterator[None]:
+    """Yield after each step of all environments."""
+    observation_space, action_space = _single_spaces(env)
+    if policy is not None:
+        check_policy(policy, observation_space, action_space)
+    start = _start_gymnasium if isinstance(env, VectorEnv) else _start_sb3
+    observations, step = start(env, collector, seed)
+    numbers = range(env.num_envs)
+    recurrent_state = None
+    while True:
+        is_new_episode = np.array([not collector.running[number].actions for number in numbers])
+        if policy is None:
+            chosen = [None] * env.num_envs
+        elif hasattr(policy, "predict"):
+            predicted, recurrent_state = policy.predict(
+                observations, state=recurrent_state, episode_start=is_new_episode, deterministic=True
+            )
+            chosen = [pick(predicted, number) for number in numbers]
+        else:
+            chosen = [policy(pick(observations, number)) for number in numbers]
+        actions = [random[number].replace(chosen[number], is_new_episode[number]) for number in numbers]
+        observations = step(batches.stack(actions, action_space))
+        yield
