@@ -8,6 +8,7 @@ nav:
   - Guides:
       - environments.md
       - world.md
+      - recorded-data.md
       - many-tasks.md
       - sb3.md
       - agents.md

@@ -2,9 +2,12 @@ import csv
 import re
 import shlex
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import ROOT, python
+
+import gym_transfer as gt
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 CLAIMS = {  # each example prints lines of "name: number"
@@ -27,6 +30,7 @@ CLAIMS = {  # each example prints lines of "name: number"
     "torchrl_dqn": lambda found: found["first"] < 0.3 and found["last"] > 0.6,
     "generated_levels": lambda found: found["solved"] > 0.8,
     "point_maze": lambda found: min(found["Large"], found["Medium"]) > 0.8,
+    "minari_any_goal": lambda found: found["steps to the new goal"] == 14,
     "mountain_car": lambda found: found["centred"] < found["none"] / 2,
 }
 
@@ -51,6 +55,7 @@ def check_distances(path, arguments):
 
 @pytest.mark.slow
 def test_the_commands_in_the_reference_run(tmp_path):
+    gt.Trajectories.collect(gym.make("GymTransfer/FourRooms-v0", start="random"), 10_000).save(tmp_path / "steps.npz")
     for command in re.findall(r"^gym-transfer (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE):
         name, *arguments = shlex.split(command)
         printed = python("-m", "gym_transfer", name, *arguments, cwd=tmp_path)
@@ -59,12 +64,15 @@ def test_the_commands_in_the_reference_run(tmp_path):
         else:
             assert {"rank": "FourRooms", "sequence": "forgetting"}.get(name, "n_states") in printed
     written = {"lake.npz", "matching.png", "q.npz", "matrix.csv", "matrix.png", "study"}
+    written |= {"steps.npz", "world.npz", "plan.npz", "plan.png"}
     assert {path.name for path in tmp_path.iterdir()} == written
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_shows_what_it_claims(example, tmp_path):
+    if example.stem.startswith("minari"):
+        pytest.importorskip("minari", reason="Minari needs Python 3.11")
     printed = python(example, cwd=tmp_path)
     found = {name: float(value) for name, value in re.findall(r"^([^:\n]+): (\d+\.?\d*)", printed, re.MULTILINE)}
     assert CLAIMS[example.stem](found), printed

@@ -48,6 +48,14 @@ def warm_start():
     yield f"start optimal, and {sum(kept):.0f} of {30 * len(kept)} runs stay above 90% success"
 
 
+def recorded_data():
+    def shares(way):
+        return [number(share) for _, share in results("recorded.routes", f".*, {way}:")]
+
+    assert shares("two tasks") == [100] * 3
+    yield f"{span(shares('one task'), '.0f')}% of all routes are shortest after one explored task, and 100% after two"
+
+
 def changed_walls():
     cases = ("eight new obstacles:", "all four doors moved:", "MultiRoom:", "one of ten stored: FourRooms")
     obstacles, doors, unrelated, stored = (number(results("many_tasks.walls", case)[0][3]) for case in cases)
@@ -99,7 +107,8 @@ def speed():
 
 
 @pytest.mark.parametrize(
-    "figures", [carried_world, warm_start, changed_walls, open_worlds, ss2, the_recipe, the_embedding, speed]
+    "figures",
+    [carried_world, recorded_data, warm_start, changed_walls, open_worlds, ss2, the_recipe, the_embedding, speed],
 )
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []
