@@ -13,7 +13,6 @@ from gym_transfer.data import columns
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.states import batches
 
 
 class Sight(NamedTuple):
@@ -74,8 +73,8 @@ class Collector:
         """Return what was recorded."""
         episodes = [episode for episode in self._episodes if episode.actions]
         sights = [sight for episode in episodes for sight in episode.sights]
-        observations = batches.stack([sight.observation for sight in sights], observation_space)
-        actions = batches.stack([action for episode in episodes for action in episode.actions], action_space)
+        observations = [sight.observation for sight in sights]
+        actions = [action for episode in episodes for action in episode.actions]
         hidden_states = {}
         for kind in sights[0].hidden_states:
             keys = b"".join(sight.hidden_states[kind] for sight in sights)
@@ -85,8 +84,8 @@ class Collector:
         terminated = np.zeros(self.steps, dtype=bool)
         terminated[np.cumsum(lengths) - 1] = [episode.terminated for episode in episodes]
         return Trajectories(
-            observations=_checked("observations", observations, observation_space),
-            actions=_checked("actions", actions, action_space),
+            observations=columns.read_recorded("observations", observations, observation_space),
+            actions=columns.read_recorded("actions", actions, action_space),
             rewards=columns.read_rewards([reward for episode in episodes for reward in episode.rewards]),
             terminated=terminated,
             lengths=lengths,
@@ -97,7 +96,3 @@ class Collector:
             observation_space=observation_space,
             action_space=action_space,
         )
-
-
-def _checked(name: str, batch: batches.Batch, space: gym.Space) -> batches.Batch:
-    return columns.conform(name, columns.read_batch(name, batch, space), space, check_bounds=False)

@@ -35,8 +35,8 @@ def read_buffer(buffer: Any, observation_space: gym.Space | None, time_limit: in
         return batches.select(stored, (np.tile(stored_rows, buffer.n_envs), environments))
 
     def read_observations(name: str, stored: Batch, stored_rows: np.ndarray = rows) -> Batch:
-        batch = columns.read_batch(name, read_column(stored, stored_rows))
-        return columns.conform(name, _in_layout(batch, observation_space), observation_space, check_bounds=False)
+        batch = _in_layout(read_column(stored, stored_rows), observation_space)
+        return columns.read_recorded(name, batch, observation_space)
 
     observations = read_observations("observations", buffer.observations)
     done = read_column(buffer.dones) != 0
@@ -101,7 +101,7 @@ def _own_actions(stored: np.ndarray, space: gym.Space) -> np.ndarray:
     actions = stored.reshape(len(stored), *(space.shape or ()))
     if isinstance(space, spaces.Box):
         actions = space.low + 0.5 * (actions + 1) * (space.high - space.low)
-    return columns.conform("actions", columns.read_batch("actions", actions), space, check_bounds=False)
+    return columns.read_recorded("actions", actions, space)
 
 
 def _take_out_time_limits(steps: StepRows, time_limit: int | None) -> None:

@@ -162,7 +162,7 @@ def conform(
         name: What an error calls the batch.
         batch: The values.
         space: Their space.
-        check_bounds: Whether continuous values must keep their bounds too. An environment's own often do not.
+        check_bounds: Whether the values of a ``Box`` must keep its bounds too. An environment's own often do not.
         row_name: How an error points at a row.
     """
 
@@ -188,6 +188,11 @@ def conform(
     array = _in_shape(name, batch, space)
     _check_values(name, array, space, check_bounds, row_name)
     return array.astype(space.dtype, copy=False)
+
+
+def read_recorded(name: str, values: Any, space: gym.Space) -> Batch:
+    """Read and conform values that came from an environment, which may exceed the bounds of a ``Box``."""
+    return conform(name, read_batch(name, values, space), space, check_bounds=False)
 
 
 def _summary(batch: Batch) -> str:
@@ -225,6 +230,10 @@ def _check_values(name: str, array: np.ndarray, space: Any, check_bounds: bool, 
         high = high + _BOUND_TOLERANCE * np.abs(high.astype(float))
     elif array.dtype.kind == "f":
         _refuse_rows(array != np.round(array), array, name, f"but {space} holds whole numbers", row_name)
+    if not check_bounds and isinstance(space, spaces.Box) and space.dtype is not None and space.dtype.kind in "iu":
+        limits = np.iinfo(space.dtype.name)  # a cast must still not wrap them round
+        low = limits.min
+        high = limits.max
     # Two passes for the extremes settle the common case, without an array of flags as large as the images.
     if array.size and (array.min() < np.max(low) or array.max() > np.min(high)):
         _refuse_rows((array < low) | (array > high), array, name, f"which lies outside {space}", row_name)

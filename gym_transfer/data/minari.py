@@ -94,9 +94,9 @@ def _holds_jpeg(space: gym.Space) -> bool:
 
 
 def _read_values(name: str, values: Any, space: gym.Space, n_rows: int) -> Batch:
-    batch = columns.read_batch(name, values, space)
+    batch = columns.read_recorded(name, values, space)
     columns.check_lengths({name: batch}, n_rows, "the episode")
-    return columns.conform(name, batch, space, check_bounds=False)
+    return batch
 
 
 def _ending(episode: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import sys
 from typing import Any, NoReturn
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from gym_transfer.states.babyai import instruction_memory
@@ -44,8 +45,10 @@ def is_view(space: gym.Space) -> bool:
 
 
 def is_stock_space(space: gym.Space) -> bool:
-    """Whether ``space`` has the entries of MiniGrid's own observations."""
-    return isinstance(space, spaces.Dict) and {"image", "direction"} <= space.keys()
+    """Whether ``space`` has the entries of MiniGrid's own observations, or is that of its usual view alone."""
+    if isinstance(space, spaces.Dict):
+        return {"image", "direction"} <= space.keys()
+    return space == spaces.Box(0, 255, (7, 7, 3), np.uint8)
 
 
 def hides_state(env: gym.Env) -> bool:

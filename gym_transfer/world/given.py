@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -187,7 +188,7 @@ class BareWorld:
                 "reward= and terminal= take observations, and this world holds none for some of its states, as when "
                 "they were read from a MiniGrid environment; name the states with goals= instead"
             )
-        return observation
+        return deepcopy(observation)  # the user's function may write into it
 
 
 def _values_of_routes(mdp: FiniteMDP, steps: np.ndarray, is_goal: np.ndarray, gamma: float) -> np.ndarray:

@@ -58,7 +58,8 @@ def goal_key(goal: Any, codec: Codec) -> Hashable:
     if codec.hidden:
         raise ValueError(
             "this world's states were read from a MiniGrid environment, so no observation names one. Give the world "
-            "state_key=MiniGridKey(), and pass goals=MiniGridKey().at(env, (x, y))"
+            "state_key=MiniGridKey(), and pass goals=MiniGridKey().at(env, (x, y)). Under FullyObsWrapper, a state_key "
+            "that returns observation['image'] lets observations be goals"
         )
     space: Any = codec.observation_space
     if isinstance(space, spaces.Discrete) and np.ndim(goal) > 0:

@@ -13,29 +13,6 @@ from numpy.typing import ArrayLike
 from gym_transfer.world.cells import Point, as_point
 from gym_transfer.wrappers.stack import layers
 
-
-class _WithoutComputeReward:
-    """Stands for a bare goal environment in all but its ``compute_reward``.
-
-    SB3 takes anything whose ``unwrapped`` has that method for a goal environment, and then demands the goal in its
-    observations. Under waypoints it is none: the goal is gone from the observation, and the reward is another.
-    """
-
-    def __init__(self, env: gym.Env) -> None:
-        object.__setattr__(self, "_env", env)
-
-    def __getattribute__(self, name: str) -> Any:
-        if name == "compute_reward":
-            raise AttributeError("Waypoints hides compute_reward; use env.get_wrapper_attr('compute_reward')")
-        return getattr(object.__getattribute__(self, "_env"), name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(object.__getattribute__(self, "_env"), name, value)
-
-    def __repr__(self) -> str:
-        return repr(object.__getattribute__(self, "_env"))
-
-
 Reader = Callable[[Any], ArrayLike]
 
 

@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import grid
+from minigrid.wrappers import ImgObsWrapper
 from recordings import Log, assert_same_outcomes, new_world, observed, steps_of
 from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.envs import BitFlippingEnv
@@ -121,6 +122,12 @@ def test_sacs_actions_are_scaled_back():
     np.testing.assert_allclose(data.actions, [step[1] for step in latest(logs, 50)], rtol=1e-6)
     np.testing.assert_array_equal(data.observations[data.rows + 1], [step[5] for step in latest(logs, 50)])
     assert not data.terminated.any() and data.lengths.tolist() == [15, 20, 15] * 2
+
+
+def test_minigrid_views_that_hide_the_state_are_named():
+    model, (log,) = fill(lambda: ImgObsWrapper(gym.make("MiniGrid-FourRooms-v0")), 1, 1500, 1500)
+    with pytest.warns(UserWarning, match="do not tell the states apart"):
+        new_world(log).fit(from_buffer(model.replay_buffer))
 
 
 def test_our_own_buffer_gives_the_reward_without_the_bonus():

@@ -85,6 +85,18 @@ def test_an_array_that_the_environment_reuses_is_copied():
     assert steps_of(data) == steps_of(collect(env, 100))
 
 
+def test_observations_may_exceed_a_box_but_are_never_changed_by_a_cast():
+    def observing(value):
+        return gym.wrappers.TransformObservation(
+            lake(), lambda _: np.array([value]), gym.spaces.Box(0, 9, (1,), np.uint8)
+        )
+
+    assert collect(observing(200), 3).observations.tolist() == [[200]] * len(collect(lake(), 3).observations)
+    for value in (300, 0.5):
+        with pytest.raises(ValueError, match=f"row 0 of observations is .{value}."):
+            collect(observing(value), 3)
+
+
 def test_data_of_two_goals_becomes_two_tasks(tmp_path):
     envs = [grid(goal=goal, start="random") for goal in [(2, 3), (0, 3)]]
     world = new_world(envs[0])
