@@ -16,6 +16,10 @@ from .embedding.state2emb import State2Emb as State2Emb
 from .embedding.successor_features import DeepSuccessorFeatures as DeepSuccessorFeatures
 from .envs.layout import Layout as Layout
 from .envs.sequence import task_sequence as task_sequence
+from .learned.check import WorldCheck as WorldCheck
+from .learned.embedding import LearnedEmbedding as LearnedEmbedding
+from .learned.plan import Plan as Plan
+from .learned.world import LearnedWorld as LearnedWorld
 from .mdp import FiniteMDP as FiniteMDP
 from .mdp import MDPEnv as MDPEnv
 from .mdp import QTable as QTable

@@ -19,11 +19,11 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     raise ValueError(f"{name} must be an integer from {low} to {high}, got {value!r}")
 
 
-def optional_integer(name: str, value: Any, low: int = 0) -> int | None:
-    """Return ``value`` as an int of at least ``low``, or None if it is None."""
+def optional_integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int | None:
+    """Return `integer` of a value that is not None."""
     if value is None:
         return None
-    return integer(name, value, low)
+    return integer(name, value, low, high)
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
@@ -78,6 +78,14 @@ def reward(value: Any) -> float:
         return float(value)
     except TypeError:
         raise TypeError(f"a reward must be one number, got {value!r}; scalarise it with TransformReward") from None
+
+
+def finite_reward(value: Any) -> float:
+    """Return a step's reward as a float, and refuse NaN and infinity."""
+    number = reward(value)
+    if not math.isfinite(number):
+        raise ValueError(f"reward must be finite, got {number}")
+    return number
 
 
 def discrete_actions(space: object) -> Discrete:

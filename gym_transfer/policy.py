@@ -125,9 +125,14 @@ class Actor:
         self._episode_start = False
         if self._state is not None:
             self.recurrent = True
-        if isinstance(action, np.ndarray | np.generic) and action.ndim == 0:
-            return action.item()  # toy-text environments look their actions up in a dict
-        return action
+        return plain_action(action)
+
+
+def plain_action(action: Any) -> Any:
+    """Return a single number as a Python one, because toy-text environments look their actions up in a dict."""
+    if isinstance(action, np.ndarray | np.generic) and action.ndim == 0:
+        return action.item()
+    return action
 
 
 def check_policy(policy: Any, observation_space: gym.Space, action_space: gym.Space) -> None:

@@ -33,6 +33,9 @@ VERSIONS = {
     "q-learning": 1,
     "explorer": 1,
     "trajectories": 1,
+    "learned-world": 1,
+    "place-map": 1,
+    "plan": 1,
 }
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
@@ -200,3 +203,8 @@ def keys_from_json(values: Iterable[Any]) -> tuple[Hashable, ...]:
         else:
             keys.append(value)
     return tuple(keys)
+
+
+def nest(data: bytes) -> np.ndarray:
+    """Return the bytes of one file as an array, which another file can hold."""
+    return np.frombuffer(data, np.uint8)

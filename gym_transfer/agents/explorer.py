@@ -13,6 +13,8 @@ from gym_transfer.agents.settings import ExplorerSettings
 from gym_transfer.agents.strategy import Strategy
 from gym_transfer.agents.trace import LOST_EPISODE, EpisodeTrace
 from gym_transfer.data.tasks import GoalWatch, goal_of
+from gym_transfer.learned.either import check_either_world
+from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.mdp.export.timed import without_clock
@@ -31,10 +33,13 @@ class Explorer(EpisodeLog):
     Then come all other carried steps. Where outcomes vary it tries each action several times, and then acts with an
     optimism that fades as its counts grow. Reading `q`, which has none, does not change what it does.
 
+    Given a `LearnedWorld`, it explores that world's places instead, with any actions that the world takes. It then has
+    no `q`, and none of the arguments after ``seed``.
+
     A MiniGrid environment that draws a new world at each reset is held to the world of ``seed``.
 
     Args:
-        env: An environment with Discrete actions. The agent does its own recording.
+        env: An environment, with Discrete actions unless the world is learned. The agent does its own recording.
         world: The model, which is updated in place. Call its ``new_task`` first if the task is new; on our own grids
             a new goal is noticed without that. The default is an empty one.
         gamma: The plan's discount.
@@ -67,10 +72,17 @@ class Explorer(EpisodeLog):
 
     _actions = None  # a pickle of 0.2.0 looks this name up
 
+    def __new__(cls, env: Any = None, world: Any = None, *arguments: Any, **keywords: Any) -> "Explorer":
+        if cls is Explorer and isinstance(world, LearnedWorld):
+            from gym_transfer.agents.learned_explorer import LearnedExplorer
+
+            return super().__new__(LearnedExplorer)
+        return super().__new__(cls)
+
     def __init__(
         self,
         env: gym.Env,
-        world: WorldModel | None = None,
+        world: WorldModel | LearnedWorld | None = None,
         gamma: float = 0.99,
         seed: int = 0,
         *,
@@ -250,6 +262,19 @@ class Explorer(EpisodeLog):
             episodes: Stop after this many more episodes.
             until_explored: Also stop once `explored` holds.
         """
+        self._prepare()
+        last_step, last_episode = self._limits(steps, episodes)
+        while self.steps < last_step and self.episodes < last_episode:
+            if not self._in_episode:
+                self._reset()
+            self._step()
+            if until_explored and self.explored:
+                break
+        self._finish()
+        return self
+
+    def _prepare(self) -> None:
+        """Catch up with whatever has happened since `learn` last returned."""
         if self._trace.needs_replay:
             self._resume()
         if self._notice_goal():  # only a reset moves a goal, so the agent is no longer where it was
@@ -258,15 +283,8 @@ class Explorer(EpisodeLog):
         if was_taught_meanwhile or not self._strategy.is_up_to_date:
             self._follow_the_world()
 
-        last_step, last_episode = self._limits(steps, episodes)
-        while self.steps < last_step and self.episodes < last_episode:
-            if not self._in_episode:
-                self._reset()
-            self._step()
-            if until_explored and self.explored:
-                break
+    def _finish(self) -> None:
         self._world_steps = self.world.counts.steps
-        return self
 
     # Storing
 
@@ -284,7 +302,7 @@ class Explorer(EpisodeLog):
         header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
         header |= {"in_episode": self._in_episode, "node": self._node, "world_steps": self._world_steps}
         header["chooser"] = None if self._chooser is None else self._chooser.to_json()
-        arrays["world"] = np.frombuffer(self.world.to_bytes(), np.uint8)
+        arrays["world"] = storage.nest(self.world.to_bytes())
         for part in (self._trace.to_parts(self.env, self._in_episode), self._strategy.to_parts()):
             header |= part.header
             arrays |= part.arrays
@@ -312,9 +330,13 @@ class Explorer(EpisodeLog):
         """
 
         def build(header: dict[str, Any], arrays: storage.Arrays) -> "Explorer":
-            if header["chooser"] is not None and library is None:
+            if header.get("chooser") is not None and library is None:
                 raise ValueError("the agent had a library, which its file does not hold; pass it as library=")
-            world = WorldModel.load(arrays["world"].tobytes(), state_key=state_key)
+            world: WorldModel | LearnedWorld
+            if header.get("is_learned"):
+                world = LearnedWorld.load(arrays["world"].tobytes())
+            else:
+                world = WorldModel.load(arrays["world"].tobytes(), state_key=state_key)
             if None not in (world.known_goal, goal_of(env)) and world.known_goal != goal_of(env):
                 raise ValueError(
                     f"it was saved on the goal {world.known_goal}, and this environment has {goal_of(env)}; load it "
@@ -360,15 +382,22 @@ class Explorer(EpisodeLog):
             self._chooser.chosen = old["matched"]
 
 
-def _world_for(env: gym.Env, world: WorldModel | None, state_key: KeyFunction | None) -> WorldModel:
-    """Return the checked world of an agent in ``env``, which is a new one if none is given."""
+def check_env_for(env: gym.Env, world: WorldModel | LearnedWorld | None) -> None:
+    """Refuse an environment in which an Explorer cannot teach this world."""
     if not isinstance(env, gym.Env):
         raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
     if world is None:
-        return WorldModel(env.observation_space, env.action_space, state_key)
-    if state_key is not None:
-        raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
-    check_world(world).check_fits(env.observation_space, env.action_space)
+        return
+    check_either_world(world).check_fits(env.observation_space, env.action_space)
     if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is world:
         raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
-    return world
+
+
+def _world_for(env: gym.Env, world: Any, state_key: KeyFunction | None) -> WorldModel:
+    """Return the checked world of an agent in ``env``, which is a new one if none is given."""
+    if world is not None and state_key is not None:
+        raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
+    check_env_for(env, world)
+    if world is None:
+        return WorldModel(env.observation_space, env.action_space, state_key)
+    return check_world(world)

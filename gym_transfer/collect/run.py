@@ -10,8 +10,8 @@ from gymnasium.vector import VectorEnv
 from tqdm.auto import tqdm
 
 from gym_transfer import _checks
-from gym_transfer.collect.actions import RandomActions
 from gym_transfer.collect.collector import Collector, Sight
+from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.policy import Actor, check_policy

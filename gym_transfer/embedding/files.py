@@ -10,12 +10,19 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from gym_transfer import storage
-from gym_transfer.states import Codec, KeyFunction
-from gym_transfer.states.describe import CUSTOM, key_to_json, require_key
+from gym_transfer.states import Codec, KeyFunction, describe
 
 Self = TypeVar("Self", bound="Stored")
 
-_OUR_CLASSES = ("State2Emb", "PVF", "Node2Vec", "SuccessorRepresentation", "DeepSuccessorFeatures", "Embedding")
+_OUR_CLASSES = (
+    "State2Emb",
+    "PVF",
+    "Node2Vec",
+    "SuccessorRepresentation",
+    "DeepSuccessorFeatures",
+    "LearnedEmbedding",
+    "Embedding",
+)
 """The only classes that a file can make us import."""
 
 
@@ -80,6 +87,11 @@ class Stored:
     def _adopt(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
         """Invert `_parts`."""
 
+    @classmethod
+    def _stored_key(cls, arrays: storage.Arrays) -> KeyFunction | None:
+        """The ``state_key``, if `_parts` has put it into the file."""
+        return None
+
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _our_base(type(self))._SETTINGS}
 
@@ -94,8 +106,8 @@ class Stored:
 
     def _unstored(self) -> dict[str, Any]:
         """What a pickle holds beside the file's contents."""
-        is_custom = key_to_json(self.state_key) == CUSTOM
-        return {"state_key": self.state_key if is_custom else None, **self._added()}
+        is_wanted = describe.is_wanted(describe.key_to_json(self.state_key), self.state_key)
+        return {"state_key": self.state_key if is_wanted else None, **self._added()}
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
@@ -149,8 +161,8 @@ class Stored:
             embedding = object.__new__(kind)
             if is_users_class:
                 vars(embedding).update(_read_added(header, arrays, options))
-            codec = Codec.from_parts(header, arrays, state_key=state_key)
-            require_key(codec.state_key)
+            codec = Codec.from_parts(header, arrays, state_key=state_key or method._stored_key(arrays))
+            describe.require_key(codec.state_key)
             settings = header["settings"]
             method.__init__(embedding, codec.observation_space, state_key=codec.state_key, **settings, **options)
             embedding._adopt(header, arrays)

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from gym_transfer import _checks, storage
 from gym_transfer.embedding.base import Embedding
+from gym_transfer.embedding.devices import device_problem, usable_device
 from gym_transfer.states import KeyFunction
 from gym_transfer.states.keys import is_countable
 from gym_transfer.states.observations import observation_of
@@ -58,12 +59,7 @@ class NeuralEmbedding(Embedding):
         if learning_rate is None:
             learning_rate = 0.01 if network == "table" else 0.003
         self.learning_rate = _checks.number("learning_rate", learning_rate, 0, ends="()")
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        problem = _device_problem(device)
-        if problem is not None:
-            raise ValueError(f"device={device!r} cannot be used here ({problem}); pass 'cpu' or 'auto'")
-        self.device = torch.device(device)
+        self.device = usable_device(device)
         self._by_value = network == "mlp" and not is_countable(observation_space)
         self._inputs: list[np.ndarray] = []
         self._input_tensor = self._tensor(np.zeros(0))
@@ -214,14 +210,6 @@ class NeuralEmbedding(Embedding):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A model trained on a GPU must open on a machine without one.
-        if _device_problem(state["device"]) is not None:
+        if device_problem(state["device"]) is not None:
             state = state | {"device": "cpu"}
         super().__setstate__(state)
-
-
-def _device_problem(device: str | torch.device) -> str | None:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, TypeError) as error:  # PyTorch asserts when it was built without CUDA
-        return str(error).splitlines()[0]
-    return None

@@ -1,26 +1,22 @@
 """The grid environment."""
 
-import math
 from array import array
 from typing import Any, Literal, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.envs.layout import Cells, Layout
+from gym_transfer.envs import senses
+from gym_transfer.envs.base import MapEnv
+from gym_transfer.envs.layout import Cell, Cells, Layout
 from gym_transfer.envs.legends import Legend
 from gym_transfer.envs.mapfile import MapSource
 from gym_transfer.envs.task import Task, apply_options, draw_task
 from gym_transfer.envs.worlds import make_layout
 
-# Stable-Baselines3's stock CNN needs at least so many pixels on each side.
-_SMALLEST_IMAGE = 36
-_WALL_COLOR = (100, 100, 100)
-_HOLE_COLOR = (255, 128, 0)
-_GOAL_COLOR = (0, 255, 0)
-_AGENT_COLOR = (255, 0, 0)
+_OBSERVATIONS = ("index", "cell", "coords", "onehot", "image", "picture")
+_PICTURE_NOISE = 0.1
 
 
 class Outcome(NamedTuple):
@@ -32,7 +28,7 @@ class Outcome(NamedTuple):
     terminated: bool
 
 
-class GridEnv(gym.Env):
+class GridEnv(MapEnv):
     """Walk to the goal on a fixed map. Actions: 0 left, 1 right, 2 up, 3 down; a move into a wall stays put.
 
     ``reset(options={"goal": (row, column), "start": ...})`` sets a new task in the same world, until the next change.
@@ -48,8 +44,10 @@ class GridEnv(gym.Env):
         task_seed: Seed of start and goal. Task 0 uses the map's own, where it has them.
         start: A ``(row, column)``, several to draw from in each episode, or ``"random"`` for all.
         goal: A ``(row, column)``, or several, each of which ends the episode.
-        observation: ``"index"``, ``"cell"``, ``"coords"``, ``"onehot"`` or ``"image"``. A cell is
-            ``row * columns + column``, which stays the same when walls change.
+        observation: ``"index"``, ``"cell"``, ``"coords"``, ``"onehot"``, ``"image"`` or ``"picture"``. A cell is
+            ``row * columns + column``, which stays the same when walls change. An image is exact and shows the goal.
+            A picture is noisy and does not.
+        noise: For a picture: the deviation of the noise on each value, as a share of its range. The default is 0.1.
         reward: ``"timed"`` pays ``goal_reward * (1 - 0.9 * steps / max_steps)`` at the goal, and ``"constant"`` pays
             ``goal_reward``. The default is ``"constant"`` for ``RandomObstacles`` and ``"timed"`` elsewhere.
         goal_reward: See ``reward``.
@@ -57,6 +55,7 @@ class GridEnv(gym.Env):
         max_steps: Steps until truncation. The default is 100, or twice the map's longest path if that is more.
         render_mode: ``"rgb_array"``, ``"ansi"`` or ``"human"``.
 
+    >>> import gymnasium as gym
     >>> env = gym.make("GymTransfer/Grid-v0", layout=["S.G"], reward="constant")
     >>> env.reset(seed=0)
     (0, {})
@@ -64,7 +63,7 @@ class GridEnv(gym.Env):
     ((1, 0.0, False), (2, 1.0, True))
     """
 
-    metadata = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 10}  # noqa: RUF012
+    noise = 0.0
 
     def __init__(
         self,
@@ -79,29 +78,32 @@ class GridEnv(gym.Env):
         task_seed: int = 0,
         start: Cells | Literal["random"] | None = None,
         goal: Cells | None = None,
-        observation: Literal["index", "cell", "coords", "onehot", "image"] = "index",
+        observation: Literal["index", "cell", "coords", "onehot", "image", "picture"] = "index",
+        noise: float | None = None,
         reward: Literal["timed", "constant"] | None = None,
         goal_reward: float = 1.0,
         slip: float = 0.0,
         max_steps: int | None = None,
         render_mode: Literal["rgb_array", "ansi", "human"] | None = None,
     ) -> None:
-        self.observation = _checks.choice("observation", observation, ("index", "cell", "coords", "onehot", "image"))
+        self.observation = _checks.choice("observation", observation, _OBSERVATIONS)
+        if observation == "picture":
+            self.noise = _checks.number("noise", _PICTURE_NOISE if noise is None else noise, 0)
+        elif noise is not None:
+            raise ValueError(f"noise goes with observation='picture', got observation={observation!r}")
         default_reward = "constant" if world == "RandomObstacles" else "timed"
         self.reward = _checks.choice("reward", reward, ("timed", "constant", None)) or default_reward
         self.goal_reward = _checks.number("goal_reward", goal_reward)
         self.slip = _checks.number("slip", slip, 0, 1)
         self.render_mode = _checks.choice("render_mode", render_mode, (*self.metadata["render_modes"], None))
         self._given_max_steps = _checks.optional_integer("max_steps", max_steps, 1)
-        rotate = _checks.choice("rotate", rotate, (False, True, np.False_, np.True_))
         self.layout = make_layout(
-            world, layout_seed, size=size, layout=layout, legend=legend, density=density, rotate=rotate or None
+            world, layout_seed, size=size, layout=layout, legend=legend, density=density, rotate=rotate
         )
         self._set_task(draw_task(self.layout, task_seed, start, goal))
         # Each step looks these up, and indexing a plain array or bytes is faster than indexing NumPy's.
         self._moves = array("i", self.layout.moves.ravel().tolist())
         self._holes = self.layout.holes.tobytes()
-        self._window: Any = None
         self.s = int(self.task.starts[0])
         self.step_count = 0
 
@@ -115,29 +117,12 @@ class GridEnv(gym.Env):
         elif observation == "onehot":
             self.observation_space = spaces.MultiBinary(self.layout.n_states)
         else:
-            self._background = np.zeros((*self.layout.walls.shape, 3), dtype=np.uint8)
-            self._background[self.layout.walls] = _WALL_COLOR
-            self._background[tuple(self.layout.cells[self.layout.holes].T)] = _HOLE_COLOR
-            self.observation_space = spaces.Box(0, 255, self.observe(self.s).shape, np.uint8)
+            self._background = senses.background(self.layout)
+            self.observation_space = spaces.Box(0, 255, self._draw(self.s).shape, np.uint8)
 
     def _set_task(self, task: Task) -> None:
         self.task = task
         self.max_steps: float = self._given_max_steps or max(100, 2 * task.span)
-
-    @property
-    def start(self) -> Any:
-        """The start as ``(row, column)``, a tuple of several, or ``"random"``."""
-        return self.task.start
-
-    @property
-    def goal(self) -> Any:
-        """The goal as ``(row, column)``, or a tuple of several."""
-        return self.layout.named(self.task.goals)
-
-    @property
-    def task_goal(self) -> Any:
-        """The goal, under the name by which our recorders notice that it has moved."""
-        return self.goal
 
     @property
     def shortest_path(self) -> float:
@@ -176,11 +161,23 @@ class GridEnv(gym.Env):
             onehot = np.zeros(self.layout.n_states, dtype=np.int8)
             onehot[state] = 1
             return onehot
+        if self.noise:
+            return senses.add_pixel_noise(self._draw(state), self.noise, self.np_random)
+        return self._draw(state)
+
+    def observation_at(self, cell: Cell, seed: int = 0) -> Any:
+        """Return what is observed in a cell, to name it as a goal. ``seed`` draws a picture's noise."""
+        state = self.layout.state(cell)
+        if self.noise:
+            return senses.add_pixel_noise(self._draw(state), self.noise, np.random.default_rng(seed))
+        return self.observe(state)
+
+    def _draw(self, state: int) -> np.ndarray:
         image = self._background.copy()
-        image[tuple(self.layout.cells[self.task.goals].T)] = _GOAL_COLOR
-        image[self.layout.cell(state)] = _AGENT_COLOR
-        pixels_per_cell = math.ceil(_SMALLEST_IMAGE / min(image.shape[:2]))
-        return image.repeat(pixels_per_cell, axis=0).repeat(pixels_per_cell, axis=1)
+        if self.observation == "image":
+            image[tuple(self.layout.cells[self.task.goals].T)] = senses.GOAL_COLOR
+        image[self.layout.cell(state)] = senses.AGENT_COLOR
+        return senses.enlarge(image, senses.pixels_per_cell(self.layout))
 
     @property
     def mdp_states(self) -> np.ndarray:
@@ -230,26 +227,10 @@ class GridEnv(gym.Env):
             self.render()
         return self.observe(state), reward, terminated, truncated, {}
 
-    def render(self) -> Any:
-        if self.render_mode is None:
-            gym.logger.warn("render() does nothing without a render_mode; pass one to gym.make")
-            return None
-        if self.render_mode == "ansi":
-            return "\n".join(self.layout.rows([(self.task.goals, "G"), (self.s, "A")])) + "\n"
-        from gym_transfer.envs.drawing import Window, draw_frame
+    def _agent_state(self) -> int:
+        return self.s
 
-        frame = draw_frame(self.layout, self.task.goals, self.s)
-        if self.render_mode == "rgb_array":
-            return frame
-        if self._window is None:
-            self._window = Window(frame, self.metadata["render_fps"])
-        self._window.show(frame)
-        return None
+    def _frame(self) -> np.ndarray:
+        from gym_transfer.envs.drawing import draw_frame
 
-    def close(self) -> None:
-        if self._window is not None:
-            self._window.close()
-            self._window = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_window": None}
+        return draw_frame(self.layout, self.task.goals, self.s)

@@ -117,10 +117,12 @@ _GENERATORS = {
 }
 
 
-def make_layout(world: str, layout_seed: int, **arguments: Any) -> Layout:
+def make_layout(world: str, layout_seed: int, rotate: bool | None = False, **arguments: Any) -> Layout:
     """Build the map of a registered world from those ``arguments`` that are not ``None``."""
     generator = _GENERATORS[_checks.choice("world", world, _GENERATORS)]
     given = {name: value for name, value in arguments.items() if value is not None}
+    if rotate is not None and _checks.choice("rotate", rotate, (False, True, np.False_, np.True_)):
+        given["rotate"] = rotate
     for name, value in given.items():
         if name not in generator.arguments:
             accepted = ", ".join(generator.arguments)

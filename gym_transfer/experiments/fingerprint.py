@@ -14,6 +14,7 @@ import numpy as np
 from gym_transfer._internals.gymnasium import SPACE_GENERATOR
 from gym_transfer._internals.scipy import SPARSE_CACHES
 from gym_transfer.experiments.inputs import is_users
+from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.states import Codec
 from gym_transfer.world.model import WorldModel
 
@@ -136,6 +137,8 @@ class Fingerprints:
             return [str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy()]
         if isinstance(value, WorldModel):  # whose pickle tells its process
             return [value.to_bytes(), value.state_key]
+        if isinstance(value, LearnedWorld):  # likewise
+            return [value.to_bytes()]
         if isinstance(value, Codec):  # whose pickle holds its state_key as bytes
             return [value.identity(), value.state_key, value.states, value.hidden]
         if isinstance(value, ModuleType):

@@ -8,6 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from gym_transfer import _checks
+from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
 from gym_transfer.sb3_ext.extractor import get_extractor
@@ -17,7 +18,7 @@ from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.model import WorldModel, check_world
+from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers.controls import RewardControls
 from gym_transfer.wrappers.dispatcher import BENEATH
 
@@ -152,8 +153,9 @@ class State2EmbCallback(BonusCallback):
 
 
 class WorldModelCallback(BaseCallback):
-    """Teaches a `WorldModel` every step of ``learn``, with its extrinsic reward, and logs ``world_states``.
+    """Teaches a `WorldModel` or a `LearnedWorld` every step of ``learn``, with its extrinsic reward.
 
+    It logs ``world_states`` for the first, and ``world_steps`` for the second, which is fitted only when it is used.
     All environments must run the same task. A reward that falls with time is averaged. The model is not saved with the
     agent, so call its own ``save``.
 
@@ -161,9 +163,9 @@ class WorldModelCallback(BaseCallback):
         world: The model, made for one environment's spaces. It is updated in place.
     """
 
-    def __init__(self, world: WorldModel) -> None:
+    def __init__(self, world: World) -> None:
         super().__init__()
-        self.world = check_world(world)
+        self.world = check_either_world(world)
 
     def _on_training_start(self) -> None:
         world = self.world
@@ -173,9 +175,12 @@ class WorldModelCallback(BaseCallback):
             raise ValueError(
                 "RecordWorld already teaches this world model, so the callback would count each step twice"
             )
-        self._dispatcher = CallbackDispatcher(self, world, world.observation_space, world.state_key)
+        self._dispatcher = CallbackDispatcher(self, world, world.observation_space, recording_key(world))
 
     def _on_step(self) -> bool:
         self._dispatcher.read_locals(self.locals)
-        self.logger.record(f"{_PREFIX}/world_states", self.world.n_states)
+        if isinstance(self.world, WorldModel):
+            self.logger.record(f"{_PREFIX}/world_states", self.world.n_states)
+        else:
+            self.logger.record(f"{_PREFIX}/world_steps", self.world.n_steps)
         return True

@@ -108,7 +108,8 @@ class CallbackDispatcher(VecDispatcher):
         rewards = values["rewards"]
         if self._normalizer is not None:
             rewards = self._normalizer.get_original_reward()
-        for _ in self.read_step(values["actions"], values["new_obs"], rewards, values["dones"], values["infos"]):
+        actions = values.get("clipped_actions", values["actions"])  # an on-policy agent draws beyond a Box's bounds
+        for _ in self.read_step(actions, values["new_obs"], rewards, values["dones"], values["infos"]):
             pass  # a callback changes no reward
 
 

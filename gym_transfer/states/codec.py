@@ -27,7 +27,7 @@ class Codec:
 
     Args:
         observation_space: The space of the observations, if it is known.
-        action_space: The ``Discrete`` space of the actions, if it is known.
+        action_space: The space of the actions, if it is known. Only ``Discrete`` ones have columns.
         state_key: Maps an observation to its state. By default the observation is the state.
         states: The key of each row.
         examples: An observation for each key from which none can be read back, such as an image's digest.
@@ -42,7 +42,7 @@ class Codec:
     def __init__(
         self,
         observation_space: gym.Space | None = None,
-        action_space: spaces.Discrete | None = None,
+        action_space: Any = None,
         state_key: KeyFunction | None = None,
         *,
         states: Sequence[Hashable] | None = None,
@@ -55,7 +55,7 @@ class Codec:
         self.states = None if states is None else tuple(states)
         self.examples = dict(examples or {})
         self.hidden = hidden or isinstance(state_key, minigrid.MiniGridKey)
-        self.first_action = 0 if action_space is None else int(action_space.start)
+        self.first_action = int(getattr(action_space, "start", 0))
         self._row_of_key: StateIndex | None = None
 
     @classmethod
@@ -204,6 +204,13 @@ class Codec:
             if ours is not None and theirs is not None and not describe.same_space(ours, theirs):
                 return False
         return True
+
+    def check_fits(self, observation_space: gym.Space, action_space: gym.Space, owner: str) -> None:
+        """Refuse spaces that are not the codec's. ``owner`` is what the error calls the codec's owner."""
+        if not self.fits(observation_space, action_space):
+            ours = (self.observation_space, self.action_space)
+            theirs = (observation_space, action_space)
+            raise ValueError(f"the {owner} was made for observations and actions {ours}, got {theirs}")
 
     # Storing
 

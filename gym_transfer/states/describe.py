@@ -14,6 +14,15 @@ CUSTOM = "custom"
 """What a file says of a ``state_key`` that the user wrote."""
 
 
+_LEARNED = "learned:"
+
+
+class LearnedKey:
+    """A ``state_key`` that was learned. Its states mean nothing to any other, so a file notes its ``fingerprint``."""
+
+    fingerprint: str
+
+
 class MissingKey:
     """Stands in for a user's ``state_key`` that was not passed to ``load``. All but reading observations works."""
 
@@ -83,14 +92,27 @@ def key_to_json(state_key: KeyFunction | None) -> Any:
         return {name: getattr(state_key, name).tolist() for name in ("bins", "low", "high")}
     if type(state_key) is MiniGridKey:
         return "minigrid"
+    if isinstance(state_key, LearnedKey):
+        return _LEARNED + state_key.fingerprint
     return CUSTOM
+
+
+def is_wanted(description: Any, state_key: KeyFunction | None) -> bool:
+    """Whether a file that has this description of its key may have been made with ``state_key``, and needs it again."""
+    return description == CUSTOM or (isinstance(state_key, LearnedKey) and description == key_to_json(state_key))
 
 
 def key_from_json(description: Any, given: KeyFunction | None) -> KeyFunction | None:
     """Invert `key_to_json`. A function that the user has ``given`` takes precedence."""
+    is_learned = isinstance(description, str) and description.startswith(_LEARNED)
+    if is_learned and isinstance(given, LearnedKey) and description != key_to_json(given):
+        raise ValueError(
+            "it was made with the places of another learned world, or of another fit of this one. Place numbers change "
+            "at each fit, so save the world together with what uses its places"
+        )
     if given is not None or description is None:
         return given
-    if description == CUSTOM:
+    if description == CUSTOM or is_learned:
         return MissingKey()
     if description == "minigrid":
         return MiniGridKey()

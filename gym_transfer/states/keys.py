@@ -89,7 +89,7 @@ class ObservationKey:
         if state_key is None and not is_countable(space):
             raise ValueError(
                 f"observations of {space} are continuous, so no state would ever recur; pass "
-                "state_key=gym_transfer.BinningKey(space, bins=...) or a function of your own"
+                "state_key=gym_transfer.BinningKey(space, bins=...) or a function of your own, or use a LearnedWorld"
             )
         self.state_key = state_key
 

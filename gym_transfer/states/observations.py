@@ -128,6 +128,13 @@ def check_values(observation: Any, space: gym.Space) -> None:
             raise _refusal(array.tolist(), subspace)
 
 
+def check_finite(observation: Any, space: gym.Space) -> None:
+    """Refuse NaN and infinity."""
+    for array, _ in _arrays(observation, space):
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError(f"an observation holds NaN or infinity: {array!r:.200}")
+
+
 def check_shape(observation: Any, key: Hashable, space: gym.Space, keyed: bool, owner: str) -> None:
     """The quick check for each recorded step: refuse what is plainly no observation of ``space``. A key passes."""
     if isinstance(observation, bytes):

@@ -124,8 +124,8 @@ class StoredTask:
             mdp = FiniteMDP.from_parts(header, arrays)
             mdp = mdp.with_codec(codec.replace(states=mdp.keys))
         else:
-            is_custom = header.get("state_key") == describe.CUSTOM
-            mdp = FiniteMDP.from_parts(header, arrays, state_key if is_custom else None)
+            is_wanted = describe.is_wanted(header.get("state_key"), state_key)
+            mdp = FiniteMDP.from_parts(header, arrays, state_key if is_wanted else None)
         if arrays["q"].shape != mdp.action_mask.shape:
             raise ValueError("its table does not fit its MDP")
         return cls(mdp, table_of(mdp, arrays["q"], header["gamma"]), world, header["spaces"])
@@ -134,5 +134,5 @@ class StoredTask:
 def _stored_codec(world: bytes, identity: list[Any], state_key: KeyFunction | None) -> Codec:
     """The codec of a stored world, even if its ``state_key`` is not at hand."""
     described_key = identity[-1]
-    key = describe.key_from_json(described_key, state_key if described_key == describe.CUSTOM else None)
+    key = describe.key_from_json(described_key, state_key if describe.is_wanted(described_key, state_key) else None)
     return WorldModel.load(world, state_key=as_key).codec.replace(state_key=key)

@@ -1,11 +1,9 @@
 """Tasks that are given in words, as goals or as a reward function, and were never run."""
 
-import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,19 +17,12 @@ from gym_transfer.states import Codec
 from gym_transfer.world import planning
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
+from gym_transfer.world.naming import checked_flag, checked_reward, short
 from gym_transfer.world.planning import TaskSteps
 from gym_transfer.world.reverse import steps_out_of_goals
 
 # Below this, a value has lost the digits that tell one route from another.
 _SMALLEST_VALUE = 1e-300
-
-
-def _wins(steps: Steps, usual_reward: float) -> np.ndarray:
-    """Return which outcomes win: endings that pay more than usual or, in a task of costs, that cost no more."""
-    wins = steps.terminated & (steps.rewards > usual_reward)
-    if usual_reward < 0 and not wins.any():
-        return steps.terminated & (steps.rewards == usual_reward)
-    return wins
 
 
 class BareWorld:
@@ -50,7 +41,7 @@ class BareWorld:
         planning.check_has_steps(recorded)
         n_outcomes = len(recorded.pairs)
         is_unseen = np.arange(n_outcomes) >= n_outcomes - len(counts.unseen_ends)
-        wins = _wins(recorded, counts.usual_reward()) & ~is_unseen
+        wins = planning.wins(recorded.terminated, recorded.rewards, counts.usual_reward()) & ~is_unseen
         steps = recorded._replace(terminated=recorded.terminated & ~wins, rewards=np.zeros(n_outcomes))
         if reversible:
             guessed = steps_out_of_goals(recorded, wins, graph.n_states, counts.n_actions)
@@ -92,9 +83,9 @@ class BareWorld:
         for goal, key in zip(goals, keys, strict=True):
             node = self.graph.nodes.get(key)
             if node is None:
-                problems.append(f"the goal {_short(goal)} was never seen")
+                problems.append(f"the goal {short(goal)} was never seen")
             elif not self._is_entered[node]:
-                problems.append(f"the goal {_short(goal)} has no known route, since no recorded step enters it")
+                problems.append(f"the goal {short(goal)} has no known route, since no recorded step enters it")
             else:
                 nodes.append(node)
         if len(problems) > 3:
@@ -164,9 +155,9 @@ class BareWorld:
         is_end = self._mark([])
         for node in np.flatnonzero(self._is_entered).tolist():
             observation = self._observation(node)
-            pays[node] = _checked_reward(reward(observation), observation)
+            pays[node] = checked_reward(reward(observation), observation)
             if terminal is not None:
-                is_end[node] = _checked_flag(terminal(observation), observation)
+                is_end[node] = checked_flag(terminal(observation), observation)
 
         steps = self.steps._replace(rewards=pays[self.steps.next_states])
         if terminal is not None:
@@ -212,27 +203,3 @@ def _warn_of_vanished_values(values: np.ndarray, has_route: np.ndarray, gamma: f
             "actions are arbitrary; use a gamma closer to 1",
             stacklevel=4,
         )
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, bytes):
-        return f"with the key {value.hex()[:8]}"
-    if isinstance(value, np.ndarray | np.generic):
-        return str(value.tolist()) if value.size <= 16 else f"of shape {value.shape}"
-    if isinstance(value, Mapping):
-        return str({name: _short(part) for name, part in value.items()})
-    return f"{value!r:.200}"
-
-
-def _checked_reward(value: Any, observation: Any) -> float:
-    number = np.asarray(value).item() if np.size(value) == 1 else None
-    if not isinstance(number, Real) or not math.isfinite(number):
-        raise ValueError(f"reward must return a finite number, got {value!r:.200} for {_short(observation)}")
-    return float(number)
-
-
-def _checked_flag(value: Any, observation: Any) -> bool:
-    flag = np.asarray(value).item() if np.size(value) == 1 else None
-    if flag not in (0, 1):
-        raise ValueError(f"terminal must return True or False, got {value!r:.200} for {_short(observation)}")
-    return bool(flag)

@@ -1,6 +1,5 @@
 """A model of a world that outlives its tasks."""
 
-import math
 import os
 import warnings
 from collections.abc import Hashable, Sequence
@@ -139,7 +138,7 @@ class WorldModel:
         key = self.key(state)
         next_key = self.key(next_state)
         column = self.codec.column(action)
-        reward = _finite_reward(reward)
+        reward = _checks.finite_reward(reward)
         node = self.node(state, key)
         self.count(node, column, reward, self.node(next_state, next_key), bool(terminated))
 
@@ -155,7 +154,7 @@ class WorldModel:
 
     def observe_from(self, node: int, column: int, reward: float, next_state: object, terminated: bool) -> int:
         """`observe` for an agent that knows its node in `graph` and its action's column. Returns the next node."""
-        reward = _finite_reward(reward)
+        reward = _checks.finite_reward(reward)
         next_node = self.node(next_state, self.key(next_state))
         self.count(node, column, reward, next_node, bool(terminated))
         return next_node
@@ -342,10 +341,7 @@ class WorldModel:
 
     def check_fits(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Refuse spaces that are not this world's."""
-        if not self.codec.fits(observation_space, action_space):
-            ours = (self.observation_space, self.action_space)
-            theirs = (observation_space, action_space)
-            raise ValueError(f"the world model was made for observations and actions {ours}, got {theirs}")
+        self.codec.check_fits(observation_space, action_space, "world model")
 
     def merge(self, other: "WorldModel") -> None:
         """Add what ``other`` has seen of the same world and task. If its task differs, call its `new_task` first.
@@ -431,13 +427,6 @@ class WorldModel:
 
     def __repr__(self) -> str:
         return f"WorldModel({self.n_states} states, {len(self.counts.pairs())} pairs, {self.counts.steps} steps here)"
-
-
-def _finite_reward(value: Any) -> float:
-    reward = _checks.reward(value)
-    if not math.isfinite(reward):
-        raise ValueError(f"reward must be finite, got {reward}")
-    return reward
 
 
 def _upgrade_version_1(header: dict[str, Any]) -> dict[str, Any]:

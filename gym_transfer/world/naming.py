@@ -1,6 +1,8 @@
 """Checking the arguments by which a user names a task."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,3 +72,30 @@ def goal_key(goal: Any, codec: Codec) -> Hashable:
     observations.check_form(goal, space)
     observations.check_values(goal, space)
     return codec.key(goal)
+
+
+def short(value: Any) -> str:
+    """Describe an observation or a key in a message."""
+    if isinstance(value, bytes):
+        return f"with the key {value.hex()[:8]}"
+    if isinstance(value, np.ndarray | np.generic):
+        return str(value.tolist()) if value.size <= 16 else f"of shape {value.shape}"
+    if isinstance(value, Mapping):
+        return str({name: short(part) for name, part in value.items()})
+    return f"{value!r:.200}"
+
+
+def checked_reward(value: Any, observation: Any) -> float:
+    """Return what a user's ``reward`` gave for an observation, which must be a finite number."""
+    number = np.asarray(value).item() if np.size(value) == 1 else None
+    if not isinstance(number, Real) or not math.isfinite(number):
+        raise ValueError(f"reward must return a finite number, got {value!r:.200} for {short(observation)}")
+    return float(number)
+
+
+def checked_flag(value: Any, observation: Any) -> bool:
+    """Return what a user's ``terminal`` gave for an observation, which must be a truth value."""
+    flag = np.asarray(value).item() if np.size(value) == 1 else None
+    if flag not in (0, 1):
+        raise ValueError(f"terminal must return True or False, got {value!r:.200} for {short(observation)}")
+    return bool(flag)

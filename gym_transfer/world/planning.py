@@ -34,6 +34,14 @@ class TaskSteps(NamedTuple):
         return cls(steps, counts.starts, counts.live, counts.usual_reward())
 
 
+def wins(terminated: np.ndarray, rewards: np.ndarray, usual_reward: float) -> np.ndarray:
+    """Return which outcomes win: endings that pay more than usual or, in a task of costs, that cost no more."""
+    pay_more = terminated & (rewards > usual_reward)
+    if usual_reward < 0 and not pay_more.any():
+        return terminated & (rewards == usual_reward)
+    return pay_more
+
+
 def to_mdp(task: TaskSteps, keys: list[Hashable], codec: Codec, **provenance: Any) -> FiniteMDP:
     """Return the task's MDP, in which untried actions are unavailable."""
     check_has_steps(task.steps)

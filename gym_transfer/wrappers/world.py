@@ -9,22 +9,23 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
 from gym_transfer.data.transition import Transition
+from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.world.model import WorldModel, check_world
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
 
 class RecordWorld(Recorder):
-    """Teach a `WorldModel` every step of the environment, with its extrinsic reward. The agent sees no difference.
+    """Teach a world every step of the environment, with its extrinsic reward. The agent sees no difference.
 
     A goal reward that falls with time, as ours and MiniGrid's does, is recorded in its constant form. A reset that
     moves the goal begins a new task.
 
     Args:
-        env: An environment with Discrete actions.
-        world: The model, made for this environment's spaces. It is updated in place.
+        env: The environment.
+        world: A `WorldModel` or a `LearnedWorld`, made for this environment's spaces. It is updated in place.
 
+    >>> from gym_transfer import WorldModel
     >>> env = gym.make("GymTransfer/Grid-v0", layout=["SG"])
     >>> env = RecordWorld(env, WorldModel(env.observation_space, env.action_space))
     >>> _ = env.reset(), env.step(1)
@@ -32,10 +33,10 @@ class RecordWorld(Recorder):
     [-inf, 1.0, -inf, -inf]
     """
 
-    def __init__(self, env: gym.Env, world: WorldModel) -> None:
-        self.world = check_world(current(world))
+    def __init__(self, env: gym.Env, world: World) -> None:
+        self.world = check_either_world(current(world))
         RecordConstructorArgs.__init__(self, world=live(self.world))
-        Recorder.__init__(self, env, self, self.world.state_key, raw=True)
+        Recorder.__init__(self, env, self, recording_key(self.world), raw=True)
         self.world.check_fits(env.observation_space, env.action_space)
 
     def _task_listener(self) -> object:
@@ -49,18 +50,19 @@ class RecordWorld(Recorder):
                 "VectorRecordWorld or WorldModelCallback",
                 stacklevel=2,
             )
-        self.world.begin(env, state)
+        self.world.begin(id(self), state)
 
     def listen(self, transition: Transition) -> None:
         if transition.terminated:
             transition = transition._replace(reward=without_clock(self.env, transition.action, transition.reward))
-        self.world.listen(transition)
+        # Several of these wrappers may share a world, which must keep their episodes apart.
+        self.world.listen(transition._replace(env=id(self)))
 
 
 class VectorRecordWorld(VectorRecorder):
     """`RecordWorld` for a vector environment, whose parts must run the same task. A timed reward is averaged."""
 
-    def __init__(self, env: VectorEnv, world: WorldModel) -> None:
-        self.world = check_world(world)
-        VectorRecorder.__init__(self, env, world, world.state_key, raw=True)
+    def __init__(self, env: VectorEnv, world: World) -> None:
+        self.world = check_either_world(world)
+        VectorRecorder.__init__(self, env, world, recording_key(world), raw=True)
         world.check_fits(env.single_observation_space, env.single_action_space)

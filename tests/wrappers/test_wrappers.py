@@ -105,7 +105,7 @@ def shaped(env, actions, **options):
 @pytest.mark.parametrize("tells_goal", [True, False])
 def test_shaping_waits_for_the_goal_and_forgets_a_moved_one(tells_goal, monkeypatch):
     if not tells_goal:  # as another library's environment
-        monkeypatch.delattr("gym_transfer.envs.grid.GridEnv.task_goal")
+        monkeypatch.delattr("gym_transfer.envs.base.MapEnv.task_goal")
     env = w.ProgressShaping(grid(["S..G."]))
     assert shaped(env, [1, 1, 1]) == [0, 0, 0.1] and env.found_goal == 3
     assert shaped(env, [0, 1, 0, 1, 1]) == [0, 0.1, -0.1, 0.1, 0.1]

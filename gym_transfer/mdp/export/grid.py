@@ -15,9 +15,9 @@ _REAL_STEPS = 20
 
 
 def is_bare_grid(sandbox: Sandbox) -> bool:
-    """Whether no wrapper, subclass or patch can have changed the grid's rules."""
+    """Whether no wrapper, subclass or patch can have changed the grid's rules, and no noise blurs its states."""
     patched = any(callable(getattr(GridEnv, name, None)) for name in vars(sandbox.base))
-    return type(sandbox.env) is GridEnv and not patched
+    return type(sandbox.env) is GridEnv and not patched and not sandbox.base.noise
 
 
 def grid_mdp(env: GridEnv) -> FiniteMDP:

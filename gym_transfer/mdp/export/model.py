@@ -20,6 +20,8 @@ _WATCHED_STEPS = 200
 
 def _find_model(base: Any) -> tuple[range, Callable[[int, Any], list[Any]]]:
     if isinstance(base, GridEnv):
+        if base.noise:
+            raise toy_text.NoModel("the grid's table does not tell its noisy pictures")
         return range(base.layout.n_states), base.outcomes
     if isinstance(base, MDPEnv):
         return range(base.mdp.n_states), base.outcomes

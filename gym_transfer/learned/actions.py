@@ -1,0 +1,82 @@
+"""How a learned world sees its actions: as columns if they are Discrete, and scaled to [-1, 1] if they are a Box."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_transfer import _checks
+
+# Environments write float32's largest number, or something like it, for "unbounded".
+_LARGEST_BOUND = 1e30
+
+
+def check_action_space(space: gym.Space) -> None:
+    """Refuse actions that are neither Discrete nor a Box of floats."""
+    is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+    if not is_continuous and not isinstance(space, spaces.Discrete):
+        raise ValueError(
+            f"the action space must be Discrete or a Box of floats, got {space}; convert it with a wrapper"
+        )
+
+
+def checked_action(action: Any, space: Any) -> Any:
+    """Return a copy of one action, or refuse it."""
+    if isinstance(space, spaces.Discrete):
+        return _checks.action(action, int(space.n), int(space.start))
+    values = np.array(action, dtype=space.dtype)
+    if values.shape != space.shape or not np.isfinite(values).all():
+        raise ValueError(f"an action must be finite numbers of shape {space.shape}, got {action!r:.200}")
+    return values
+
+
+@dataclass(frozen=True)
+class Actions:
+    """An action space, with the bounds of each number of a Box."""
+
+    space: Any
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def fit(cls, space: Any, taken: np.ndarray) -> "Actions":
+        """Where a Box has no bound, the farthest of the actions that were ``taken`` stands in."""
+        if isinstance(space, spaces.Discrete):
+            return cls(space, np.zeros(0), np.zeros(0))
+        low = np.where(space.low > -_LARGEST_BOUND, space.low, taken.min(axis=0))
+        high = np.where(space.high < _LARGEST_BOUND, space.high, taken.max(axis=0))
+        return cls(space, low.ravel().astype(float), high.ravel().astype(float))
+
+    @property
+    def are_discrete(self) -> bool:
+        """Whether the space is Discrete."""
+        return isinstance(self.space, spaces.Discrete)
+
+    @property
+    def width(self) -> int:
+        """The number of the local policy's outputs."""
+        return spaces.flatdim(self.space)
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        """Return the column, or the scaled numbers, of each action."""
+        if self.are_discrete:
+            return actions.astype(np.int64) - int(self.space.start)
+        spans = np.where(self.high > self.low, self.high - self.low, 1)
+        scaled = 2 * (actions.reshape(len(actions), -1) - self.low) / spans - 1
+        return scaled.clip(-1, 1).astype(np.float32)
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        """Invert `encode`."""
+        if self.are_discrete:
+            return encoded + int(self.space.start)
+        actions = self.low + (encoded + 1) / 2 * (self.high - self.low)
+        actions = actions.clip(self.low, self.high)
+        return actions.reshape(len(encoded), *self.space.shape).astype(self.space.dtype)
+
+    def losses(self, scores: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        """Return how badly the local policy's scores predict each action: the cross-entropy or the squared error."""
+        if not self.are_discrete:
+            return np.square(scores - encoded).mean(axis=1)
+        return np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(scores)), encoded]

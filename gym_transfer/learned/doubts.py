@@ -1,0 +1,61 @@
+"""The warnings by which a learned world says that a plan should not be trusted."""
+
+import warnings
+
+import numpy as np
+
+from gym_transfer.learned.check import WorldCheck
+from gym_transfer.learned.experience import Experience
+from gym_transfer.learned.inputs import TASK_KEY
+from gym_transfer.learned.plan import Plan
+from gym_transfer.learned.planning import Planner
+from gym_transfer.learned.steps import PlaceSteps
+
+_LEAST_COVERED = 0.9
+
+
+def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
+    """Warn if the world has failed its check."""
+    if check.problems:
+        warnings.warn(f"this world may not have learned. {' '.join(check.problems)}", stacklevel=stacklevel)
+
+
+def warn_of_missing_rewards(present: PlaceSteps) -> None:
+    """Warn if the recorded task's steps do not say what to do."""
+    if not present.has_reward.all():
+        warnings.warn(
+            "some of this task's steps came from data without rewards, and count as paying 0. Name a task with "
+            "goal= or reward=, or call new_task() before you record one",
+            stacklevel=4,
+        )
+    elif not present.terminated.any() and len(np.unique(present.rewards)) <= 1:
+        warnings.warn(
+            f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so the "
+            "plan is arbitrary. Let an Explorer find the goal, or name one with goal=",
+            stacklevel=4,
+        )
+
+
+def warn_of_several_goals(experience: Experience) -> None:
+    """Warn if the recorded task of a goal-conditioned environment is really many."""
+    stretches = [stretch for stretch in experience.closed() + experience.running() if stretch.task == experience.task]
+    goals = {stretch.observations[TASK_KEY][row].tobytes() for stretch in stretches for row in (0, -1)}
+    if len(goals) > 1:
+        warnings.warn(
+            f"this task's steps had {len(goals):,} different values of {TASK_KEY}, and the plan averages their "
+            "rewards; name one with goal= or reward=",
+            stacklevel=4,
+        )
+
+
+def warn_of_missing_routes(plan: Plan, planner: Planner) -> None:
+    """Warn if the plan has no route from many of the places in which episodes began."""
+    if not len(planner.starts):
+        return
+    share = plan.covered[planner.starts].mean()
+    if share < _LEAST_COVERED:
+        warnings.warn(
+            f"no route to the goal is known from {1 - share:.0%} of the recorded starts, because the places do not "
+            "connect. Record more steps; plan.covers(observation) tells from where there is one",
+            stacklevel=3,
+        )

@@ -1,0 +1,196 @@
+"""Turning observations into the encoder's input: a few hundred numbers of a handy scale, with most noise left out."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from gym_transfer.learned.inputs import Part, parts_of
+from gym_transfer.states import batches
+from gym_transfer.states.batches import Batch
+
+MAX_COMPONENTS = 512
+_WIDEST_PLAIN_PART = 128
+_ROWS_AT_ONCE = 512
+_SAMPLED_ROWS = 40_000
+_MOST_NUMBERS = 2**27  # the sample's inputs then take half a gigabyte
+_SUBSPACE_ITERATIONS = 3
+# The squared length of a projected part, on average. A plain part has 1 for each of its numbers.
+_PROJECTED_POWER = 32.0
+_FEWEST_COMPONENTS = 16
+
+# Gaussian noise has a kurtosis of 3, and of 5.4 where it is clipped at its mean, as on black pixels.
+_KURTOSIS_OF_NOISE = 8.0
+_STANDARD_ERRORS_OF_NOISE = 4.0
+_PERSISTENCE_OF_A_COMPONENT = 0.1
+
+# An MLP learns sharp borders in a few inputs only slowly, so these get random Fourier features too.
+_FEW_INPUTS = 16
+_N_WAVES = 64
+_FREQUENCIES = (0.5, 4.0)
+
+
+class Projection(NamedTuple):
+    """A part's features are ``(inputs[:, columns] - mean) * scale``, times ``axes`` if it has any."""
+
+    columns: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray
+
+    def apply(self, inputs: np.ndarray) -> np.ndarray:
+        values = inputs.take(self.columns, axis=1)
+        values -= self.mean
+        values *= self.scale
+        if self.axes.size:
+            return values @ self.axes
+        return values
+
+
+def regrouped(pieces: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield the rows of all batches in chunks that are long enough to be fast, and whose float copies are small."""
+    waiting = []
+    n_waiting = 0
+    for piece in pieces:
+        for start in range(0, batches.length(piece), _ROWS_AT_ONCE):
+            waiting.append(batches.select(piece, slice(start, start + _ROWS_AT_ONCE)))
+            n_waiting += batches.length(waiting[-1])
+            if n_waiting >= _ROWS_AT_ONCE:
+                yield batches.concatenate(waiting)
+                waiting = []
+                n_waiting = 0
+    if waiting:
+        yield batches.concatenate(waiting)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A fixed map from observations to features.
+
+    A short vector is standardised. A picture or a long vector loses the inputs that are mere noise, and is projected on
+    its principal components.
+
+    Attributes:
+        parts: The parts of an observation.
+        projections: The projection of each.
+        waves: The frequencies of the Fourier features; empty unless there are few inputs.
+    """
+
+    parts: list[Part]
+    projections: list[Projection]
+    waves: np.ndarray
+
+    @classmethod
+    def fit(cls, space: gym.Space, series: list[Batch], rng: np.random.Generator) -> "Features":
+        """Fit to a sample of batches, in each of which the observations follow one another in time."""
+        sample = _sample(series, rng)
+        parts = parts_of(space)
+        projections = [_fit_projection(part, sample, rng) for part in parts]
+        width = sum(projection.axes.shape[1] or len(projection.columns) for projection in projections)
+        n_waves = _N_WAVES if width <= _FEW_INPUTS else 0
+        frequencies = np.exp(rng.uniform(*np.log(_FREQUENCIES), n_waves))
+        waves = rng.standard_normal((width, n_waves)) * frequencies
+        return cls(parts, projections, waves.astype(np.float32))
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        n_values, n_waves = self.waves.shape
+        return n_values + 2 * n_waves
+
+    def __call__(self, observations: Batch) -> np.ndarray:
+        """Return the features of a batch, a row for each observation."""
+        pairs = zip(self.parts, self.projections, strict=True)
+        values = np.hstack([projection.apply(part.read(observations)) for part, projection in pairs])
+        if not self.waves.size:
+            return values
+        phases = values @ self.waves
+        return np.hstack([values, np.sin(phases), np.cos(phases)])
+
+
+class _Moments(NamedTuple):
+    """Of each column of a series. Persistence is the correlation between one row and the next."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    persistence: np.ndarray
+    kurtosis: np.ndarray
+
+    def carries_signal(self, least_persistence: float) -> np.ndarray:
+        """Return which columns are more than noise: they last from step to step, or are now and then far off."""
+        return (np.abs(self.persistence) > least_persistence) | (self.kurtosis > _KURTOSIS_OF_NOISE)
+
+
+def _moments(pieces: list[Batch], read: Callable[[Batch], np.ndarray]) -> _Moments:
+    n_rows = sum(map(batches.length, pieces))
+    mean = sum(read(piece).sum(axis=0, dtype=float) for piece in pieces) / n_rows
+    squares = np.zeros_like(mean)
+    products = np.zeros_like(mean)
+    fourth_powers = np.zeros_like(mean)
+    for piece in pieces:
+        centered = read(piece) - mean
+        products += np.einsum("ij,ij->j", centered[1:], centered[:-1])
+        np.square(centered, out=centered)
+        squares += centered.sum(axis=0)
+        fourth_powers += np.einsum("ij,ij->j", centered, centered)
+    divisor = np.where(squares > 0, squares, 1)
+    return _Moments(mean, np.sqrt(squares / n_rows), products / divisor, n_rows * fourth_powers / divisor**2)
+
+
+def _sample(series: list[Batch], rng: np.random.Generator) -> list[Batch]:
+    sample = []
+    n_rows = 0
+    for number in rng.permutation(len(series)):
+        if n_rows >= _SAMPLED_ROWS:
+            break
+        sample.append(series[number])
+        n_rows += batches.length(series[number])
+    return sample
+
+
+def _fit_projection(part: Part, pieces: list[Batch], rng: np.random.Generator) -> Projection:
+    moments = _moments(pieces, part.read)
+    mean = moments.mean.astype(np.float32)
+    scale = np.ones(len(mean), dtype=np.float32)
+    if part.is_measurement:  # pixels and categories share one unit already
+        varies = moments.deviation > 0
+        scale[varies] = 1 / moments.deviation[varies]
+    no_axes = np.zeros((0, 0), dtype=np.float32)
+    if len(mean) <= _WIDEST_PLAIN_PART and not part.is_picture:
+        return Projection(np.arange(len(mean)), mean, scale, no_axes)
+
+    n_rows = sum(map(batches.length, pieces))
+    columns = np.flatnonzero(moments.carries_signal(_STANDARD_ERRORS_OF_NOISE / math.sqrt(n_rows)))
+    if not len(columns):  # there is nothing to learn from it, which the world's check will say
+        columns = np.arange(len(mean))
+    screened = Projection(columns, mean[columns], scale[columns], no_axes)
+    inputs = []
+    n_numbers = 0
+    for chunk in regrouped(pieces):
+        inputs.append(screened.apply(part.read(chunk)))
+        n_numbers += inputs[-1].size
+        if n_numbers >= _MOST_NUMBERS:
+            break
+    return screened._replace(axes=_principal_axes(inputs, rng))
+
+
+def _principal_axes(inputs: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Return the leading principal axes of centred inputs that carry a signal, by subspace iteration."""
+    width = inputs[0].shape[1]
+    basis = rng.standard_normal((width, min(MAX_COMPONENTS, width)), dtype=np.float32)
+    for _ in range(_SUBSPACE_ITERATIONS):
+        stretched = sum(chunk.T @ (chunk @ basis) for chunk in inputs)
+        basis, _ = np.linalg.qr(stretched)
+    projected = [chunk @ basis for chunk in inputs]
+    _, rotation = np.linalg.eigh(sum(chunk.T @ chunk for chunk in projected))
+    rotation = rotation[:, ::-1]
+
+    moments = _moments(projected, lambda chunk: chunk @ rotation)
+    kept = moments.carries_signal(_PERSISTENCE_OF_A_COMPONENT)
+    kept &= moments.deviation > 1e-3 * moments.deviation[0]  # what is left beneath this is rounding
+    kept[:_FEWEST_COMPONENTS] = True
+    power = np.square(moments.deviation[kept]).sum() or _PROJECTED_POWER
+    return (basis @ rotation[:, kept] * math.sqrt(_PROJECTED_POWER / power)).astype(np.float32)

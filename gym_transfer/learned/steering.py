@@ -1,0 +1,68 @@
+"""Choosing the point for which the local policy heads from each place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_transfer.learned.place_map import PlaceMap
+from gym_transfer.learned.places import nearest
+from gym_transfer.learned.steps import PlaceSteps
+
+_MOST_LAGS = 12
+
+
+class Reach(NamedTuple):
+    """How often the data got from one place to another within the look-ahead. There is one entry for each such pair."""
+
+    origins: np.ndarray
+    ends: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, place_map: PlaceMap, steps: PlaceSteps) -> "Reach":
+        """Count it at a few evenly spaced lags."""
+        n_places = place_map.n_places
+        lags = np.unique(np.linspace(1, place_map.choices.look_ahead, _MOST_LAGS).round().astype(int))
+        codes = []
+        for lag in lags:
+            rows = np.flatnonzero(steps.room >= lag - 1)
+            codes.append(steps.origins[rows] * n_places + steps.ends[rows + lag - 1])
+        counts = np.bincount(np.concatenate(codes))
+        pairs = np.flatnonzero(counts)
+        return cls(*np.divmod(pairs, n_places), counts[pairs])
+
+
+def targets(
+    place_map: PlaceMap, reach: Reach, worth: np.ndarray, aims: np.ndarray, successors: np.ndarray, covered: np.ndarray
+) -> np.ndarray:
+    """Return, for each place, a mean of the places within reach that are worth more.
+
+    A place counts by the square of what it gains, and by the root of how often it was reached. Heading for a single
+    place along the route did worse. It cut corners into walls, and it copied whatever velocity that place stood for.
+
+    Args:
+        place_map: The places.
+        reach: Which lie within reach of which.
+        worth: The value of entering each.
+        aims: The point that stands for each.
+        successors: The next along each one's route, which serves where none is worth more.
+        covered: Which have a route. The others borrow the target of the nearest that has one.
+    """
+    from scipy.sparse import csr_array
+
+    gains = np.maximum(worth[reach.ends] - worth[reach.origins], 0) * covered[reach.ends]
+    # Values far from a goal are tiny, so each place's gains are scaled before they are squared.
+    largest = np.zeros(place_map.n_places)
+    np.maximum.at(largest, reach.origins, gains)
+    has_gain = largest > 0
+    largest[~has_gain] = 1
+    weights = np.square(gains / largest[reach.origins]) * np.sqrt(reach.counts)
+    matrix = csr_array((weights, (reach.origins, reach.ends)), shape=(place_map.n_places,) * 2)
+
+    points = aims[successors]
+    steers = has_gain & (successors != np.arange(place_map.n_places))
+    points[steers] = (matrix @ aims)[steers] / matrix.sum(axis=1)[steers, None]
+    if covered.any():
+        lenders = nearest(place_map.centers[~covered], place_map.centers[covered])
+        points[~covered] = points[covered][lenders]
+    return points

@@ -1,0 +1,116 @@
+"""The unit in which a learned world keeps its experience."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_transfer import storage
+from gym_transfer.data.trajectories import Trajectories
+from gym_transfer.states import batches
+from gym_transfer.states.batches import Batch
+
+LONGEST_STRETCH = 1000
+
+# What Python and NumPy need beside the numbers themselves.
+_BYTES_OF_AN_ARRAY = 200
+_SINGLE_VALUES = ("terminated", "begins_at_reset", "end_is_seen", "has_rewards", "task")
+
+
+class Stretch(NamedTuple):
+    """Up to `LONGEST_STRETCH` consecutive steps of one episode. Its arrays are never written to.
+
+    Attributes:
+        observations: One more than there are steps.
+        actions: The action of each step.
+        rewards: The reward of each step.
+        terminated: Whether the last step ended the episode for good.
+        begins_at_reset: Whether the first observation came from a reset.
+        end_is_seen: Whether the last observation was recorded. If not, it repeats the one before.
+        has_rewards: Whether rewards were recorded. If not, they are zeros.
+        task: The number of the task, counted from the world's first.
+    """
+
+    observations: Batch
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+    begins_at_reset: bool
+    end_is_seen: bool
+    has_rewards: bool
+    task: int
+
+    @property
+    def n_steps(self) -> int:
+        """The number of steps."""
+        return len(self.actions)
+
+    @property
+    def n_bytes(self) -> int:
+        """The memory that it takes."""
+        arrays = [*batches.arrays_of(self.observations), self.actions, self.rewards]
+        return sum(array.nbytes + _BYTES_OF_AN_ARRAY for array in arrays)
+
+    def copy(self) -> "Stretch":
+        """Return the same stretch with arrays of its own, which keep no larger ones alive."""
+        observations = batches.map_arrays(np.copy, self.observations)
+        return self._replace(observations=observations, actions=self.actions.copy(), rewards=self.rewards.copy())
+
+
+def count_steps(stretches: Sequence[Stretch]) -> int:
+    """Return the number of steps in all of them."""
+    return sum(stretch.n_steps for stretch in stretches)
+
+
+def cut(data: Trajectories, task: int) -> Iterator[Stretch]:
+    """Yield the steps of one task as stretches, which share their arrays with ``data``."""
+    rewards = np.zeros(len(data)) if data.rewards is None else data.rewards
+    first_step = 0
+    for episode, length in enumerate(data.lengths.tolist()):
+        end = first_step + length
+        for start in range(first_step, end, LONGEST_STRETCH):
+            stop = min(start + LONGEST_STRETCH, end)
+            yield Stretch(
+                observations=batches.select(data.observations, slice(start + episode, stop + episode + 1)),
+                actions=data.actions[start:stop],
+                rewards=rewards[start:stop],
+                terminated=bool(data.terminated[stop - 1]),
+                begins_at_reset=start == first_step and bool(data.begins_at_reset[episode]),
+                end_is_seen=stop < end or bool(data.end_is_seen[episode]),
+                has_rewards=data.rewards is not None,
+                task=task,
+            )
+        first_step = end
+
+
+def to_parts(stretches: Sequence[Stretch]) -> storage.Parts:
+    """Return what a file holds of some stretches."""
+    arrays = {"stretch.lengths": np.array([stretch.n_steps for stretch in stretches], dtype=np.int64)}
+    if not stretches:
+        return storage.Parts({}, arrays)
+    for name in _SINGLE_VALUES:
+        arrays[f"stretch.{name}"] = np.array([getattr(stretch, name) for stretch in stretches])
+    arrays["stretch.actions"] = np.concatenate([stretch.actions for stretch in stretches])
+    arrays["stretch.rewards"] = np.concatenate([stretch.rewards for stretch in stretches])
+    observations = batches.concatenate([stretch.observations for stretch in stretches])
+    return storage.Parts({"observations": batches.pack(observations, "stretch.observations", arrays)}, arrays)
+
+
+def from_parts(header: dict[str, Any], arrays: storage.Arrays) -> list[Stretch]:
+    """Invert `to_parts`."""
+    stretches = []
+    start = 0
+    for number, length in enumerate(arrays["stretch.lengths"].tolist()):
+        stop = start + length
+        observations = batches.unpack(header["observations"], arrays)
+        stretch = Stretch(
+            observations=batches.select(observations, slice(start + number, stop + number + 1)),
+            actions=arrays["stretch.actions"][start:stop],
+            rewards=arrays["stretch.rewards"][start:stop],
+            **{name: arrays[f"stretch.{name}"][number].item() for name in _SINGLE_VALUES},
+        )
+        if batches.length(stretch.observations) != length + 1 or stretch.n_steps != length:
+            raise ValueError("its episodes are longer than its arrays")
+        stretches.append(stretch.copy())
+        start = stop
+    return stretches

@@ -1,0 +1,129 @@
+"""A task in a learned world: what entering each place pays, and how often it ends the episode."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_transfer.learned import inputs
+from gym_transfer.learned.place_map import EXAMPLES_PER_PLACE, PlaceMap
+from gym_transfer.learned.places import means_by_place
+from gym_transfer.learned.steps import PlaceSteps
+from gym_transfer.states import batches
+from gym_transfer.world.naming import ObservationFunction, checked_flag, checked_reward, short
+
+
+class PlaceTask(NamedTuple):
+    """A task.
+
+    Attributes:
+        rewards: The mean reward of a step that enters each place, or stays in it.
+        endings: The chance that such a step ends the episode.
+        aims: The point to head for in each place. Where only a part of the place pays, it lies in that part.
+        usual_reward: What a step pays as a rule.
+        goals: The places of the goals, if the task is to reach one.
+        is_recorded: Whether it is the recorded task, whose steps may pay by their action too.
+    """
+
+    rewards: np.ndarray
+    endings: np.ndarray
+    aims: np.ndarray
+    usual_reward: float = 0.0
+    goals: np.ndarray | None = None
+    is_recorded: bool = False
+
+
+def _mean_on_entering(values: np.ndarray, steps: PlaceSteps, n_places: int, default: float = 0.0) -> np.ndarray:
+    counts = np.bincount(steps.ends, minlength=n_places)
+    sums = np.bincount(steps.ends, values, n_places)
+    return np.where(counts > 0, sums / np.maximum(counts, 1), default)
+
+
+def _aims(place_map: PlaceMap, points: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the mean of these points in each place, or its centre if it has none of them."""
+    aims = place_map.centers.copy()
+    aims[places] = means_by_place(points, places, place_map.n_places)[places]
+    return aims
+
+
+def hazards(place_map: PlaceMap, present: PlaceSteps) -> np.ndarray:
+    """Return the chance that entering each place ends an episode of the present task without a win."""
+    return _mean_on_entering(present.terminated & ~present.wins(), present, place_map.n_places)
+
+
+def recorded_task(place_map: PlaceMap, present: PlaceSteps) -> PlaceTask:
+    """Return the task whose steps these are. A place that they have not entered pays the usual reward."""
+    usual_reward = present.usual_reward()
+    sought = present.worth_seeking()
+    return PlaceTask(
+        rewards=_mean_on_entering(present.rewards, present, place_map.n_places, usual_reward),
+        endings=_mean_on_entering(present.terminated, present, place_map.n_places),
+        aims=_aims(place_map, present.points[sought], present.ends[sought]),
+        usual_reward=usual_reward,
+        is_recorded=True,
+    )
+
+
+def task_of_places(place_map: PlaceMap, endings: np.ndarray, goals: np.ndarray) -> PlaceTask:
+    """Return the task in which entering one of the ``goals`` pays 1 and ends the episode."""
+    rewards = np.zeros(place_map.n_places)
+    rewards[goals] = 1
+    return PlaceTask(rewards, np.maximum(endings, rewards), place_map.centers, goals=goals)
+
+
+def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any]) -> PlaceTask:
+    """Return `task_of_places` for goals that are observations."""
+    for goal in goals:
+        inputs.check_observation(goal, place_map.observation_space)
+    located = place_map.locate([batches.stack(goals, place_map.observation_space)])
+    counting = located.is_familiar
+    if not counting.all():
+        first = int(counting.argmin())
+        name = "the goal" if len(goals) == 1 else f"goal number {first}"
+        message = f"{name}, {short(goals[first])}, is like nothing that this world has seen"
+        if counting.any():
+            message += f", as are {np.count_nonzero(~counting):,} of the goals in all. Only the others count"
+        else:
+            message += (
+                ", so the plan leads to a place that may be far from it. Check that it comes from the same environment "
+                "and wrappers, or record steps that reach it"
+            )
+            counting = ~counting
+        warnings.warn(message, stacklevel=4)
+
+    # The mean of several goals need not be a goal, so a place that has several heads for its first.
+    places, firsts = np.unique(located.places[counting], return_index=True)
+    aims = _aims(place_map, located.points[counting][firsts], places)
+    return task_of_places(place_map, endings, places)._replace(aims=aims)
+
+
+def function_task(
+    place_map: PlaceMap, endings: np.ndarray, reward: ObservationFunction, terminal: ObservationFunction | None
+) -> PlaceTask:
+    """Return the task that these functions name. They are averaged over the examples of each place."""
+    shape = (place_map.n_places, EXAMPLES_PER_PLACE)
+    pays = np.zeros(shape)
+    ends = np.zeros(shape, dtype=bool)
+    for place, number in np.ndindex(shape):
+        example = place_map.example(place, number)
+        pays[place, number] = checked_reward(reward(example), example)
+        if terminal is not None:
+            example = place_map.example(place, number)  # the other function may have written into it
+            ends[place, number] = checked_flag(terminal(example), example)
+    if not pays.any():
+        warnings.warn("reward is 0 in every example of every place, so the plan is arbitrary", stacklevel=4)
+    if terminal is not None:
+        endings = ends.mean(axis=1)
+        if not ends.any():
+            warnings.warn("terminal is false in every example of every place, so no episode ends", stacklevel=4)
+
+    usual_reward = 0.0
+    if not ends.all():
+        usual_reward = float(np.quantile(pays[~ends], 0.5, method="lower"))
+    worth = pays - usual_reward * ends  # an ending saves at least one usual cost, or loses one usual reward
+    is_best = worth == worth.max(axis=1, keepdims=True)
+    is_best[is_best.all(axis=1)] = False
+    places = np.nonzero(is_best)[0]
+    aims = _aims(place_map, place_map.points(place_map.examples)[is_best.ravel()], places)
+    return PlaceTask(pays.mean(axis=1), endings, aims, usual_reward)

@@ -1,0 +1,145 @@
+"""Training the encoder and the local policy. This is the one module of the learned world that needs PyTorch."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from gym_transfer.embedding.devices import usable_device
+from gym_transfer.learned.actions import Actions
+from gym_transfer.learned.networks import HIDDEN_UNITS, NORM_EPSILON, Networks, Weights, first_weights
+from gym_transfer.learned.series import Series, spread_out
+
+BATCH = 256
+_LEARNING_RATE = 3e-3
+_WARM_UP_SHARE = 0.1
+# So many rows of each batch have no target. They teach what the data does anyway, wherever it is heading.
+_WITHOUT_TARGET = BATCH // 8
+# An action that is uniform in [-1, 1] has a variance of a third, so this brings its squared error to about 1.
+_WEIGHT_OF_SQUARED_ERROR = 3.0
+
+# Without added noise the encoder learns each observation's own noise by heart, and then spreads one state widely.
+_NOISE_FACTOR = 2.0
+_QUIETEST_SHARE = 0.1
+_NOISE_ROWS = 16 * BATCH
+
+
+def feature_noise(series: Series) -> np.ndarray:
+    """Estimate the deviation of each feature's noise, from the steps in which least changed."""
+    rows = spread_out(series.training_rows(), 20_000)
+    changes = np.square(series.features[rows + 1] - series.features[rows])
+    sizes = changes.sum(axis=1)
+    quietest = changes[sizes <= np.quantile(sizes, _QUIETEST_SHARE)]
+    return np.sqrt(quietest.mean(axis=0) / 2)
+
+
+def _hidden_layers(weights: list[torch.Tensor], values: torch.Tensor) -> torch.Tensor:
+    for layer in (0, 2):
+        values = torch.addmm(weights[layer + 1], values, weights[layer])
+        values = functional.layer_norm(values, (HIDDEN_UNITS,), eps=NORM_EPSILON).relu()
+    return values
+
+
+def _last_layer(weights: list[torch.Tensor], hidden: torch.Tensor) -> torch.Tensor:
+    return torch.addmm(weights[5], hidden, weights[4])
+
+
+class Trainer:
+    """Trains on the rows of a series that are not held out. All randomness comes from ``rng``, and none from PyTorch."""
+
+    def __init__(self, series: Series, actions: Actions, dim: int, device: str, rng: np.random.Generator) -> None:
+        self.series = series
+        self.actions = actions
+        self.dim = dim
+        self.device = usable_device(device)
+        self.rng = rng
+        self._rows = series.training_rows()
+        noise = rng.standard_normal((_NOISE_ROWS, series.features.shape[1]), dtype=np.float32)
+        self._noise = noise * _NOISE_FACTOR * feature_noise(series)
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def _parameters(self, weights: Weights) -> list[torch.Tensor]:
+        return [self._tensor(values).requires_grad_() for values in weights]
+
+    def _later(self, rows: np.ndarray, longest_lag: int) -> np.ndarray:
+        """Return a row up to so many steps after each."""
+        lags = self.rng.integers(1, longest_lag + 1, len(rows))
+        return rows + np.minimum(lags, self.series.room[rows])
+
+    def _noisy_features(self, rows: np.ndarray) -> torch.Tensor:
+        start = self.rng.integers(_NOISE_ROWS - len(rows))
+        features = self.series.features[rows]
+        features += self._noise[start : start + len(rows)]
+        return self._tensor(features)
+
+    def embedding_loss(self, features: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        """InfoNCE in both directions, between the first half of the rows and their later partners in the second.
+
+        The logit of a pair is its negative squared distance, so partners are drawn together and all others apart.
+        """
+        earlier, later = points.chunk(2)
+        logits = 2 * earlier @ later.T - earlier.square().sum(dim=1, keepdim=True) - later.square().sum(dim=1)
+        partners = torch.arange(len(logits), device=self.device)
+        return (functional.cross_entropy(logits, partners) + functional.cross_entropy(logits.T, partners)) / 2
+
+    def _policy_loss(
+        self, policy: list[torch.Tensor], hidden: torch.Tensor, offsets: torch.Tensor, rows: np.ndarray
+    ) -> torch.Tensor:
+        """How badly the action is told from a row, and from the offset to where the agent was a little later."""
+        heading = functional.pad(offsets, (0, 1), value=1.0)
+        heading[:_WITHOUT_TARGET] = 0
+        scores = _last_layer(policy, _hidden_layers(policy, torch.cat([hidden, heading], dim=1)))
+        taken = self._tensor(self.series.actions[rows])
+        if self.actions.are_discrete:
+            return functional.cross_entropy(scores, taken)
+        return _WEIGHT_OF_SQUARED_ERROR * functional.mse_loss(scores, taken)
+
+    @torch.inference_mode(False)  # an agent may step its environment under that, or under no_grad
+    @torch.enable_grad()
+    def train(self, time_scale: int, horizon: int | None, updates: int, advance: Callable[[], object]) -> Networks:
+        """Return networks that were trained from scratch.
+
+        Args:
+            time_scale: The longest lag between partners in the embedding.
+            horizon: The longest lag to the local policy's target. With None, only the encoder is trained.
+            updates: The number of gradient steps.
+            advance: Is called after each.
+        """
+        encoder = self._parameters(first_weights(self.series.features.shape[1], self.dim, self.rng))
+        policy = self._parameters(first_weights(HIDDEN_UNITS + self.dim + 1, self.actions.width, self.rng))
+        optimizer = torch.optim.AdamW(encoder + policy, _LEARNING_RATE, fused=True)
+        for rate in _learning_rates(updates):
+            rows = self.rng.choice(self._rows, BATCH)
+            features = self._noisy_features(np.concatenate([rows, self._later(rows, time_scale)]))
+            hidden = _hidden_layers(encoder, features)
+            points = _last_layer(encoder, hidden)
+            loss = self.embedding_loss(features, points)
+            if horizon is not None:
+                with torch.no_grad():
+                    ahead = self._tensor(self.series.features[self._later(rows, horizon)])
+                    offsets = _last_layer(encoder, _hidden_layers(encoder, ahead)) - points[:BATCH]
+                loss = loss + self._policy_loss(policy, hidden[:BATCH], offsets, rows)
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            advance()
+        return Networks(_arrays(encoder), _arrays(policy))
+
+
+def _learning_rates(updates: int) -> list[float]:
+    """Return one cycle: a short linear rise, and a cosine fall."""
+    progress = (np.arange(updates) + 0.5) / updates
+    rise = np.minimum(progress / _WARM_UP_SHARE, 1)
+    fall = (1 + np.cos(np.pi * progress)) / 2
+    return (_LEARNING_RATE * rise * fall).tolist()
+
+
+def _arrays(parameters: list[torch.Tensor]) -> Weights:
+    weights = [parameter.detach().cpu().numpy() for parameter in parameters]
+    if not all(np.isfinite(values).all() for values in weights):
+        raise FloatingPointError("training diverged; look for observations of an extreme size")
+    return weights
