@@ -16,10 +16,10 @@ ActionFunction = Callable[[Any], Any]
 
 
 class Prediction(NamedTuple):
-    """What ``predict`` returns: the actions, and no recurrent state."""
+    """What ``predict`` returns: the actions, and the recurrent state if there is one."""
 
     actions: np.ndarray
-    state: None = None
+    state: Any = None
 
 
 class Policy(Protocol):

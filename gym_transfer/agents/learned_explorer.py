@@ -9,7 +9,7 @@ import numpy as np
 from gym_transfer import _checks, storage
 from gym_transfer.agents.episodes import EpisodeLog
 from gym_transfer.agents.explorer import Explorer, check_env_for
-from gym_transfer.agents.roaming import Roamer
+from gym_transfer.agents.roaming import HOLD, Roamer
 from gym_transfer.agents.trace import EpisodeTrace
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.tasks import GoalWatch, goal_of
@@ -21,20 +21,20 @@ from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.policy import Prediction, plain_action
 
 _STEPS_BEFORE_A_MAP = 2000
-_HOLD = 3.0
 # The steps so far are taken in at an episode's start, but no more often than the first and at least as the second says.
 _FEWEST_STEPS_BETWEEN_REVIEWS = 100
 _MOST_STEPS_BETWEEN_REVIEWS = 1000
-# One win tells little of where a goal lies, so the first episodes after it all go back for more.
-_EPISODES_TO_CONFIRM = 10
+# The first few wins each tell much about where the goal lies, so each is taken in at once.
+_TELLING_ENDINGS = 10
+_SHARE_OF_FOLLOWING = 0.2
 
 
 class LearnedExplorer(Explorer):
     """`Explorer` in a `LearnedWorld`. ``Explorer(env, learned_world)`` makes one.
 
-    In an empty world it acts at random for 2,000 steps. From then on it goes to rarely visited places and acts at random
-    there, and the world is fitted anew as it grows. In a new task it first sweeps the places that it has not yet
-    entered. Once it knows a reward, every other episode follows the plan, and all do when the world is `explored`.
+    In an empty world it acts at random for 2,000 steps. From then on it goes to rarely visited places and acts at
+    random there, and the world is fitted anew as it grows. In a new task it first sweeps the places that it has not
+    yet entered. Once it knows a reward it follows the plan for a fifth of its steps, or always if it has `explored`.
     """
 
     world: Any
@@ -50,7 +50,7 @@ class LearnedExplorer(Explorer):
         self.gamma = _checks.number("gamma", gamma, 0, 1, "()")
         self.seed = _checks.integer("seed", seed)
         rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
-        self._random = RandomActions(env.action_space, 1.0, _HOLD, rng)
+        self._random = RandomActions(env.action_space, 1.0, HOLD, rng)
         self._trace = EpisodeTrace(self.seed, hold_level=True)
         self._goal_watch = GoalWatch(world, [goal_of(env)])
         self._goal_watch.tell()
@@ -62,9 +62,12 @@ class LearnedExplorer(Explorer):
         self._reviewed_at = 0
         self._is_review_due = True
         self._is_explored = False
-        self._episodes_with_reward = 0
+        self._n_endings = 0
+        self._steps_with_plan = 0
+        self._steps_followed = 0
         self._task_plan: Plan | None = None
         self._follows_plan = False
+        self._state: Any = None
         self._greedy: tuple[object, Plan] | None = None
 
     # What it knows
@@ -85,13 +88,13 @@ class LearnedExplorer(Explorer):
         raise AttributeError("a learned world's plan is no table; use predict(), or world.plan()")
 
     def predict(
-        self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> Prediction:
         """Return the action of ``world.plan()``, on all that was seen so far."""
         made_from = (self.world.planner(), self.gamma)
         if self._greedy is None or self._greedy[0] != made_from:
             self._greedy = (made_from, self.world.plan(self.gamma))
-        return self._greedy[1].predict(observation)
+        return self._greedy[1].predict(observation, state, episode_start)
 
     def locate(self, observation: Any) -> np.ndarray:
         """Return the place of one observation, or of each in a batch."""
@@ -110,26 +113,25 @@ class LearnedExplorer(Explorer):
         if self._task != self.world.task_number:
             self._task = self.world.task_number
             self._roamer = None
-            self._episodes_with_reward = 0
+            self._n_endings = 0
+            self._steps_with_plan = 0
+            self._steps_followed = 0
         if self.world.n_steps < _STEPS_BEFORE_A_MAP and not self.world.is_fitted:
             return
         planner = self.world.planner()
         if self._roamer is not None and self._roamer.place_map is planner.place_map:
             self._roamer.take_in(planner)
         else:
-            self._roamer = Roamer(planner, self._random)
+            self._roamer = Roamer(planner, self._random.rng)
         self._is_explored = bool(self.world.check()) and self._roamer.has_nothing_to_seek
         self._task_plan = None
         if self._roamer.knows_reward:
             self._task_plan = planner.solve(tasks.recorded_task(planner.place_map, planner.present), self.gamma)
 
     def _decide_whether_to_follow(self) -> None:
-        self._follows_plan = False
-        if self._task_plan is None:
-            return
-        self._episodes_with_reward += 1
-        is_confirming = self._episodes_with_reward <= _EPISODES_TO_CONFIRM
-        self._follows_plan = self._is_explored or is_confirming or self._episodes_with_reward % 2 == 0
+        self._state = None
+        has_time_left = self._steps_followed <= _SHARE_OF_FOLLOWING * self._steps_with_plan
+        self._follows_plan = self._task_plan is not None and (self._is_explored or has_time_left)
 
     def _reset(self) -> None:
         self._observation = deepcopy(self._trace.reset(self.env))
@@ -145,7 +147,8 @@ class LearnedExplorer(Explorer):
         if self._roamer is None:
             return self._random.replace(None, is_new_episode=self._length == 0)
         if self._follows_plan and self._task_plan is not None:
-            return self._task_plan.predict(self._observation).actions
+            action, self._state = self._task_plan.predict(self._observation, self._state)
+            return action
         return self._roamer.choose(self._observation)
 
     def _step(self) -> None:
@@ -164,7 +167,10 @@ class LearnedExplorer(Explorer):
         is_last = terminated or truncated
         self._in_episode = not is_last
         self._note_step(reward, is_last)
-        if terminated and self._episodes_with_reward <= _EPISODES_TO_CONFIRM:
+        self._steps_with_plan += self._task_plan is not None
+        self._steps_followed += self._follows_plan
+        if terminated and (self._n_endings < _TELLING_ENDINGS or self._task_plan is None):
+            self._n_endings += 1
             self._is_review_due = True
         if is_last and self._roamer is not None:
             self._roamer.end_episode(was_cut_off=not terminated)
@@ -190,7 +196,7 @@ class LearnedExplorer(Explorer):
         header, arrays = self._log_to_parts()
         trace = self._trace.to_parts(self.env, in_episode=False)
         header |= trace.header | {"is_learned": True, "settings": {"gamma": self.gamma, "seed": self.seed}}
-        header |= {"rng": self._random.rng.bit_generator.state, "episodes_with_reward": self._episodes_with_reward}
+        header |= {"rng": self._random.rng.bit_generator.state, "counts": [self._steps_with_plan, self._steps_followed]}
         arrays |= trace.arrays | {"world": storage.nest(self.world.to_bytes())}
         storage.save(path, "explorer", header, arrays)
 
@@ -199,8 +205,8 @@ class LearnedExplorer(Explorer):
         self._trace.restore(header, arrays, replay)
         rng = self._random.rng
         rng.bit_generator.state = header["rng"]
-        self._random = RandomActions(self.env.action_space, 1.0, _HOLD, rng)
-        self._episodes_with_reward = header["episodes_with_reward"]
+        self._random = RandomActions(self.env.action_space, 1.0, HOLD, rng)
+        self._steps_with_plan, self._steps_followed = header["counts"]
         if self._length:
             self._end_episode()
 

@@ -14,14 +14,22 @@ from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.planning import Planner
 from gym_transfer.states import batches
 
+HOLD = 3.0
+"""The fewest steps for which a random action is held, on average."""
+
 _GAMMA = 0.99
+# The local policy learns from trips too, and can tell what an action does only where others were tried.
+_CHANCE_OF_A_SLIP = 0.05
 # A sweep first seeks the places that lie this many look-aheads from all that it has entered, and then nearer ones.
 _SWEEP_GAPS = (0.5, 0.25, 0.125, 0.0)
 # A destination is given up after so many times the steps that it should take, and one look-ahead more.
 _PATIENCE = 3
+_NEARBY = 0.4
+_WEIGHT_OF_ONE_WAY = 0.05
 _LOOK_AHEADS_OF_WANDERING = 10
 _MOST_ENDINGS = 0.5
-_SHARE_SEEN_ONCE = 0.002
+_ENOUGH_VISITS = 10
+_ENOUGH_ATTEMPTS = 4
 
 
 class _Trip(NamedTuple):
@@ -30,21 +38,37 @@ class _Trip(NamedTuple):
     is_sweep: bool
 
 
+def _thorough_visits(planner: Planner) -> np.ndarray:
+    """Count the moves into each place. Those that were also made in reverse count most.
+
+    Standing still teaches nothing, and trips that all pass in one direction do not teach the way back.
+    """
+    n_places = planner.place_map.n_places
+    moves = np.bincount(planner.origins * n_places + planner.ends, planner.counts, n_places**2).reshape(n_places, -1)
+    np.fill_diagonal(moves, 0)
+    return np.minimum(moves, moves.T).sum(axis=0) + _WEIGHT_OF_ONE_WAY * moves.sum(axis=0)
+
+
 class Roamer:
     """Chooses the actions that explore, on one fit's places.
 
     While the present task has no known reward and some places have not been entered in it, the roamer *sweeps* them,
-    first coarsely and then finely. Otherwise it goes to a place that is drawn by 1 / (1 + visits)², and acts at random
-    from there.
+    first coarsely and then finely. Otherwise it goes to a place that is drawn by 1 / (1 + visits nearby)², and acts at
+    random from there.
 
     Args:
         planner: The places and the steps so far.
-        random: The random actions.
+        rng: The generator.
     """
 
-    def __init__(self, planner: Planner, random: RandomActions) -> None:
+    def __init__(self, planner: Planner, rng: np.random.Generator) -> None:
         self.place_map = planner.place_map
-        self.random = random
+        self.rng = rng
+        space = self.place_map.actions.space
+        self._random = RandomActions(space, 1.0, max(HOLD, self.place_map.choices.look_ahead / 2), rng)
+        self._slips = RandomActions(space, _CHANCE_OF_A_SLIP, HOLD, rng)
+        self._state: Any = None
+        self._last_place = -1
         self._attempts = np.zeros(self.place_map.n_places)
         self._is_swept = np.zeros(self.place_map.n_places, dtype=bool)
         self._trip: _Trip | None = None
@@ -57,7 +81,7 @@ class Roamer:
         """Go on with more steps between the same places."""
         n_places = self.place_map.n_places
         self.planner = planner
-        self._visits = np.bincount(planner.steps.ends, minlength=n_places)
+        self._visits = _thorough_visits(planner)
         self._is_swept[planner.present.ends] = True
         self._is_swept[planner.present.origins] = True
         self.knows_reward = bool(planner.present.worth_seeking().any())
@@ -71,6 +95,7 @@ class Roamer:
         """The distance between each two places, in look-aheads."""
         centers = self.place_map.centers
         distances = np.sqrt(squared_distances(centers, centers).clip(min=0))
+        np.fill_diagonal(distances, 0)
         return distances / (self.place_map.speed * self.place_map.choices.look_ahead)
 
     def _reachable(self, places: int | np.ndarray) -> np.ndarray:
@@ -78,18 +103,14 @@ class Roamer:
 
     @property
     def has_nothing_to_seek(self) -> bool:
-        """Whether nothing is left to sweep, and an episode would hardly come to a place that is new.
-
-        The chance of that is about the share of all visits that were their place's only one (Good and Turing).
-        """
+        """Whether nothing is left to sweep, and the places around each that is worth a trip have had enough visits."""
         starts = np.unique(self.planner.starts)
-        if len(starts) and not self.knows_reward and (self._reachable(starts) & ~self._is_swept).any():
+        is_open = self._reachable(starts) if len(starts) else np.ones(self.place_map.n_places, dtype=bool)
+        if not self.knows_reward and (is_open & ~self._is_swept).any():
             return False
-        steps = self.planner.steps
-        n_places = self.place_map.n_places
-        stretches = np.arange(steps.n_steps) + steps.room
-        visits = np.bincount(np.unique(stretches * n_places + steps.ends) % n_places)
-        return bool(np.count_nonzero(visits == 1) <= _SHARE_SEEN_ONCE * visits.sum())
+        is_open &= (self._endings == 0) & (self._attempts < _ENOUGH_ATTEMPTS)
+        is_near = self._gaps[is_open] <= _NEARBY
+        return bool((is_near @ self._visits >= _ENOUGH_VISITS * is_near.sum(axis=1)).all())
 
     def end_episode(self, was_cut_off: bool) -> None:
         """Drop the present trip. One that had the whole episode, and still did not arrive, is given up."""
@@ -108,7 +129,9 @@ class Roamer:
         place = int(located.places[0])
         if not located.is_familiar[0]:  # this is new ground, which is just what random steps should cover
             return self._random_action()
-        self._visits[place] += 1
+        if self._trip is None and place != self._last_place:
+            self._visits[place] += 0.5
+        self._last_place = place
         self._is_swept[place] = True
 
         self._steps_left -= 1
@@ -118,10 +141,13 @@ class Roamer:
             self._set_out(place)
         if self._trip is None:
             return self._random_action()
-        return self._trip.plan.actions_in(located.places, features)[0]
+        actions, self._state = self._trip.plan.act_on(features, self._state or [None])
+        if self._trip.is_sweep:
+            return actions[0]
+        return self._slips.replace(actions[0], is_new_episode=False)
 
     def _random_action(self) -> Any:
-        return self.random.replace(None, is_new_episode=False)
+        return self._random.replace(None, is_new_episode=False)
 
     def _wander(self) -> None:
         self._trip = None
@@ -149,18 +175,25 @@ class Roamer:
         self._sweep_gap = next((gap for gap in _SWEEP_GAPS if gaps.max() > gap), -1.0)
         return candidates[gaps > self._sweep_gap]
 
+    def _visits_nearby(self) -> np.ndarray:
+        """Return the visits around each place, doubled for each trip to it.
+
+        A place's own count would not do, because one that holds a few odd observations is no frontier.
+        """
+        return (1 + (self._gaps <= _NEARBY) @ self._visits) * 2.0**self._attempts
+
     def _set_out(self, place: int) -> None:
         reachable = self._reachable(place)
         goals = self._unswept(reachable)
         is_sweep = len(goals) > 0
         if not is_sweep:
-            weights = (reachable & (self._endings <= _MOST_ENDINGS)) / (1 + self._visits + self._attempts) ** 2
+            weights = (reachable & (self._endings <= _MOST_ENDINGS)) / (1 + self._visits_nearby()) ** 2
             weights[place] = 0
             if not weights.any():
                 self._wander()
                 return
-            goals = self.random.rng.choice(len(weights), 1, p=weights / weights.sum())
-            self._attempts[goals] += 1 + self._attempts[goals]
+            goals = self.rng.choice(len(weights), 1, p=weights / weights.sum())
+            self._attempts[goals] += 1
 
         plan = self.planner.solve(tasks.task_of_places(self.place_map, self._endings, goals), _GAMMA)
         if not plan.covered[place]:
@@ -172,4 +205,5 @@ class Roamer:
         expected_steps = 1 + math.log(plan.values[place]) / math.log(_GAMMA)
         self._trip = _Trip(plan, destination, is_sweep)
         self._steps_left = round(_PATIENCE * expected_steps) + self.place_map.choices.look_ahead
+        self._state = None
         self._trips_in_episode += 1

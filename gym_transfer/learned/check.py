@@ -44,15 +44,15 @@ class WorldCheck:
             )
         if self.action_skill < _LEAST_SKILL:
             problems.append(
-                f"The actions have no visible effect (their skill is {self.action_skill:.3f}). Either the observations "
-                "do not show what they do, or the recording policy never varied them, or the data is too little or out "
-                "of order."
+                f"The actions have no visible effect (their skill is {self.action_skill:.3f}). Either the "
+                "observations do not show what they do, or the recording policy never varied them, or the data is too "
+                "little or out of order."
             )
         if self.connected < _LEAST_CONNECTED:
             problems.append(
-                f"The places do not connect: only {self.connected:.0%} of the held-out steps lie in the largest part in "
-                "which all places have routes to each other. Either there is too little data, or the world has one-way "
-                "passages, or something in the observations differs between episodes, such as a goal that is drawn."
+                f"The places do not connect: only {self.connected:.0%} of the held-out steps lie in the largest part "
+                "in which all places have routes to each other. Either there is too little data, or the world has "
+                "one-way passages, or something in the observations differs between episodes, such as a drawn goal."
             )
         if self.familiar < _LEAST_FAMILIAR:
             problems.append(

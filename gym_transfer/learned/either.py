@@ -13,7 +13,8 @@ def check_either_world(world: object) -> World:
     """Return ``world`` if it is a world."""
     if not isinstance(world, WorldModel | LearnedWorld):
         raise TypeError(
-            f"world must be a WorldModel(env.observation_space, env.action_space), or a LearnedWorld of them; got {world!r}"
+            "world must be a WorldModel(env.observation_space, env.action_space), or a LearnedWorld of those spaces; "
+            f"got {world!r}"
         )
     return world
 

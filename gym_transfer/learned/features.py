@@ -30,7 +30,8 @@ _PERSISTENCE_OF_A_COMPONENT = 0.1
 # An MLP learns sharp borders in a few inputs only slowly, so these get random Fourier features too.
 _FEW_INPUTS = 16
 _N_WAVES = 64
-_FREQUENCIES = (0.5, 4.0)
+_LOWEST_FREQUENCY = 0.5
+_HIGHEST_FREQUENCY = 4.0
 
 
 class Projection(NamedTuple):
@@ -91,7 +92,7 @@ class Features:
         projections = [_fit_projection(part, sample, rng) for part in parts]
         width = sum(projection.axes.shape[1] or len(projection.columns) for projection in projections)
         n_waves = _N_WAVES if width <= _FEW_INPUTS else 0
-        frequencies = np.exp(rng.uniform(*np.log(_FREQUENCIES), n_waves))
+        frequencies = np.exp(rng.uniform(math.log(_LOWEST_FREQUENCY), math.log(_HIGHEST_FREQUENCY), n_waves))
         waves = rng.standard_normal((width, n_waves)) * frequencies
         return cls(parts, projections, waves.astype(np.float32))
 
@@ -126,7 +127,7 @@ class _Moments(NamedTuple):
 
 def _moments(pieces: list[Batch], read: Callable[[Batch], np.ndarray]) -> _Moments:
     n_rows = sum(map(batches.length, pieces))
-    mean = sum(read(piece).sum(axis=0, dtype=float) for piece in pieces) / n_rows
+    mean = np.asarray(sum(read(piece).sum(axis=0, dtype=float) for piece in pieces)) / n_rows
     squares = np.zeros_like(mean)
     products = np.zeros_like(mean)
     fourth_powers = np.zeros_like(mean)

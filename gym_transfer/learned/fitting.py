@@ -68,7 +68,7 @@ def fit(
 
     rng = np.random.default_rng(settings.seed)
     updates = settings.updates or default_updates(n_steps)
-    pilot_updates = 0 if settings.time_scale else min(_PILOT_UPDATES, updates)
+    pilot_updates = min(_PILOT_UPDATES, updates)
     with tqdm(
         total=pilot_updates + updates, unit=" updates", delay=2, disable=not progress or None, leave=False
     ) as bar:
@@ -81,18 +81,19 @@ def fit(
             raise ValueError("too few of these steps have a successor to learn from")
         trainer = Trainer(series, actions, settings.dim, device, rng)
 
-        time_scale = settings.time_scale
-        if time_scale is None:
-            bar.set_description("choosing the time scale", refresh=False)
-            pilot = trainer.train(_PILOT_TIME_SCALE, None, pilot_updates, bar.update)
-            time_scale = scales.choose_time_scale(series, pilot.points(series.features))
+        bar.set_description("choosing the time scale", refresh=False)
+        rough_points = trainer.train(_PILOT_TIME_SCALE, None, pilot_updates, bar.update).points(series.features)
+        sizes = scales.region_sizes(rough_points)
+        time_scale = settings.time_scale or scales.choose_time_scale(series, rough_points, sizes, actions, rng)
+        trainer.weigh_rows(1 / np.sqrt(sizes))  # a frontier that was rarely reached would otherwise hardly be learned
         horizon = max(_HORIZON_IN_TIME_SCALES * time_scale, _SHORTEST_HORIZON, settings.look_ahead or 0)
         bar.set_description("learning the world", refresh=False)
         networks = trainer.train(time_scale, horizon, updates, bar.update)
 
     points = networks.points(series.features)
+    speed = scales.brisk_speed(series, points, time_scale)
     if settings.n_places is None:
-        centers = places.choose_centers(series, points, actions, time_scale)
+        centers = places.choose_centers(series, points, actions, time_scale, speed * time_scale)
     else:
         centers = places.Cutter(points).centers(settings.n_places)
     used, place_of_row = np.unique(places.nearest(points, centers), return_inverse=True)
@@ -107,7 +108,7 @@ def fit(
         centers=centers,
         examples=_examples(stretches, np.linalg.norm(points - centers[place_of_row], axis=1), place_of_row),
         familiarity=Familiarity.fit(stretches, features, series.features, place_of_row),
-        speed=scales.brisk_speed(series, points, time_scale),
+        speed=speed,
         horizon=horizon,
         choices=Choices(time_scale, settings.look_ahead or scales.choose_look_ahead(skills), len(centers), updates),
     )

@@ -13,7 +13,7 @@ from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.learned.stretches import Stretch
 
 # A fit is out of date once the steps since it are this share of its own, or the unfamiliar ones among them the next.
-_GROWTH = 0.5
+_GROWTH = 0.3
 _UNFAMILIAR_GROWTH = 0.05
 _FEWEST_UNFAMILIAR = 200
 

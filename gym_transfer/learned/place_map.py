@@ -124,7 +124,7 @@ class PlaceMap:
         """A digest of what decides an observation's place."""
         digest = hashlib.sha256()
         for array in (self.centers, *self.networks.encoder):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:

@@ -12,7 +12,8 @@ _LLOYD_ITERATIONS = 3
 _ROWS_AT_ONCE = 1024
 # Points that lie nearer than this are copies of one observation, which differ by rounding.
 _SAME_POINT = 1e-2
-_FALLS_TO_STOP = 2
+_FALLS_TO_STOP = 3
+_FEWEST_POINTS_PER_PLACE = 25
 
 
 def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -53,22 +54,31 @@ class Cutter:
         self._columns = np.ascontiguousarray(self._points.T, dtype=float)
         self._norms = np.square(self._columns).sum(axis=0)
         self._seeds: list[int] = []
+        self._radii: list[float] = []
         self._gaps = np.full(len(self._points), np.inf)  # the squared distance to the nearest seed
 
-    def centers(self, n_places: int) -> np.ndarray:
-        """Return the centres of so many places, or of fewer if there are fewer distinct points."""
+    def radius(self, n_places: int) -> float:
+        """Return how far a point can lie from the nearest of so many centres, before they are settled."""
         while len(self._seeds) < n_places and self._gaps.max() > _SAME_POINT**2:
             seed = int(self._gaps.argmax())
             self._seeds.append(seed)
             gaps = self._norms - 2 * self._columns[:, seed] @ self._columns + self._norms[seed]
             np.minimum(self._gaps, gaps, out=self._gaps)
+            self._radii.append(max(self._gaps.max(), 0) ** 0.5)
+        if n_places > len(self._seeds):
+            return 0.0
+        return self._radii[n_places - 1]
+
+    def centers(self, n_places: int) -> np.ndarray:
+        """Return the centres of so many places, or of fewer if there are fewer distinct points."""
+        self.radius(n_places)
         centers = self._points[self._seeds[:n_places]]
         for _ in range(_LLOYD_ITERATIONS):
-            centers = without_empty_places(centers, self._points)
+            centers = _settled(centers, self._points)
         return centers
 
 
-def without_empty_places(centers: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _settled(centers: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Move each centre to the mean of its points, and drop those that have none."""
     places = nearest(points, centers)
     return means_by_place(points, places, len(centers))[np.unique(places)]
@@ -96,11 +106,12 @@ def predictive_information(series: Series, places: np.ndarray, actions: Actions,
     return float(np.log(chances / priors).mean())
 
 
-def choose_centers(series: Series, points: np.ndarray, actions: Actions, time_scale: int) -> np.ndarray:
+def choose_centers(series: Series, points: np.ndarray, actions: Actions, time_scale: int, stride: float) -> np.ndarray:
     """Return the centres of that number of places which best predicts the held-out steps.
 
-    With Discrete actions the plan runs on the counts of single steps, and two states in one place harm it more than one
-    state in two. So those steps are predicted, and the next larger number is taken.
+    No place may be wider than ``stride``, the way that brisk steps go in one time scale, since the policy could not
+    steer by it. With Discrete actions the plan runs on the counts of single steps, and two states in one place harm it
+    more than one state in two. So those steps are predicted, and the next larger number is taken.
     """
     lag = 1 if actions.are_discrete else series.measurable_lags(time_scale)[-1]
     cutter = Cutter(points)
@@ -108,6 +119,8 @@ def choose_centers(series: Series, points: np.ndarray, actions: Actions, time_sc
     scores = []
     best = 0
     for n_places in _CANDIDATES:
+        if cutter.radius(n_places) > stride and n_places < min(MOST_PLACES, len(points) / _FEWEST_POINTS_PER_PLACE):
+            continue
         tried.append(cutter.centers(n_places))
         scores.append(predictive_information(series, nearest(points, tried[-1]), actions, lag))
         best = int(np.argmax(scores))

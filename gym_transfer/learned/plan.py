@@ -1,5 +1,6 @@
 """The policy that a learned world gives for one task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import storage
-from gym_transfer.learned import inputs
+from gym_transfer.learned import inputs, stalls
 from gym_transfer.learned.place_map import PlaceKey, PlaceMap
 from gym_transfer.learned.places import nearest
+from gym_transfer.learned.stalls import Headway
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec
 
@@ -61,26 +63,48 @@ class Plan:
         return self.place_map.actions.space
 
     def predict(
-        self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> Prediction:
-        """Return the action for one observation, or the actions for a batch, as an SB3 model does. It is never random."""
+        """Return the action for one observation, or the actions for a batch, as an SB3 model does.
+
+        With continuous actions, pass the returned ``state`` back at the next step, as for a recurrent SB3 policy. By it
+        the plan notices that it is stuck, and gets free. ``evaluate_policy`` and `success_rate` do that.
+        """
         batch, is_single = inputs.as_batch(observation, self.observation_space)
         features = self.place_map.features(batch)
-        places = nearest(self.place_map.networks.points(features), self.place_map.centers)
-        actions = self.actions_in(places, features)
+        actions, state = self.act_on(features, _remembered(state, episode_start, len(features)))
         if is_single:
-            return Prediction(actions[0])
-        return Prediction(actions)
+            return Prediction(actions[0], state)
+        return Prediction(actions, state)
 
-    def actions_in(self, places: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Return the actions for observations that lie in these places, and have these features."""
-        columns = self.columns[places]
-        if (columns != NO_ACTION).all():
-            return self.place_map.actions.decode(columns)
-        encoded = self.place_map.head_for(features, self.targets[places])
-        if self.place_map.actions.are_discrete:
-            encoded = np.where(columns == NO_ACTION, encoded, columns)
-        return self.place_map.actions.decode(encoded)
+    def act_on(self, features: np.ndarray, state: Sequence[Headway | None]) -> tuple[np.ndarray, Any]:
+        """Do the work of `predict`, for observations that have these features."""
+        place_map = self.place_map
+        points = place_map.networks.points(features)
+        places = nearest(points, place_map.centers)
+        targets = self.targets[places]
+        if place_map.actions.are_discrete:
+            columns = self.columns[places]
+            if (columns == NO_ACTION).any():
+                columns = np.where(columns == NO_ACTION, place_map.head_for(features, targets), columns)
+            return place_map.actions.decode(columns), None
+
+        headways = []
+        for row, place in enumerate(places):
+            headway = stalls.advanced(state[row], place_map, points[row], self.successors[place], self._may_rest[place])
+            if headway.detour_steps:
+                targets[row] = place_map.centers[headway.detour]
+            headways.append(headway)
+        return place_map.actions.decode(place_map.head_for(features, targets)), tuple(headways)
+
+    @cached_property
+    def _may_rest(self) -> np.ndarray:
+        """Whether each place lies at the end of its route, where making no headway is no fault."""
+        ends = self.successors
+        for _ in range(self.place_map.n_places.bit_length()):
+            ends = ends[ends]
+        centers = self.place_map.centers
+        return self.covered & (np.linalg.norm(centers - centers[ends], axis=1) <= stalls.stall_radius(self.place_map))
 
     def covers(self, observation: Any) -> np.ndarray:
         """Return whether one observation, or each in a batch, is like some that were seen and has a known route."""
@@ -132,3 +156,13 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"Plan({np.count_nonzero(self.covered)} of {self.place_map.n_places} places covered)"
+
+
+def _remembered(state: Any, episode_start: Any, n_envs: int) -> list[Headway | None]:
+    """Return what `Plan.predict` remembers of each environment's episode, which is None at its start."""
+    if state is None:
+        return [None] * n_envs
+    if not isinstance(state, tuple) or len(state) != n_envs or not isinstance(state[0], Headway):
+        raise ValueError(f"state must be what predict returned for these {n_envs} observations, got {state!r:.200}")
+    starts = np.broadcast_to(False if episode_start is None else episode_start, n_envs)
+    return [None if is_start else headway for headway, is_start in zip(state, starts, strict=True)]

@@ -4,7 +4,9 @@ With Discrete actions, the MDP is counted from the steps. With continuous ones, 
 of a place is one, which the local policy carries out in a few steps, and staying in the place is another.
 """
 
+from collections.abc import Hashable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -32,6 +34,7 @@ class Planner:
     Attributes:
         place_map: The places.
         steps: The steps of all tasks.
+        n_fitted: How many of them, from the first on, the fit has seen.
         present: Those of the present task.
         origins: The place that each distinct transition leaves. They are sorted by this.
         columns: Its action's column.
@@ -39,7 +42,8 @@ class Planner:
         counts: How often it was taken.
     """
 
-    def __init__(self, place_map: PlaceMap, steps: PlaceSteps, task: int) -> None:
+    def __init__(self, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, task: int) -> None:
+        self.n_fitted = n_fitted
         self.place_map = place_map
         self.steps = steps
         self._is_present = steps.tasks == task
@@ -99,7 +103,7 @@ class Planner:
             raise ValueError(f"an MDP needs Discrete actions, and this world has {place_map.actions.space}")
         places, times = np.unique(self.starts[task.endings[self.starts] < 1], return_counts=True)
         starts = dict(zip(places.tolist(), times.tolist(), strict=True))
-        examples = {place: place_map.example(place) for place in range(place_map.n_places)}
+        examples: dict[Hashable, Any] = {place: place_map.example(place) for place in range(place_map.n_places)}
         codec = Codec(place_map.observation_space, place_map.actions.space, PlaceKey(place_map), examples=examples)
         steps = TaskSteps(self._counted_outcomes(task), starts, ())
         return planning.to_mdp(steps, list(examples), codec, notes=notes, seed=seed)
@@ -133,7 +137,7 @@ class Planner:
 
     @cached_property
     def _reach(self) -> steering.Reach:
-        return steering.Reach.of(self.place_map, self.steps)
+        return steering.Reach.of(self.place_map, self.steps, self.n_fitted)
 
     def solve(self, task: PlaceTask, gamma: float) -> Plan:
         """Return the optimal plan."""

@@ -4,10 +4,11 @@ import numpy as np
 
 from gym_transfer.learned.actions import Actions
 from gym_transfer.learned.networks import Networks
-from gym_transfer.learned.places import squared_distances
+from gym_transfer.learned.places import Cutter, nearest, squared_distances
 from gym_transfer.learned.series import Series, spread_out
 
-_PAIRS = 1000
+_REGIONS = 256
+_PAIRS = 2000
 _REFERENCE_POINTS = 4000
 _PAIRS_FOR_SKILL = 10_000
 
@@ -15,32 +16,64 @@ _ENOUGH_PASSES = 50
 # More steps than this make the time scale no finer. They would only shorten the local policy's reach.
 _STEPS_THAT_COUNT = 100_000
 _NEARLY_ALL = 0.8
+_WIDE_SHARE = 0.015
+_ABOVE_NOISE = 4
 _BRISK_QUANTILE = 0.9
 _SHARE_OF_BEST_SKILL = 0.1
 
 
-def choose_time_scale(series: Series, points: np.ndarray) -> int:
+def region_sizes(points: np.ndarray) -> np.ndarray:
+    """Cut a rough embedding into equally wide regions, and return for each point how many lie in its own."""
+    regions = nearest(points, Cutter(points).centers(_REGIONS))
+    return np.bincount(regions)[regions]
+
+
+def _neighborhood_shares(
+    series: Series, points: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+) -> dict[int, float]:
+    """Return, for each lag, the median share of the world that is nearer to a held-out point than its later one."""
+
+    def draw(rows: np.ndarray, count: int) -> np.ndarray:
+        weights = 1 / sizes[rows]  # each region counts alike, however long the agent has lingered in it
+        return rng.choice(rows, count, p=weights / weights.sum())
+
+    references = points[draw(np.arange(len(points)), _REFERENCE_POINTS)]
+    shares = {}
+    for lag in series.measurable_lags():
+        rows = draw(series.held_out_rows(lag), _PAIRS)
+        radii = np.square(points[rows + lag] - points[rows]).sum(axis=1, keepdims=True)
+        # The margin lets a point that has not moved count its own copies.
+        is_nearer = squared_distances(points[rows], references) <= radii + 1e-3
+        shares[lag] = float(np.median(is_nearer.mean(axis=1)))
+    return shares
+
+
+def choose_time_scale(
+    series: Series, points: np.ndarray, sizes: np.ndarray, actions: Actions, rng: np.random.Generator
+) -> int:
     """Return the shortest lag at which the data passes through each neighbourhood often enough.
 
-    A lag's neighbourhood holds the points that are nearer to a held-out point than the one that follows it after that
-    lag. If a share f of N steps lies in it, and a pass takes k steps, it was passed about N f / k times. At a shorter
-    lag the embedding would tell apart what the data has seen too rarely, such as each speed at each position.
+    If a lag's neighbourhood is a share f of the world, and a pass takes k of the N steps, it is passed about N f / k
+    times. At a shorter lag the embedding would tell apart what the data has seen too rarely, such as each speed at
+    each position. With little data no lag has enough passes, and the neighbourhood is kept to a small share instead.
 
     Args:
         series: The experience.
         points: Its points in a rough embedding.
+        sizes: Their `region_sizes`.
+        actions: The actions.
+        rng: The generator.
     """
-    references = points[spread_out(np.arange(len(points)), _REFERENCE_POINTS)]
-    lags = series.measurable_lags()
-    passes = []
-    for lag in lags:
-        rows = spread_out(series.held_out_rows(lag), _PAIRS)
-        radii = np.square(points[rows + lag] - points[rows]).sum(axis=1, keepdims=True)
-        # The margin lets a point that has not moved count its own copies.
-        shares = (squared_distances(points[rows], references) <= radii + 1e-3).mean(axis=1)
-        passes.append(min(len(points), _STEPS_THAT_COUNT) * np.median(shares) / lag)
-    enough = min(_ENOUGH_PASSES, _NEARLY_ALL * max(passes))
-    return next(lag for lag, count in zip(lags, passes, strict=True) if count >= enough)
+    shares = _neighborhood_shares(series, points, sizes, rng)
+    n_steps = min(len(points), _STEPS_THAT_COUNT)
+    passes = {lag: n_steps * share / lag for lag, share in shares.items()}
+    enough = min(_ENOUGH_PASSES, _NEARLY_ALL * max(passes.values()))
+    # A single continuous step is often smaller than the noise, which would then pass for a neighbourhood.
+    smallest_share = 0 if actions.are_discrete else _ABOVE_NOISE * shares[1]
+    for lag, share in shares.items():
+        if share >= smallest_share and (passes[lag] >= enough or share >= _WIDE_SHARE):
+            return lag
+    return max(passes, key=passes.__getitem__)
 
 
 def brisk_speed(series: Series, points: np.ndarray, time_scale: int) -> float:

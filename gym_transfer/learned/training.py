@@ -46,7 +46,7 @@ def _last_layer(weights: list[torch.Tensor], hidden: torch.Tensor) -> torch.Tens
 
 
 class Trainer:
-    """Trains on the rows of a series that are not held out. All randomness comes from ``rng``, and none from PyTorch."""
+    """Trains on the rows of a series that are not held out. All randomness comes from ``rng``."""
 
     def __init__(self, series: Series, actions: Actions, dim: int, device: str, rng: np.random.Generator) -> None:
         self.series = series
@@ -55,8 +55,17 @@ class Trainer:
         self.device = usable_device(device)
         self.rng = rng
         self._rows = series.training_rows()
+        self.weigh_rows(np.ones(len(series.features)))
         noise = rng.standard_normal((_NOISE_ROWS, series.features.shape[1]), dtype=np.float32)
         self._noise = noise * _NOISE_FACTOR * feature_noise(series)
+
+    def weigh_rows(self, weights: np.ndarray) -> None:
+        """From now on, draw each of the series' rows in proportion to its weight."""
+        self._summed_weights = np.cumsum(weights[self._rows])
+
+    def _draw_rows(self) -> np.ndarray:
+        lots = self.rng.uniform(0, self._summed_weights[-1], BATCH)
+        return self._rows[np.searchsorted(self._summed_weights, lots)]
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -112,7 +121,7 @@ class Trainer:
         policy = self._parameters(first_weights(HIDDEN_UNITS + self.dim + 1, self.actions.width, self.rng))
         optimizer = torch.optim.AdamW(encoder + policy, _LEARNING_RATE, fused=True)
         for rate in _learning_rates(updates):
-            rows = self.rng.choice(self._rows, BATCH)
+            rows = self._draw_rows()
             features = self._noisy_features(np.concatenate([rows, self._later(rows, time_scale)]))
             hidden = _hidden_layers(encoder, features)
             points = _last_layer(encoder, hidden)

@@ -200,7 +200,7 @@ class LearnedWorld:
             experience.close_all()
             self._knowledge = self._fitted(experience)
             steps = self._knowledge.steps
-        self._planner = Planner(self._knowledge.place_map, steps, experience.task)
+        self._planner = Planner(self._knowledge.place_map, steps, self._knowledge.n_fitted, experience.task)
         return self._planner
 
     # What it has learned
