@@ -1,0 +1,124 @@
+"""The learned world on pictures, noisy sensors and continuous actions, over seeds that played no part in its design.
+
+Name the parts to run, or none for all. They take about three core-hours, and resume from results/learned.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+from harness import RESULTS, main, show
+from protocols import end_to_end, learned, sensed
+
+import gym_transfer as gt
+from gym_transfer.experiments.estimates import median
+from gym_transfer.experiments.runner import over_seeds
+
+SEEDS = range(100, 105)
+OUT = RESULTS / "learned"
+PICTURES = (sensed.GRID, sensed.PICTURE)
+
+FIT_ONCE = """
+import json, resource, sys, time
+import gymnasium as gym
+import gym_transfer as gt
+import torch
+env = gym.make("GymTransfer/FourRooms-v0", observation="picture", start="random")
+data = gt.Trajectories.load(sys.argv[1])
+data = sum([data] * int(sys.argv[2]))
+start = time.perf_counter()
+gt.LearnedWorld(env.observation_space, env.action_space).fit(data)
+print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+"""
+
+
+def with_worst(values, spec, worst=min):
+    """The median over seeds, and the worst seed."""
+    middle, last = ("never" if np.isinf(x) else format(x, spec) for x in (median(values), worst(values)))
+    return f"{middle} (worst {last})"
+
+
+def reached(scores):
+    """The share of goals that were reached and, where the fewest steps are known, how much longer the routes were."""
+    text = with_worst(scores[:, 0], ".0%")
+    if np.isfinite(scores[:, 1]).all():
+        text += f"; routes {with_worst(scores[:, 1], '.2f', max)}"
+    return text
+
+
+def fitted_worlds():
+    return over_seeds({case: partial(learned.given, case) for case in sensed.STEPS}, SEEDS, OUT / "given")
+
+
+def given():
+    for case, runs in fitted_worlds().items():
+        show(f"{case}: the plan", reached(runs["plan"]))
+        show(f"{case}: the local policy alone", reached(runs["alone"]))
+        show(f"{case}: places from principal components", reached(runs["components"]))
+        chosen = [f"{column.min()} to {column.max()}" for column in runs["choices"].T[:3]]
+        show(f"{case}: time scale; look-ahead; places", "; ".join(chosen))
+        show(f"{case}: seeds whose check found a problem", np.count_nonzero(runs["problems"]))
+
+
+def agents():
+    for algorithm, seeds in {"PPO": SEEDS, "SAC with HER": SEEDS[:3]}.items():
+        cases = {case: partial(end_to_end.given, case, algorithm) for case in (sensed.SENSOR, sensed.PICTURE)}
+        for case, runs in over_seeds(cases, seeds, OUT / algorithm).items():
+            show(f"{case}: {algorithm}, {len(seeds)} seeds", with_worst(runs["score"][:, 0], ".0%"))
+
+
+def mapping():
+    cases = {case: partial(learned.mapping, case) for case in PICTURES}
+    for case, runs in over_seeds(cases, SEEDS, OUT / "mapping").items():
+        for starts in ("from the start", "from anywhere"):
+            show(f"{case}: {starts}", reached(runs[starts]))
+        show(f"{case}: seconds of exploring and fitting", f"{median(runs['seconds']):.0f}")
+
+
+def hidden():
+    carried = fitted_worlds()
+    empty = over_seeds({case: partial(learned.nothing_carried, case) for case in PICTURES}, SEEDS, OUT / "empty")
+    ppo = over_seeds({case: partial(end_to_end.hidden, case) for case in PICTURES}, SEEDS, OUT / "hidden by PPO")
+    limit = end_to_end.CHECK_EVERY * end_to_end.MOST_CHECKS
+    for case in PICTURES:
+        found, solved, success = np.moveaxis(carried[case]["hidden"], 2, 0)
+        show(f"{case}: steps to the first win", with_worst([median(row) for row in found], ",.0f", max))
+        show(f"{case}: goals found in 1,000 steps", f"{np.count_nonzero(found <= 1000)} of {found.size}")
+        show(f"{case}: steps to 90% success", with_worst([median(row) for row in solved], ",.0f", max))
+        show(f"{case}: success after 2,000 steps", with_worst(success.mean(axis=1), ".0%"))
+        ours = solved[:, 0]
+        show(f"{case}, first goal: steps to 90%, carried", with_worst(ours, ",.0f", max))
+        for name, steps in {"nothing carried": empty[case]["hidden"][:, 1], "PPO": ppo[case]["steps"]}.items():
+            show(f"{case}, first goal: steps to 90%, {name}", with_worst(steps, ",.0f", max))
+            capped = np.minimum(steps, limit if name == "PPO" else 50_000)
+            show(f"{case}, first goal: {name} over carried, at least", with_worst(capped / ours, ",.1f"))
+            with_source = capped / (ours + sensed.STEPS[case])
+            show(f"{case}, first goal: the same with the source's steps", with_worst(with_source, ",.2f"))
+
+
+def similarity():
+    (runs,) = over_seeds({"mazes": learned.similarity}, SEEDS, OUT / "similarity").values()
+    for name, goals in runs.items():
+        show(f"Goals reached in 2,000 steps of Q-learning on pictures: {name}", with_worst(goals, ".0f"))
+
+
+def cost():
+    """A fit in a process of its own, on one thread. Its peak of memory includes the data and PyTorch."""
+    path = OUT / "pictures.npz"
+    gt.Trajectories.collect(sensed.make(sensed.GRID, 0), 50_000).save(path)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    costs = []
+    for copies in (1, 10):
+        command = [sys.executable, "-W", "ignore", "-c", FIT_ONCE, path, str(copies)]
+        costs.append(json.loads(subprocess.check_output(command, env=one_thread)))
+    path.unlink()
+    (seconds, memory), (more_seconds, more_memory) = costs
+    show("A fit on 50,000 pictures: time; peak memory", f"{seconds:.0f} s; {memory:.2f} GiB")
+    show("Ten times the data over that: time; memory", f"{more_seconds / seconds:.1f}x; {more_memory / memory:.1f}x")
+
+
+if __name__ == "__main__":
+    main(given, agents, mapping, hidden, similarity, cost)
