@@ -42,6 +42,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py
 	$(BIN)/python benchmarks/recorded.py
+	$(BIN)/python benchmarks/learned.py
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
 

@@ -31,6 +31,10 @@ CLAIMS = {  # each example prints lines of "name: number"
     "generated_levels": lambda found: found["solved"] > 0.8,
     "point_maze": lambda found: min(found["Large"], found["Medium"]) > 0.8,
     "minari_any_goal": lambda found: found["steps to the new goal"] == 14,
+    "learned_world": lambda found: (
+        min(found["success on the given goal"], found["success on the hidden goal"]) >= 0.9
+        and found["steps to find the hidden goal"] < 1500
+    ),
     "mountain_car": lambda found: found["centred"] < found["none"] / 2,
 }
 

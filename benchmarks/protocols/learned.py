@@ -15,6 +15,7 @@ import gym_transfer as gt
 from gym_transfer.experiments import success_rate
 from gym_transfer.learned.plan import NO_ACTION
 from gym_transfer.learned.training import Trainer
+from gym_transfer.wrappers import DiscreteObservation
 from protocols import sensed
 
 MAPPING_STEPS = 30_000
@@ -135,6 +136,6 @@ def similarity(seed: int) -> dict[str, Any]:
     tables = {"scratch": None, "SS2": moved, "planning": gt.value_iteration(target)}
     result = {}
     for name, table in tables.items():
-        agent = gt.QLearning(envs[1], table, seed=seed, state_key=worlds[1].place).learn(2000)
+        agent = gt.QLearning(DiscreteObservation(envs[1], target, worlds[1].place), table, seed=seed).learn(2000)
         result[name] = agent.total_reward
     return result

@@ -35,12 +35,25 @@ _HIGHEST_FREQUENCY = 4.0
 
 
 class Projection(NamedTuple):
-    """A part's features are ``(inputs[:, columns] - mean) * scale``, times ``axes`` if it has any."""
+    """A part's features are ``(inputs[:, columns] - mean) * scale``, times ``axes`` if it has any.
+
+    The other inputs were constant or mere noise. Their columns, means and deviations are the last three fields.
+    """
 
     columns: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
     axes: np.ndarray
+    noise_columns: np.ndarray
+    noise_mean: np.ndarray
+    noise_deviation: np.ndarray
+
+    def noise(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the inputs that are left out, in deviations from their means."""
+        values = inputs.take(self.noise_columns, axis=1)
+        values -= self.noise_mean
+        values /= self.noise_deviation
+        return values
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
         values = inputs.take(self.columns, axis=1)
@@ -102,6 +115,11 @@ class Features:
         n_values, n_waves = self.waves.shape
         return n_values + 2 * n_waves
 
+    def noise(self, observations: Batch) -> np.ndarray:
+        """Return `Projection.noise` of all parts."""
+        pairs = zip(self.parts, self.projections, strict=True)
+        return np.hstack([projection.noise(part.read(observations)) for part, projection in pairs])
+
     def __call__(self, observations: Batch) -> np.ndarray:
         """Return the features of a batch, a row for each observation."""
         pairs = zip(self.parts, self.projections, strict=True)
@@ -159,15 +177,24 @@ def _fit_projection(part: Part, pieces: list[Batch], rng: np.random.Generator) -
     if part.is_measurement:  # pixels and categories share one unit already
         varies = moments.deviation > 0
         scale[varies] = 1 / moments.deviation[varies]
-    no_axes = np.zeros((0, 0), dtype=np.float32)
-    if len(mean) <= _WIDEST_PLAIN_PART and not part.is_picture:
-        return Projection(np.arange(len(mean)), mean, scale, no_axes)
-
+    is_plain = len(mean) <= _WIDEST_PLAIN_PART and not part.is_picture
     n_rows = sum(map(batches.length, pieces))
-    columns = np.flatnonzero(moments.carries_signal(_STANDARD_ERRORS_OF_NOISE / math.sqrt(n_rows)))
-    if not len(columns):  # there is nothing to learn from it, which the world's check will say
-        columns = np.arange(len(mean))
-    screened = Projection(columns, mean[columns], scale[columns], no_axes)
+    is_kept = moments.carries_signal(_STANDARD_ERRORS_OF_NOISE / math.sqrt(n_rows))
+    if is_plain or not is_kept.any():  # if there is nothing to learn from, the world's check will say so
+        is_kept[:] = True
+    rounding = 1e-6 * (1 + np.abs(mean))
+    screened = Projection(
+        columns=np.flatnonzero(is_kept),
+        mean=mean[is_kept],
+        scale=scale[is_kept],
+        axes=np.zeros((0, 0), dtype=np.float32),
+        noise_columns=np.flatnonzero(~is_kept),
+        noise_mean=mean[~is_kept],
+        noise_deviation=(moments.deviation + rounding)[~is_kept].astype(np.float32),
+    )
+    if is_plain:
+        return screened
+
     inputs = []
     n_numbers = 0
     for chunk in regrouped(pieces):

@@ -29,23 +29,29 @@ class Part(NamedTuple):
     @property
     def is_picture(self) -> bool:
         """Whether it has at least two axes that are long enough to be a picture's rows and columns."""
-        return len(self._picture_axes()) >= 2
+        return len(self.picture_axes()) >= 2
 
     @property
     def is_measurement(self) -> bool:
         """Whether its numbers may each have a unit of their own."""
         return isinstance(self.space, spaces.Box) and not self.is_picture
 
-    def _picture_axes(self) -> list[int]:
+    def picture_axes(self) -> list[int]:
+        """Return its two longest axes, if they are long enough."""
         if not isinstance(self.space, spaces.Box | spaces.MultiBinary):
             return []
         long_axes = [axis for axis, length in enumerate(self.space.shape) if length >= _SMALLEST_SIDE]
         return sorted(long_axes, key=self.space.shape.__getitem__)[-2:]
 
-    def read(self, batch: Batch) -> np.ndarray:
-        """Return a new float32 matrix with a row for each observation. Categories are one-hot."""
+    def pick(self, batch: Batch) -> np.ndarray:
+        """Return this part of a batch of observations."""
         for key in self.path:
             batch = batch[key]
+        return batch
+
+    def read(self, batch: Batch) -> np.ndarray:
+        """Return a new float32 matrix with a row for each observation. Categories are one-hot."""
+        batch = self.pick(batch)
         if isinstance(self.space, spaces.Discrete):
             return _one_hot(batch - self.space.start, self.space.n)
         if isinstance(self.space, spaces.MultiDiscrete):
@@ -58,7 +64,7 @@ class Part(NamedTuple):
     def _shrink(self, pictures: np.ndarray) -> np.ndarray:
         """Average square blocks of pixels, so that about `MAX_INPUTS` numbers remain."""
         block = math.ceil(math.sqrt(math.prod(self.space.shape) / MAX_INPUTS))
-        for axis in self._picture_axes():
+        for axis in self.picture_axes():
             starts = np.arange(0, self.space.shape[axis], block)
             pictures = np.add.reduceat(pictures, starts, axis=axis + 1, dtype=np.float32)
         return pictures / block**2

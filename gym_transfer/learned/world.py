@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gym_transfer import _checks, storage
 from gym_transfer.data.trajectories import Trajectories, check_trajectories
@@ -22,7 +23,7 @@ from gym_transfer.learned.planning import Planner
 from gym_transfer.learned.settings import Settings
 from gym_transfer.learned.tasks import PlaceTask
 from gym_transfer.mdp import FiniteMDP
-from gym_transfer.states import Codec, describe
+from gym_transfer.states import Codec, batches, describe
 from gym_transfer.world.naming import ObservationFunction, TaskArguments
 
 
@@ -153,7 +154,14 @@ class LearnedWorld:
         return self
 
     def _checked(self, data: Trajectories) -> Trajectories:
-        return check_trajectories(data).in_spaces(self.observation_space, self.action_space)
+        data = check_trajectories(data).in_spaces(self.observation_space, self.action_space)
+        # The readers refuse these too, but the arrays may have been written to since.
+        for name, array in batches.named_arrays(
+            {"observations": data.observations, "actions": data.actions}, "data"
+        ).items():
+            if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+                raise ValueError(f"{name} holds NaN or infinity")
+        return data
 
     def _fitted(self, experience: Experience) -> Knowledge:
         spaces = (self.observation_space, self.action_space)

@@ -61,7 +61,8 @@ class Progress(RewardTerm):
             known = TransitionGraph()
         if not isinstance(known, TransitionGraph):
             raise TypeError(
-                f"knowledge must be an embedding, a WorldModel, a TransitionGraph or None, got {knowledge!r}"
+                f"knowledge must be an embedding, a WorldModel, a TransitionGraph or None, got {knowledge!r}. Of a "
+                "LearnedWorld, pass world.embedding"
             )
         self._embedded = _checks.choice("distance", distance, get_args(Distance)) == "embedding"
         if self._embedded and not hasattr(knowledge, "vectors"):

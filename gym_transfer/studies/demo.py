@@ -22,6 +22,7 @@ from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies.curves import CHECK_EVERY, SOLVED
+from gym_transfer.studies.demo_learned import learn_from_pictures, show_learned_world
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
 from gym_transfer.studies.state2emb import recipe
 from gym_transfer.transfer.tables import transfer_q
@@ -134,10 +135,11 @@ def show_embedding(out: Path, seeds: range, runs: list[Result], scale: float) ->
 
 
 def run_demo(out: Path, seed: int, scale: float) -> Iterator[str]:
-    """Run the three parts, and yield what there is to print. The deep agents train while the first two run."""
+    """Run the four parts, and yield what there is to print. The networks train while the first two run."""
     out.mkdir(parents=True, exist_ok=True)  # a bad folder fails now, not after the training
     seeds = range(seed, seed + (2 if scale == 1 else 1))
-    jobs = {str(run): partial(_learn_both_goals, run, scale) for run in seeds}
+    jobs: dict[str, Any] = {"pictures": partial(learn_from_pictures, seed, scale)}
+    jobs |= {str(run): partial(_learn_both_goals, run, scale) for run in seeds}
     with ThreadPoolExecutor(1) as background:
         training = background.submit(run_jobs, jobs, progress=False)
         yield "The carried world: what was learned of FourRooms' walls serves a new goal."
@@ -145,6 +147,9 @@ def run_demo(out: Path, seed: int, scale: float) -> Iterator[str]:
         yield "\nSS2: a Q-table moves between two different mazes."
         yield move_q_table(out, seed)
         yield "\nState2Emb: an embedding and its graph move between two goals of FourRooms."
-        yield show_embedding(out, seeds, list(training.result().values()), scale)
+        results = training.result()
+    yield show_embedding(out, seeds, [results[str(run)] for run in seeds], scale)
     yield "So few seeds only show how it works; `reproduce state2emb` measures it."
-    yield f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'} and {out / 'state2emb.png'}"
+    yield "\nThe learned world: a puck's maze is learned from noisy pictures, and any picture is then a goal."
+    yield show_learned_world(out, results["pictures"])
+    yield f"\nPictures: {out / 'world.png'}, {out / 'ss2.png'}, {out / 'state2emb.png'} and {out / 'learned.png'}"
