@@ -106,6 +106,8 @@ class Features:
         width = sum(projection.axes.shape[1] or len(projection.columns) for projection in projections)
         n_waves = _N_WAVES if width <= _FEW_INPUTS else 0
         frequencies = np.exp(rng.uniform(math.log(_LOWEST_FREQUENCY), math.log(_HIGHEST_FREQUENCY), n_waves))
+        # Data lies more thinly in more dimensions, where fine waves would let the encoder learn each episode by heart.
+        frequencies *= min(2 / width, 1)
         waves = rng.standard_normal((width, n_waves)) * frequencies
         return cls(parts, projections, waves.astype(np.float32))
 

@@ -22,13 +22,18 @@ _WEIGHT_OF_SQUARED_ERROR = 3.0
 # Without added noise the encoder learns each observation's own noise by heart, and then spreads one state widely.
 _NOISE_FACTOR = 2.0
 _QUIETEST_SHARE = 0.1
+_LAGS_IN_A_TIME_SCALE = 3
 _NOISE_ROWS = 16 * BATCH
 
 
-def feature_noise(series: Series) -> np.ndarray:
-    """Estimate the deviation of each feature's noise, from the steps in which least changed."""
-    rows = spread_out(series.training_rows(), 20_000)
-    changes = np.square(series.features[rows + 1] - series.features[rows])
+def feature_noise(series: Series, time_scale: int) -> np.ndarray:
+    """Return the deviation of each feature over a short while, measured where least has changed.
+
+    That is the sensor's noise. In a slow world without any, it is the detail that the time scale makes irrelevant.
+    """
+    lag = min(max(time_scale // _LAGS_IN_A_TIME_SCALE, 1), int(series.room[~series.is_held_out].max()))
+    rows = spread_out(series.training_rows(lag), 20_000)
+    changes = np.square(series.features[rows + lag] - series.features[rows])
     sizes = changes.sum(axis=1)
     quietest = changes[sizes <= np.quantile(sizes, _QUIETEST_SHARE)]
     return np.sqrt(quietest.mean(axis=0) / 2)
@@ -56,8 +61,8 @@ class Trainer:
         self.rng = rng
         self._rows = series.training_rows()
         self.weigh_rows(np.ones(len(series.features)))
-        noise = rng.standard_normal((_NOISE_ROWS, series.features.shape[1]), dtype=np.float32)
-        self._noise = noise * _NOISE_FACTOR * feature_noise(series)
+        # Drawing fresh noise at each update is slow, so each batch gets a random window of these rows.
+        self._unit_noise = rng.standard_normal((_NOISE_ROWS, series.features.shape[1]), dtype=np.float32)
 
     def weigh_rows(self, weights: np.ndarray) -> None:
         """From now on, draw each of the series' rows in proportion to its weight."""
@@ -78,10 +83,10 @@ class Trainer:
         lags = self.rng.integers(1, longest_lag + 1, len(rows))
         return rows + np.minimum(lags, self.series.room[rows])
 
-    def _noisy_features(self, rows: np.ndarray) -> torch.Tensor:
+    def _noisy_features(self, rows: np.ndarray, noise: np.ndarray) -> torch.Tensor:
         start = self.rng.integers(_NOISE_ROWS - len(rows))
         features = self.series.features[rows]
-        features += self._noise[start : start + len(rows)]
+        features += noise[start : start + len(rows)]
         return self._tensor(features)
 
     def embedding_loss(self, features: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
@@ -120,9 +125,10 @@ class Trainer:
         encoder = self._parameters(first_weights(self.series.features.shape[1], self.dim, self.rng))
         policy = self._parameters(first_weights(HIDDEN_UNITS + self.dim + 1, self.actions.width, self.rng))
         optimizer = torch.optim.AdamW(encoder + policy, _LEARNING_RATE, fused=True)
+        noise = self._unit_noise * _NOISE_FACTOR * feature_noise(self.series, time_scale)
         for rate in _learning_rates(updates):
             rows = self._draw_rows()
-            features = self._noisy_features(np.concatenate([rows, self._later(rows, time_scale)]))
+            features = self._noisy_features(np.concatenate([rows, self._later(rows, time_scale)]), noise)
             hidden = _hidden_layers(encoder, features)
             points = _last_layer(encoder, hidden)
             loss = self.embedding_loss(features, points)

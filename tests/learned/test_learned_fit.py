@@ -82,6 +82,7 @@ def test_no_training_pair_crosses_a_reset_an_unseen_end_or_the_split():
             clock, rng.integers(2, size=3000), np.zeros(3000), terminated, np.zeros(3000)
         )
     space = spaces.Box(0, 3000, (1,))
+    data = data.in_spaces(space, spaces.Discrete(2))
     stretches = list(cut(data, 0))
     features = Features.fit(space, [stretch.observations for stretch in stretches], rng)
     series = Series.of(stretches, features, Actions.fit(spaces.Discrete(2), data.actions))
