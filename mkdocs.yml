@@ -9,6 +9,7 @@ nav:
       - environments.md
       - world.md
       - recorded-data.md
+      - learned-world.md
       - many-tasks.md
       - sb3.md
       - agents.md
