@@ -30,6 +30,7 @@ _LOOK_AHEADS_OF_WANDERING = 10
 _MOST_ENDINGS = 0.5
 _ENOUGH_VISITS = 10
 _ENOUGH_ATTEMPTS = 4
+_MOST_DOUBLINGS = 100
 
 
 class _Trip(NamedTuple):
@@ -180,7 +181,7 @@ class Roamer:
 
         A place's own count would not do, because one that holds a few odd observations is no frontier.
         """
-        return (1 + (self._gaps <= _NEARBY) @ self._visits) * 2.0**self._attempts
+        return (1 + (self._gaps <= _NEARBY) @ self._visits) * 2.0 ** np.minimum(self._attempts, _MOST_DOUBLINGS)
 
     def _set_out(self, place: int) -> None:
         reachable = self._reachable(place)

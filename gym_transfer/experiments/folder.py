@@ -97,6 +97,14 @@ def read_result(out: Path, name: str, version: str | None) -> storage.Parts | No
         return None
 
 
+def _relative(path: str, folder: Path) -> str:
+    """Return a path as seen from a folder, so that both can move together. On Windows they may lie on two drives."""
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:
+        return path
+
+
 class Folder:
     """The results of ``jobs`` in a claimed folder. A result's header tells what it was made from."""
 
@@ -178,7 +186,7 @@ class Folder:
         for path in paths:
             stamp = self._stamp(path)
             if stamp is not None:
-                files[os.path.relpath(path, self.out)] = stamp
+                files[_relative(path, self.out)] = stamp
         header = {
             "name": name,
             "identity": self._identity[name],

@@ -1,6 +1,7 @@
 """Running jobs, each on its own copy of its arguments: in this process, in local workers, or on Dask."""
 
 import io
+import multiprocessing
 import os
 import pickle
 import random
@@ -85,11 +86,24 @@ def _restore_threads_of_new_libraries(before: ThreadpoolController, had_torch: b
         sys.modules["torch"].set_num_threads(threads)
 
 
+@contextmanager
+def _ending_its_children() -> Iterator[None]:
+    """End the worker processes of any vector environment that a job has left open. They are daemons."""
+    earlier = set(multiprocessing.active_children())
+    try:
+        yield
+    finally:
+        for child in set(multiprocessing.active_children()) - earlier:
+            if child.daemon:
+                child.kill()
+                child.join()
+
+
 def _execute(job: Job | bytes) -> Done | str:
     """Run a job, and return what came of it or else the traceback."""
     try:
         call = pickle.loads(job) if isinstance(job, bytes) else job
-        with isolated(), inputs.watch() as touched:
+        with isolated(), _ending_its_children(), inputs.watch() as touched:
             returned = call()
         if not isinstance(returned, Mapping):
             raise TypeError(f"a job must return a dict of numbers or arrays, got {type(returned).__name__}")
@@ -144,13 +158,16 @@ def in_this_process(jobs: Mapping[str, Job]) -> JobOutcomes:
         yield name, _execute(job)
 
 
-def _end_with(parent: int) -> None:
-    """Make this worker end when its parent does, even by ``kill -9``."""
+def _start_worker(parent: int, start_method: str | None) -> None:
+    """Let this worker start processes as its parent does, and end with that, even by ``kill -9``."""
+    multiprocessing.set_start_method(start_method, force=True)  # loky sets its own, which its children do not know
 
     def watch(process: psutil.Process) -> None:
         with suppress(psutil.NoSuchProcess):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
+        for child in multiprocessing.active_children():
+            child.kill()
         os._exit(1)
 
     threading.Thread(target=watch, args=[psutil.Process(parent)], daemon=True).start()
@@ -170,7 +187,8 @@ def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> JobOutcomes:
                     yield name, data
                     continue
                 if not idle:
-                    idle.append(ProcessPoolExecutor(1, initializer=_end_with, initargs=[os.getpid()], env=_ONE_THREAD))
+                    parent = [os.getpid(), multiprocessing.get_start_method(allow_none=True)]
+                    idle.append(ProcessPoolExecutor(1, initializer=_start_worker, initargs=parent, env=_ONE_THREAD))
                     pools.callback(idle[0].shutdown, kill_workers=True)
                 pool = idle.pop()
                 running[pool.submit(_execute, data)] = name, pool

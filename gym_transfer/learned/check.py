@@ -52,12 +52,12 @@ class WorldCheck:
             problems.append(
                 f"The places do not connect: only {self.connected:.0%} of the held-out steps lie in the largest part "
                 "in which all places have routes to each other. Either there is too little data, or the world has "
-                "one-way passages, or something in the observations differs between episodes, such as a drawn goal."
+                "one-way passages, or something that is observed differs between episodes, such as a drawn goal."
             )
         if self.familiar < _LEAST_FAMILIAR:
             problems.append(
-                f"Only {self.familiar:.0%} of the held-out observations are like any that the world has seen. Fit it on "
-                "data of this kind too."
+                f"Only {self.familiar:.0%} of the held-out observations are like any that the world has seen. Fit it "
+                "on data of this kind too."
             )
         return problems
 

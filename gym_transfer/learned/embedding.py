@@ -8,7 +8,7 @@ import numpy as np
 from gym_transfer import storage
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.learned import inputs
-from gym_transfer.learned.place_map import PlaceKey, PlaceMap
+from gym_transfer.learned.place_map import PlaceFinder, PlaceMap
 from gym_transfer.learned.planning import Planner
 from gym_transfer.states import KeyFunction, batches, observations
 
@@ -25,7 +25,7 @@ class LearnedEmbedding(Embedding):
     def __init__(
         self, observation_space: gym.Space, dim: int = 16, *, seed: int = 0, state_key: KeyFunction | None = None
     ) -> None:
-        if not isinstance(state_key, PlaceKey):
+        if not isinstance(state_key, PlaceFinder):
             raise TypeError("a LearnedEmbedding comes from a fitted LearnedWorld, as world.embedding")
         super().__init__(observation_space, dim, seed=seed, state_key=state_key)
         self.place_map = state_key.place_map
@@ -35,7 +35,7 @@ class LearnedEmbedding(Embedding):
     def of(cls, planner: Planner) -> "LearnedEmbedding":
         """Return the embedding of a planner's places, with the graph of its steps."""
         place_map = planner.place_map
-        embedding = cls(place_map.observation_space, place_map.centers.shape[1], state_key=PlaceKey(place_map))
+        embedding = cls(place_map.observation_space, place_map.centers.shape[1], state_key=PlaceFinder(place_map))
         for place in range(place_map.n_places):
             embedding.graph.node(place)
         for origin, end, count in zip(
@@ -75,7 +75,7 @@ class LearnedEmbedding(Embedding):
 
     @classmethod
     def _stored_key(cls, arrays: storage.Arrays) -> KeyFunction | None:
-        return PlaceKey(PlaceMap.from_bytes(arrays["place_map"].tobytes()))
+        return PlaceFinder(PlaceMap.from_bytes(arrays["place_map"].tobytes()))
 
     def _unstored(self) -> dict[str, Any]:
         return {}

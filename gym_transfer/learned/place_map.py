@@ -180,7 +180,7 @@ class PlaceMap:
         return self
 
 
-class PlaceKey(describe.LearnedKey):
+class PlaceFinder(describe.LearnedKey):
     """The ``state_key`` of one fit of a `LearnedWorld`: it maps an observation to the number of its place.
 
     It stays as it is when the world is fitted again, so whatever has counted by it stays right.
@@ -199,10 +199,10 @@ class PlaceKey(describe.LearnedKey):
         return places
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PlaceKey) and other.fingerprint == self.fingerprint
+        return isinstance(other, PlaceFinder) and other.fingerprint == self.fingerprint
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
     def __repr__(self) -> str:
-        return f"PlaceKey({self.place_map.n_places} places, {self.fingerprint})"
+        return f"PlaceFinder({self.place_map.n_places} places, {self.fingerprint})"

@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_transfer import storage
 from gym_transfer.learned import inputs, stalls
-from gym_transfer.learned.place_map import PlaceKey, PlaceMap
+from gym_transfer.learned.place_map import PlaceFinder, PlaceMap
 from gym_transfer.learned.places import nearest
 from gym_transfer.learned.stalls import Headway
 from gym_transfer.policy import Prediction
@@ -43,9 +43,9 @@ class Plan:
     gamma: float
 
     @cached_property
-    def place(self) -> PlaceKey:
+    def place(self) -> PlaceFinder:
         """The function from an observation to its place."""
-        return PlaceKey(self.place_map)
+        return PlaceFinder(self.place_map)
 
     @property
     def codec(self) -> Codec:

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer.learned import steering, tasks
-from gym_transfer.learned.place_map import PlaceKey, PlaceMap
+from gym_transfer.learned.place_map import PlaceFinder, PlaceMap
 from gym_transfer.learned.plan import NO_ACTION, Plan
 from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.learned.tasks import PlaceTask
@@ -104,7 +104,7 @@ class Planner:
         places, times = np.unique(self.starts[task.endings[self.starts] < 1], return_counts=True)
         starts = dict(zip(places.tolist(), times.tolist(), strict=True))
         examples: dict[Hashable, Any] = {place: place_map.example(place) for place in range(place_map.n_places)}
-        codec = Codec(place_map.observation_space, place_map.actions.space, PlaceKey(place_map), examples=examples)
+        codec = Codec(place_map.observation_space, place_map.actions.space, PlaceFinder(place_map), examples=examples)
         steps = TaskSteps(self._counted_outcomes(task), starts, ())
         return planning.to_mdp(steps, list(examples), codec, notes=notes, seed=seed)
 

@@ -17,7 +17,7 @@ from gym_transfer.learned.check import WorldCheck
 from gym_transfer.learned.embedding import LearnedEmbedding
 from gym_transfer.learned.experience import Experience
 from gym_transfer.learned.knowledge import Knowledge
-from gym_transfer.learned.place_map import Choices, PlaceKey
+from gym_transfer.learned.place_map import Choices, PlaceFinder
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.planning import Planner
 from gym_transfer.learned.settings import Settings
@@ -224,9 +224,9 @@ class LearnedWorld:
         return self.choices.n_places
 
     @property
-    def place(self) -> PlaceKey:
+    def place(self) -> PlaceFinder:
         """A ``state_key`` from an observation to the number of its place. It stays as it is at a later fit."""
-        return PlaceKey(self.planner().place_map)
+        return PlaceFinder(self.planner().place_map)
 
     @property
     def embedding(self) -> LearnedEmbedding:

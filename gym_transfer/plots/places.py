@@ -34,12 +34,14 @@ def plot_places(ax: Axes, world: LearnedWorld, plan: Plan | None = None, start: 
     edges = np.array(graph.edges, dtype=int).reshape(-1, 2)
     ax.add_collection(LineCollection(list(positions[edges]), colors="0.85", linewidths=0.4, zorder=0))
     size = min(40, 6000 / world.n_places)
-    ax.scatter(*positions.T, s=size, color="0.6", linewidths=0)
+    x, y = positions.T
+    ax.scatter(x, y, s=size, color="0.6", linewidths=0)
     ax.set(xticks=[], yticks=[])
     if plan is None:
         return ax
 
-    dots = ax.scatter(*positions[plan.covered].T, s=size, c=plan.values[plan.covered], cmap="viridis", linewidths=0)
+    covered = plan.covered
+    dots = ax.scatter(x[covered], y[covered], s=size, c=plan.values[covered], cmap="viridis", linewidths=0)
     ax.figure.colorbar(dots, ax=ax, label="value", shrink=0.8)
     if start is not None:
         route = positions[plan.route(start)]

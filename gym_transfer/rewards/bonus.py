@@ -45,6 +45,30 @@ class FirstVisits(Bonus):
         return float(transition.next_state not in visited)
 
 
+class FirstVisitsAndEvents(FirstVisits):
+    """`FirstVisits` that also pays ``event_beta`` for each fact that holds for the first time in its episode.
+
+    Its states are pairs of a state and the set of the facts that hold in it. It serves one environment.
+    """
+
+    def __init__(self, beta: float, event_beta: float) -> None:
+        super().__init__(beta)
+        self.event_beta = event_beta
+        self._n_events = 0
+
+    def listen(self, transition: Transition) -> float:
+        state, facts = transition.state
+        next_state, next_facts = transition.next_state
+        # The class is no state's key, so under it the facts can lie among the visited states, and go when they do.
+        known = self.episodes[transition.env].setdefault(FirstVisitsAndEvents, set())
+        known |= facts
+        self._n_events = len(next_facts - known)
+        return super().listen(transition._replace(state=state, next_state=next_state))
+
+    def payment(self, worth: Worth) -> Worth:
+        return super().payment(worth) + self.event_beta * self._n_events
+
+
 class NeighborCounts(Bonus):
     """Eq. 14 and 15, for any number of environments that share one lifelong table.
 

@@ -191,6 +191,18 @@ class PlaceKey:
         return int(self.env.agent_pos[0]), int(self.env.agent_pos[1]), self.env.carrying is not None
 
 
+def facts(env: gym.Env) -> set[tuple[Any, ...]]:
+    """Return which object MiniGrid's agent carries, and which doors are open."""
+    base: Any = env.unwrapped
+    found: set[tuple[Any, ...]] = set()
+    if base.carrying is not None:
+        found.add(("carried", base.carrying.type, base.carrying.color))
+    for position, thing in enumerate(base.grid.grid):
+        if thing is not None and thing.type == "door" and thing.is_open:
+            found.add(("open", position))
+    return found
+
+
 def _describe(thing: Any) -> Any:
     if thing is None:
         return None

@@ -14,8 +14,8 @@ from gym_transfer.experiments.runner import Result
 from gym_transfer.experiments.success import success_rate
 from gym_transfer.learned.world import LearnedWorld
 
-_MAZE = ("#########", "#S..#...#", "#.#.#.#.#", "#.#...#.#", "#.#####.#", "#...#..G#", "#########")
-_GOALS = ((1, 7), (5, 3), (5, 5))
+_MAZE = ("#########", "#S..#...#", "#.#.#.#.#", "#.#...#.#", "#.#####.#", "#...#G..#", "#########")
+_GOALS = ((5, 3), (1, 7), (5, 7))
 _STEPS = 20_000
 
 
@@ -36,7 +36,7 @@ def show_learned_world(out: Path, run: Result) -> str:
     for goal in _GOALS:
         env = PuckEnv(layout=_MAZE, observation="picture", goal=goal, render_mode="rgb_array")
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+            warnings.filterwarnings("ignore", "this world may not have learned")
             plan = world.plan(goal=env.observation_at(goal))
         rows.append([f"the picture of cell {goal}", f"{success_rate(env, plan):.0%}"])
 

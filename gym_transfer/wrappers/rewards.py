@@ -1,17 +1,21 @@
 """The bonuses and shaping for a single environment. Stored specs name this module, so it must not move."""
 
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
-from gym_transfer.rewards.bonus import FirstVisits, NeighborCounts
+from gym_transfer import _checks
+from gym_transfer.rewards.bonus import FirstVisits, FirstVisitsAndEvents, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BetaControl, BonusControls, ShapingControls
 from gym_transfer.wrappers.recorder import Recorder, current, live
+
+FactFunction = Callable[[gym.Env], Collection[Hashable]]
 
 
 class NeighborCountBonus(BonusControls, Recorder):
@@ -54,6 +58,27 @@ class NeighborCountBonus(BonusControls, Recorder):
         Recorder.__init__(self, env, self.term, state_key, frozen)
 
 
+class _WithFacts:
+    """Reads a state together with the facts that hold in it."""
+
+    def __init__(self, read: KeyFunction, env: gym.Env, events: FactFunction | None) -> None:
+        if events is None and not minigrid.is_minigrid(env):
+            raise ValueError(
+                "off MiniGrid, event_beta needs events=, a function from the environment to a set of facts"
+            )
+        if events is not None and not callable(events):
+            raise TypeError(f"events must be a function from the environment to a set of facts, got {events!r}")
+        self.read = read
+        self.env = env
+        self.events = events or minigrid.facts
+
+    def __call__(self, observation: Any) -> tuple[Hashable, frozenset[Hashable]]:
+        facts = self.events(self.env)
+        if not isinstance(facts, set | frozenset | list | tuple):
+            raise TypeError(f"events must return a set of facts, got {facts!r:.200}")
+        return self.read(observation), frozenset(facts)
+
+
 class FirstVisitBonus(BetaControl, Recorder):
     """Add ``beta`` to the reward whenever the agent enters a state for the first time in its episode.
 
@@ -68,6 +93,9 @@ class FirstVisitBonus(BetaControl, Recorder):
         state_key: Maps an observation to its state; needed for continuous observations. On MiniGrid the default is
             the agent's cell and whether it carries something.
         frozen: Start in evaluation mode.
+        event_beta: The pay for each fact that comes to hold for the first time in an episode.
+        events: Maps ``env`` to the set of the facts that hold in it now. On MiniGrid the default is which object is
+            carried and which doors are open.
 
     >>> env = FirstVisitBonus(gym.make("GymTransfer/Grid-v0", layout=["S..G"]), beta=0.5)
     >>> _ = env.reset(seed=0)
@@ -78,13 +106,27 @@ class FirstVisitBonus(BetaControl, Recorder):
     _FOR_VECTORS = "wrap each of its environments, as wrappers= of make_vec and wrapper_class= of make_vec_env do"
 
     def __init__(
-        self, env: gym.Env, beta: float = 0.02, state_key: KeyFunction | None = None, *, frozen: bool = False
+        self,
+        env: gym.Env,
+        beta: float = 0.02,
+        state_key: KeyFunction | None = None,
+        *,
+        frozen: bool = False,
+        event_beta: float = 0.0,
+        events: FactFunction | None = None,
     ) -> None:
-        self.term = FirstVisits(beta)
-        RecordConstructorArgs.__init__(self, beta=beta, state_key=state_key, frozen=frozen)
+        event_beta = _checks.number("event_beta", event_beta, 0)
+        self.term = FirstVisitsAndEvents(beta, event_beta) if event_beta else FirstVisits(beta)
+        RecordConstructorArgs.__init__(
+            self, beta=beta, state_key=state_key, frozen=frozen, event_beta=event_beta, events=events
+        )
         Recorder.__init__(self, env, self.term, state_key, frozen)
         if state_key is None and minigrid.is_minigrid(env):
             self.dispatcher.read = minigrid.PlaceKey(env)
+        if event_beta:
+            self.dispatcher.read = _WithFacts(self.dispatcher.read, env, events)
+        elif events is not None:
+            raise ValueError("events pay nothing while event_beta is 0; pass both")
 
 
 class ProgressShaping(ShapingControls, Recorder):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from functools import partial
 
 import numpy as np
@@ -188,3 +189,40 @@ def test_names_stay_text():
     for name in names[:2]:
         plot_curves(ax, [0, 1], {name: [[0, 1]]})
     assert [text.get_text() for text in ax.get_legend().texts] == names[:2]
+
+
+def leave_subprocess_environments_open():
+    import multiprocessing
+
+    import gymnasium as gym
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import SubprocVecEnv
+
+    theirs = make_vec_env("FrozenLake-v1", 1, vec_env_cls=SubprocVecEnv)
+    ours = gym.make_vec("FrozenLake-v1", 2, "async")
+    starts = [*theirs.reset(), *ours.reset(seed=0)[0]]
+    ours.closed = True  # or it would close itself when it is collected
+    return {"starts": starts, "children": [child.pid for child in multiprocessing.active_children()]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_job_may_start_subprocess_environments_and_they_end_with_it(n_jobs):
+    before = {child.pid for child in psutil.Process().children(recursive=True)}
+    (result,) = run({"job": leave_subprocess_environments_open}, n_jobs=n_jobs).values()
+    children = set(result["children"].tolist()) - before
+    assert result["starts"].tolist() == [0, 0, 0] and len(children) == 3
+    assert not any(map(psutil.pid_exists, children))
+
+
+def test_a_folder_on_another_drive_than_the_script_stores_and_resumes(tmp_path, monkeypatch):
+    def across_drives(path, start):
+        raise ValueError("path is on mount 'C:', start on mount 'D:'")
+
+    monkeypatch.setattr("gym_transfer.experiments.folder.os.path.relpath", across_drives)
+    run({"job": partial(noise, 0)}, tmp_path, n_jobs=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        np.testing.assert_array_equal(
+            run({"job": partial(noise, 0)}, tmp_path, n_jobs=1)["job"]["value"], noise(0)["value"]
+        )

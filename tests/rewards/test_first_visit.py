@@ -166,3 +166,42 @@ def test_images_with_other_channels_are_refused():
     scaled = gym.wrappers.TransformObservation(env, lambda seen: seen | {"image": 20 * seen["image"]}, None)
     with pytest.raises(ValueError, match="none of MiniGrid's codes"):
         OneHotView(scaled).reset(seed=0)
+
+
+def test_the_first_pick_up_and_the_first_open_door_of_an_episode_pay_once():
+    env = FirstVisitBonus(gym.make(DOOR_KEY), beta=0, event_beta=0.25)
+    base = env.unwrapped
+
+    def face(kind):
+        position = next(number for number, thing in enumerate(base.grid.grid) if thing and thing.type == kind)
+        row, column = divmod(position, base.width)
+        base.agent_pos, base.agent_dir = ((column - 1, row), 0)
+
+    for _ in range(2):
+        env.reset(seed=0)
+        face("key")
+        assert [env.step(action)[1] for action in (3, 4, 3)] == [0.25, 0, 0]  # pick up, drop, pick up
+        face("door")
+        assert [env.step(5)[1] for _ in range(3)] == [0.25, 0, 0]  # open, close, open
+
+
+def test_events_of_any_environment_add_to_first_visits_and_those_of_the_start_or_while_frozen_do_not_pay():
+    def beyond(env):
+        return set(range(env.unwrapped.s + 1))
+
+    env = FirstVisitBonus(grid(["S....G"]), beta=0.5, event_beta=2, events=beyond)
+    env.reset()
+    assert [env.step(action)[1] for action in (LEFT, RIGHT, LEFT, RIGHT)] == [0, 2.5, 0, 0]
+    with freeze(env):
+        assert env.step(RIGHT)[1] == 0
+    assert [env.step(action)[1] for action in (2, RIGHT)] == [0, 2.5]
+    assert gym.make(env.spec).term.event_beta == 2
+
+
+def test_events_that_could_not_pay_are_refused():
+    with pytest.raises(ValueError, match="needs events="):
+        FirstVisitBonus(grid(), event_beta=0.1)
+    with pytest.raises(ValueError, match="event_beta is 0"):
+        FirstVisitBonus(grid(), events=lambda env: set())
+    with pytest.raises(TypeError, match="must return a set"):
+        FirstVisitBonus(grid(), event_beta=0.1, events=lambda env: "open").reset()

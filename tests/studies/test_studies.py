@@ -78,7 +78,7 @@ def test_the_demo(run, tmp_path):
     (carried, fresh, _), (scratch, transfer, planning) = (map(float, cells[row : row + 3]) for row in (2, 7))
     assert carried < fresh / 2
     assert scratch < transfer <= 1.02 * planning and len(list(tmp_path.glob("out/*.png"))) == 4
-    assert "the picture of cell (5, 5)" in printed and "too little data" in printed
+    assert "the picture of cell (5, 7)" in printed and "too little data" in printed
 
 
 def test_greedy_success_by_hand():
