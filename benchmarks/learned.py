@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 from harness import RESULTS, main, show
-from protocols import end_to_end, learned, sensed
+from protocols import clusters, end_to_end, learned, sensed
 
 import gym_transfer as gt
 from gym_transfer.experiments.estimates import median
@@ -61,6 +61,12 @@ def given():
         chosen = [f"{column.min()} to {column.max()}" for column in runs["choices"].T[:3]]
         show(f"{case}: time scale; look-ahead; places", "; ".join(chosen))
         show(f"{case}: seeds whose check found a problem", np.count_nonzero(runs["problems"]))
+
+
+def features():
+    cases = {case: partial(clusters.given, case) for case in (sensed.GRID, sensed.MINIGRID)}
+    for case, runs in over_seeds(cases, SEEDS, OUT / "features").items():
+        show(f"{case}: places from all features", reached(runs["score"]))
 
 
 def agents():
@@ -121,4 +127,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    main(given, agents, mapping, hidden, similarity, cost)
+    main(given, features, agents, mapping, hidden, similarity, cost)

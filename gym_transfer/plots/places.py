@@ -37,6 +37,7 @@ def plot_places(ax: Axes, world: LearnedWorld, plan: Plan | None = None, start: 
     x, y = positions.T
     ax.scatter(x, y, s=size, color="0.6", linewidths=0)
     ax.set(xticks=[], yticks=[])
+    ax.set_aspect("equal", adjustable="datalim")
     if plan is None:
         return ax
 

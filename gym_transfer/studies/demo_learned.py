@@ -14,7 +14,7 @@ from gym_transfer.experiments.runner import Result
 from gym_transfer.experiments.success import success_rate
 from gym_transfer.learned.world import LearnedWorld
 
-_MAZE = ("#########", "#S..#...#", "#.#.#.#.#", "#.#...#.#", "#.#####.#", "#...#G..#", "#########")
+_MAZE = ("#########", "#S..#...#", "#.#.#.#.#", "#.......#", "#.#####.#", "#...#G..#", "#########")
 _GOALS = ((5, 3), (1, 7), (5, 7))
 _STEPS = 20_000
 

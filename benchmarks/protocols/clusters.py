@@ -1,0 +1,37 @@
+"""Places with no embedding at all: clusters of the features themselves, and a world model that counts between them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from protocols import sensed
+
+import gym_transfer as gt
+from gym_transfer.learned.features import Features, regrouped
+from gym_transfer.learned.places import Cutter, nearest
+
+N_PLACES = 512
+N_TRIALS = 50
+
+
+def given(case: str, seed: int) -> dict[str, Any]:
+    """The case needs Discrete actions, since there is no local policy."""
+    warnings.simplefilter("ignore")
+    env = sensed.make(case, seed)
+    data = gt.Trajectories.collect(env, sensed.STEPS[case], seed=seed, progress=False)
+    chunks = list(regrouped([data.observations]))
+    features = Features.fit(env.observation_space, chunks, np.random.default_rng(seed))
+    centers = Cutter(np.vstack([features(chunk) for chunk in chunks])).centers(N_PLACES)
+
+    def place(observation: np.ndarray) -> int:
+        return int(nearest(features(observation[None]), centers)[0])
+
+    world = gt.WorldModel(env.observation_space, env.action_space, place).fit(data)
+
+    def plan(goal: np.ndarray, env: Any) -> Any:
+        try:
+            return world.plan(goal=goal)
+        except ValueError:  # no step enters the goal's place
+            return lambda observation: 0
+
+    return {"score": sensed.given_goals(case, seed, plan, N_TRIALS)}
