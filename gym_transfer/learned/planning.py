@@ -26,6 +26,9 @@ from gym_transfer.world.planning import TaskSteps
 _RARITY = 2.0
 # Likewise a Discrete action that was tried n times counts as _DOUBT / n steps slower.
 _DOUBT = 0.5
+_USUAL_QUANTILE = 0.95
+_JUMP_FACTOR = 1.4
+_DURATION_OF_A_JUMP = 1e9  # so a plan takes one only where it knows no other way
 
 
 class Planner:
@@ -116,14 +119,36 @@ class Planner:
         return np.arange(len(self.origins)) - np.searchsorted(self.origins, self.origins)
 
     @cached_property
+    def _lengths(self) -> np.ndarray:
+        """The brisk steps between each transition's places."""
+        return self.place_map.steps_between(self.origins, self.ends)
+
+    @cached_property
+    def _is_jump(self) -> np.ndarray:
+        """Which transitions are much longer than nearly all moves, or were only ever seen on unfamiliar ground.
+
+        As a rule an observation was then put into a wrong place. Since all distant places are about equally far apart
+        in the embedding, a single such edge would be a shortcut across the whole world.
+        """
+        is_move = self.origins != self.ends
+        if self.place_map.actions.are_discrete or not is_move.any():
+            return np.zeros(len(is_move), dtype=bool)
+        longest_usual = np.quantile(np.repeat(self._lengths[is_move], self.counts[is_move]), _USUAL_QUANTILE)
+        is_familiar = self.steps.is_familiar.copy()
+        is_familiar[1:] &= self.steps.is_familiar[:-1] | (self.steps.room[:-1] == 0)
+        was_familiar = np.bincount(self._transition_of_step, is_familiar) > 0
+        return (self._lengths > _JUMP_FACTOR * longest_usual) | (is_move & ~was_familiar)
+
+    @cached_property
     def _durations(self) -> np.ndarray:
         """The steps that each option is taken to need. A long edge counts for more, so routes keep to near places."""
-        steps = self.place_map.steps_between(self.origins, self.ends)
         is_move = self.origins != self.ends
         if not is_move.any():
-            return np.ones(len(steps))
-        usual_steps = np.average(steps[is_move], weights=self.counts[is_move])
-        return np.maximum(steps**2 / usual_steps * (1 + _RARITY / self.counts), 1)
+            return np.ones(len(is_move))
+        usual_length = np.average(self._lengths[is_move], weights=self.counts[is_move])
+        durations = np.maximum(self._lengths**2 / usual_length * (1 + _RARITY / self.counts), 1)
+        durations[self._is_jump] = _DURATION_OF_A_JUMP
+        return durations
 
     def _option_outcomes(self, task: PlaceTask, n_options: int) -> TaskSteps:
         """At each step an option arrives with a chance of one in its duration, and otherwise stays."""
@@ -137,7 +162,7 @@ class Planner:
 
     @cached_property
     def _reach(self) -> steering.Reach:
-        return steering.Reach.of(self.place_map, self.steps, self.n_fitted)
+        return steering.Reach.of(self.place_map, self.steps, self.n_fitted, self._is_jump[self._transition_of_step])
 
     def solve(self, task: PlaceTask, gamma: float) -> Plan:
         """Return the optimal plan."""

@@ -19,17 +19,19 @@ class Reach(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int) -> "Reach":
-        """Count it at a few evenly spaced lags.
+    def of(cls, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, is_jump: np.ndarray) -> "Reach":
+        """Count it at a few evenly spaced lags, over the runs of steps in which none is a jump.
 
         Only the first ``n_fitted`` steps have trained the local policy. Later ones, which a plan may have taken at full
         speed, would lend it targets that are farther than any it knows, so they count only as single steps.
         """
         n_places = place_map.n_places
         lags = np.unique(np.linspace(1, place_map.choices.look_ahead, _MOST_LAGS).round().astype(int))
-        codes = [steps.origins * n_places + steps.ends]
+        codes = [(steps.origins * n_places + steps.ends)[~is_jump]]
+        jumps_before = np.append(0, np.cumsum(is_jump))
         for lag in lags[1:]:
             rows = np.flatnonzero(steps.room[:n_fitted] >= lag - 1)
+            rows = rows[jumps_before[rows + lag] == jumps_before[rows]]
             codes.append(steps.origins[rows] * n_places + steps.ends[rows + lag - 1])
         counts = np.bincount(np.concatenate(codes))
         pairs = np.flatnonzero(counts)

@@ -90,6 +90,20 @@ def test_a_bad_live_step_is_refused_and_leaves_no_trace():
     assert world.to_bytes() == before
 
 
+@pytest.mark.parametrize("is_familiar", [True, False])
+def test_one_misplaced_observation_is_no_shortcut(is_familiar):
+    world = puck_world()
+    start, goal = (seen_at(puck(), cell) for cell in [(0, 0), (2, 1)])
+    before = world.plan(goal=goal)
+    glitch = goal if is_familiar else goal + np.resize([1, -1], 64).astype(np.float32)
+    assert before.covers(glitch) == is_familiar
+    for state, next_state in [(start, glitch), (glitch, start)]:
+        world.listen(gt.Transition(0, state, np.zeros(2), 0.0, next_state, False, False, next_state, 0.0))
+    after = world.plan(goal=goal)
+    assert after.route(start) == before.route(start)
+    np.testing.assert_allclose(after.targets, before.targets, atol=0.01)
+
+
 def test_the_places_change_only_when_the_steps_have_outgrown_them_and_what_was_taken_stays():
     world = grid_world()
     place, plan = world.place, world.plan()
