@@ -19,7 +19,6 @@ from gym_transfer.experiments.runner import over_seeds
 
 SEEDS = range(100, 105)
 OUT = RESULTS / "learned"
-PICTURES = (sensed.GRID, sensed.PICTURE)
 
 FIT_ONCE = """
 import json, resource, sys, time
@@ -77,32 +76,42 @@ def agents():
 
 
 def mapping():
-    cases = {case: partial(learned.mapping, case) for case in PICTURES}
-    for case, runs in over_seeds(cases, SEEDS, OUT / "mapping").items():
-        for starts in ("from the start", "from anywhere"):
-            show(f"{case}: {starts}", reached(runs[starts]))
-        show(f"{case}: seconds of exploring and fitting", f"{median(runs['seconds']):.0f}")
+    case = sensed.PICTURE
+    (runs,) = over_seeds({case: partial(learned.mapping, case)}, SEEDS, OUT / "mapping").values()
+    for starts in ("from the start", "from anywhere"):
+        show(f"{case}: {starts}", reached(runs[starts]))
+    show(f"{case}: seconds of exploring and fitting", f"{median(runs['seconds']):.0f}")
+
+
+def without_a_world(name, protocol):
+    """Runs on each seed's first hidden goal in the grid."""
+    (runs,) = over_seeds({sensed.GRID: partial(protocol, sensed.GRID)}, SEEDS, OUT / name).values()
+    return runs
 
 
 def hidden():
     carried = fitted_worlds()
-    empty = over_seeds({case: partial(learned.nothing_carried, case) for case in PICTURES}, SEEDS, OUT / "empty")
-    ppo = over_seeds({case: partial(end_to_end.hidden, case) for case in PICTURES}, SEEDS, OUT / "hidden by PPO")
-    limit = end_to_end.CHECK_EVERY * end_to_end.MOST_CHECKS
-    for case in PICTURES:
+    for case in (sensed.GRID, sensed.PICTURE):
         found, solved, success = np.moveaxis(carried[case]["hidden"], 2, 0)
         show(f"{case}: steps to the first win", with_worst([median(row) for row in found], ",.0f", max))
         show(f"{case}: goals found in 1,000 steps", f"{np.count_nonzero(found <= 1000)} of {found.size}")
         show(f"{case}: steps to 90% success", with_worst([median(row) for row in solved], ",.0f", max))
         show(f"{case}: success after 2,000 steps", with_worst(success.mean(axis=1), ".0%"))
-        ours = solved[:, 0]
-        show(f"{case}, first goal: steps to 90%, carried", with_worst(ours, ",.0f", max))
-        for name, steps in {"nothing carried": empty[case]["hidden"][:, 1], "PPO": ppo[case]["steps"]}.items():
-            show(f"{case}, first goal: steps to 90%, {name}", with_worst(steps, ",.0f", max))
-            capped = np.minimum(steps, limit if name == "PPO" else 50_000)
-            show(f"{case}, first goal: {name} over carried, at least", with_worst(capped / ours, ",.1f"))
-            with_source = capped / (ours + sensed.STEPS[case])
-            show(f"{case}, first goal: the same with the source's steps", with_worst(with_source, ",.2f"))
+
+    ours = carried[sensed.GRID]["hidden"][:, 0, 1]
+    empty = without_a_world("empty", learned.nothing_carried)
+    ppo = without_a_world("hidden by PPO", end_to_end.hidden)
+    show("First goal in FourRooms: steps to 90%, carried", with_worst(ours, ",.0f", max))
+    show("First goal in FourRooms: PPO's success in the end", with_worst(ppo["success"], ".0%"))
+    others = {
+        "nothing carried": (empty["hidden"][:, 1], 50_000),
+        "PPO": (ppo["steps"], end_to_end.CHECK_EVERY * end_to_end.MOST_CHECKS),
+    }
+    for name, (steps, limit) in others.items():
+        show(f"First goal in FourRooms: steps to 90%, {name}", with_worst(steps, ",.0f", max))
+        capped = np.minimum(steps, limit)
+        show(f"    {name} over carried, at least", with_worst(capped / ours, ",.1f"))
+        show("    the same with the source's steps", with_worst(capped / (ours + sensed.STEPS[sensed.GRID]), ",.2f"))
 
 
 def similarity():
