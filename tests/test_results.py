@@ -56,6 +56,12 @@ def recorded_data():
     yield f"{span(shares('one task'), '.0f')}% of all routes are shortest after one explored task, and 100% after two"
 
 
+def learned_world():
+    shares = [number(parts[0]) for parts in results("learned.given", ".*: the plan")]
+    assert len(shares) == 5
+    yield f"reaches {span(shares, '.0f')}% of goals that are given as observations"
+
+
 def changed_walls():
     cases = ("eight new obstacles:", "all four doors moved:", "MultiRoom:", "one of ten stored: FourRooms")
     obstacles, doors, unrelated, stored = (number(results("many_tasks.walls", case)[0][3]) for case in cases)
@@ -108,7 +114,18 @@ def speed():
 
 @pytest.mark.parametrize(
     "figures",
-    [carried_world, recorded_data, warm_start, changed_walls, open_worlds, ss2, the_recipe, the_embedding, speed],
+    [
+        carried_world,
+        recorded_data,
+        learned_world,
+        warm_start,
+        changed_walls,
+        open_worlds,
+        ss2,
+        the_recipe,
+        the_embedding,
+        speed,
+    ],
 )
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []
