@@ -4,11 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-from protocols import sensed
 
 import gym_transfer as gt
 from gym_transfer.learned.features import Features, regrouped
 from gym_transfer.learned.places import Cutter, nearest
+from protocols import sensed
 
 N_PLACES = 512
 N_TRIALS = 50
