@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict
+from functools import wraps
 from typing import Any
 
 import gymnasium as gym
@@ -72,13 +73,6 @@ class Explorer(EpisodeLog):
 
     _actions = None  # a pickle of 0.2.0 looks this name up
 
-    def __new__(cls, env: Any = None, world: Any = None, *arguments: Any, **keywords: Any) -> "Explorer":
-        if cls is Explorer and isinstance(world, LearnedWorld):
-            from gym_transfer.agents.learned_explorer import LearnedExplorer
-
-            return super().__new__(LearnedExplorer)
-        return super().__new__(cls)
-
     def __init__(
         self,
         env: gym.Env,
@@ -128,6 +122,15 @@ class Explorer(EpisodeLog):
         self._table_made_from: object = None
         self._strategy = Strategy(self.world, available_actions(env), rng, self.settings)
         self._chooser = self._new_chooser()
+
+    # The decorator lets help() and editors show the real arguments.
+    @wraps(__init__, assigned=())  # type: ignore[misc]
+    def __new__(cls, env: Any = None, world: Any = None, *arguments: Any, **keywords: Any) -> "Explorer":
+        if cls is Explorer and isinstance(world, LearnedWorld):
+            from gym_transfer.agents.learned_explorer import LearnedExplorer
+
+            return super().__new__(LearnedExplorer)
+        return super().__new__(cls)
 
     def _new_chooser(self) -> PriorChooser | None:
         if self.library is None:

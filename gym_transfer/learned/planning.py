@@ -114,7 +114,7 @@ class Planner:
     # Continuous actions
 
     @cached_property
-    def _options(self) -> np.ndarray:
+    def _option_numbers(self) -> np.ndarray:
         """The number of each transition among those that leave its place."""
         return np.arange(len(self.origins)) - np.searchsorted(self.origins, self.origins)
 
@@ -152,7 +152,7 @@ class Planner:
 
     def _option_outcomes(self, task: PlaceTask, n_options: int) -> TaskSteps:
         """At each step an option arrives with a chance of one in its duration, and otherwise stays."""
-        pairs = np.tile(self.origins * n_options + self._options, 2)
+        pairs = np.tile(self.origins * n_options + self._option_numbers, 2)
         entered = np.concatenate([self.ends, self.origins])
         chances = np.concatenate([1 / self._durations, 1 - 1 / self._durations])
         outcomes = _split_by_ending(pairs, entered, chances, task.rewards[entered], task.endings[entered])
@@ -173,8 +173,8 @@ class Planner:
             choice_of_transition = self.columns
             outcomes = self._with_doubt(self._counted_outcomes(task), task, gamma)
         else:
-            n_choices = int(self._options.max()) + 1
-            choice_of_transition = self._options
+            n_choices = int(self._option_numbers.max()) + 1
+            choice_of_transition = self._option_numbers
             outcomes = self._option_outcomes(task, n_choices)
         codec = Codec(spaces.Discrete(n_places), spaces.Discrete(n_choices))
         table = np.asarray(planning.solve(outcomes, list(range(n_places)), codec, gamma))
