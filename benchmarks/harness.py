@@ -1,5 +1,7 @@
 """What the benchmark scripts share: timing, running over seeds, and keeping a summary of each part."""
 
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -7,11 +9,25 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from gym_transfer.experiments.estimates import median
 from gym_transfer.experiments.report import write_csv
 
 RESULTS = Path("results")
 SUMMARIES = Path(__file__).parent / "summaries"
 _shown = []
+
+_FIT_ONCE = """
+import json, resource, sys, time
+import gym_transfer as gt
+import torch
+data = gt.Trajectories.load(sys.argv[1])
+data = sum([data] * int(sys.argv[2]))
+start = time.perf_counter()
+gt.LearnedWorld(data.observation_space, data.action_space).fit(data)
+print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+"""
 
 
 @contextmanager
@@ -31,6 +47,22 @@ def best_time(function, repeats=5):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def cost_of_a_fit(path, copies=1):
+    """The seconds and the peak GiB of a learned world's fit, in a process of its own and on one thread.
+
+    The peak includes the data and PyTorch.
+    """
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-W", "ignore", "-c", _FIT_ONCE, path, str(copies)]
+    return json.loads(subprocess.check_output(command, env=one_thread))
+
+
+def with_worst(values, spec, worst=min):
+    """The median over seeds, and the worst seed."""
+    middle, last = ("never" if np.isinf(x) else format(x, spec) for x in (median(values), worst(values)))
+    return f"{middle} (worst {last})"
 
 
 def show(case, result):

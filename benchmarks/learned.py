@@ -3,14 +3,10 @@
 Name the parts to run, or none for all. They take about three core-hours, and resume from results/learned.
 """
 
-import json
-import os
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
-from harness import RESULTS, main, show
+from harness import RESULTS, cost_of_a_fit, main, show, with_worst
 from protocols import clusters, end_to_end, learned, sensed
 
 import gym_transfer as gt
@@ -19,25 +15,6 @@ from gym_transfer.experiments.runner import over_seeds
 
 SEEDS = range(100, 105)
 OUT = RESULTS / "learned"
-
-FIT_ONCE = """
-import json, resource, sys, time
-import gymnasium as gym
-import gym_transfer as gt
-import torch
-env = gym.make("GymTransfer/FourRooms-v0", observation="picture", start="random")
-data = gt.Trajectories.load(sys.argv[1])
-data = sum([data] * int(sys.argv[2]))
-start = time.perf_counter()
-gt.LearnedWorld(env.observation_space, env.action_space).fit(data)
-print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
-"""
-
-
-def with_worst(values, spec, worst=min):
-    """The median over seeds, and the worst seed."""
-    middle, last = ("never" if np.isinf(x) else format(x, spec) for x in (median(values), worst(values)))
-    return f"{middle} (worst {last})"
 
 
 def reached(scores):
@@ -121,16 +98,11 @@ def similarity():
 
 
 def cost():
-    """A fit in a process of its own, on one thread. Its peak of memory includes the data and PyTorch."""
     path = OUT / "pictures.npz"
     gt.Trajectories.collect(sensed.make(sensed.GRID, 0), 50_000).save(path)
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    costs = []
-    for copies in (1, 10):
-        command = [sys.executable, "-W", "ignore", "-c", FIT_ONCE, path, str(copies)]
-        costs.append(json.loads(subprocess.check_output(command, env=one_thread)))
+    seconds, memory = cost_of_a_fit(path)
+    more_seconds, more_memory = cost_of_a_fit(path, copies=10)
     path.unlink()
-    (seconds, memory), (more_seconds, more_memory) = costs
     show("A fit on 50,000 pictures: time; peak memory", f"{seconds:.0f} s; {memory:.2f} GiB")
     show("Ten times the data over that: time; memory", f"{more_seconds / seconds:.1f}x; {more_memory / memory:.1f}x")
 

@@ -1,6 +1,6 @@
 """Generated levels and continuous mazes, over five seeds that played no part in their design.
 
-Name the parts to run, or none for both. They take about four core-hours, and resume from results/open_worlds.
+Name the parts to run, or none for all. They take about five core-hours, and resume from results/open_worlds.
 """
 
 from functools import partial
@@ -43,6 +43,22 @@ def generated():
             plot_curves(ax, steps, curves).set(title=task, xlabel="steps", ylabel=measure, ylim=(-0.03, 1.03))
 
 
+def events():
+    tried = {
+        "DoorKey-8x8": (200_000, ["events, fading"]),
+        "KeyCorridorS3R3": (200_000, ["events, fading"]),
+        "MultiRoom-N6": (300_000, ["events, fading", "events"]),
+        "MultiRoom-N4-S5": (100_000, ["events, fading"]),
+    }
+    for task, (budget, methods) in tried.items():
+        cases = {method: partial(levels.train, task, method, steps=budget) for method in methods}
+        measure = "return" if task.startswith("DoorKey") else "success"
+        for method, runs in over_seeds(cases, SEEDS, RESULTS / "open_worlds/events" / task).items():
+            scores = runs[measure]
+            needed = spread(steps_to_threshold(levels.CHECK_EVERY * np.arange(scores.shape[1]), scores, 0.9), ",.0f")
+            show(f"{task}, {method}: steps to {measure} 0.9; at the end", f"{needed}; {spread(scores[:, -1], '.2f')}")
+
+
 def continuous():
     guided = [method for method in mazes.METHODS if "waypoints" in method]
     cases = {method: partial(mazes.train, method) for method in guided}
@@ -61,4 +77,4 @@ def continuous():
 
 
 if __name__ == "__main__":
-    main(continuous, generated)
+    main(continuous, generated, events)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 import gym_transfer as gt
+from gym_transfer.learned.clusters import Cutter, nearest
 from gym_transfer.learned.features import Features, regrouped
-from gym_transfer.learned.places import Cutter, nearest
+from gym_transfer.learned.inputs import parts_of
+from gym_transfer.learned.stretches import cut
 from protocols import sensed
 
 N_PLACES = 512
@@ -20,7 +22,7 @@ def given(case: str, seed: int) -> dict[str, Any]:
     env = sensed.make(case, seed)
     data = gt.Trajectories.collect(env, sensed.STEPS[case], seed=seed, progress=False)
     chunks = list(regrouped([data.observations]))
-    features = Features.fit(env.observation_space, chunks, np.random.default_rng(seed))
+    features = Features.fit(parts_of(env.observation_space), list(cut(data, 0)), np.random.default_rng(seed))
     centers = Cutter(np.vstack([features(chunk) for chunk in chunks])).centers(N_PLACES)
 
     def place(observation: np.ndarray) -> int:

@@ -3,7 +3,6 @@
 import time
 import warnings
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -13,7 +12,7 @@ import torch
 
 import gym_transfer as gt
 from gym_transfer.experiments import success_rate
-from gym_transfer.learned.plan import NO_ACTION
+from gym_transfer.learned.problem import NO_ACTION
 from gym_transfer.learned.training import Trainer
 from gym_transfer.wrappers import DiscreteObservation
 from protocols import sensed
@@ -38,7 +37,8 @@ def local_policy_alone(world: gt.LearnedWorld, goal: Any) -> Any:
     """Heads straight for the goal's point, from anywhere."""
     plan = world.plan(goal=goal)
     targets = np.repeat(plan.place_map.points(goal[None]), world.n_places, axis=0)
-    direct = replace(plan, targets=targets, columns=np.full(world.n_places, NO_ACTION))
+    solution = plan.course.solution._replace(targets=targets, columns=np.full(world.n_places, NO_ACTION))
+    direct = gt.Plan(plan.course.problem, solution)
     return lambda observation: direct.predict(observation).actions
 
 

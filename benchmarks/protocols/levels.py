@@ -16,7 +16,7 @@ from gym_transfer.studies.curves import CurveCallback, Record
 from gym_transfer.wrappers import FirstVisitBonus, OneHotView, RecordStateKey
 
 BETAS = {"MultiRoom-N4-S5": 0.02, "DoorKey-8x8": 0.005, "MultiRoom-N6": 0.02, "KeyCorridorS3R3": 0.005}
-"""The last two tasks were never tried in tuning. Each takes the weight of the first task of its kind."""
+"""The last two tasks were never tried in tuning these. Each takes the weight of the first task of its kind."""
 
 PPO_SETTINGS: dict[str, Any] = {
     "n_steps": 128,
@@ -27,6 +27,7 @@ PPO_SETTINGS: dict[str, Any] = {
     "gamma": 0.98,
 }
 METHODS = ("first visit", "no bonus", "step cost", "lifelong counts", "lifelong counts, centred")
+EVENT_BETA = 0.25
 CHECK_EVERY = 2_000
 WINDOW = 100
 
@@ -45,6 +46,8 @@ def _make(task: str, method: str, beta: float) -> gym.Env:
     env = OneHotView(gym.make(minigrid.qualified(f"MiniGrid-{task}-v0")))
     if method == "first visit":
         return FirstVisitBonus(env, beta)
+    if method.startswith("events"):
+        return FirstVisitBonus(env, beta, event_beta=EVENT_BETA, fade=method == "events, fading")
     return _StepCost(env, beta) if method == "step cost" else RecordStateKey(env) if "counts" in method else env
 
 

@@ -132,7 +132,10 @@ def begin_trial(case: str, env: Any, seed: int, start: Any = None) -> Trial:
     while goal == start:
         _, goal = two_cells(env, rng)
     observation, _ = env.reset(seed=seed, options={"start": start or first, "goal": goal})
-    return Trial(observation, base.observation_at(goal, seed), fewest_steps(base))
+    seen = base.observation_at(goal, seed)
+    if hasattr(env, "goal_picture"):
+        seen = env.goal_picture(seen)
+    return Trial(observation, seen, fewest_steps(base))
 
 
 def steps_to_win(env: Any, policy: Any, trial: Trial) -> float:
@@ -153,9 +156,12 @@ def steps_to_win(env: Any, policy: Any, trial: Trial) -> float:
             return math.inf
 
 
-def given_goals(case: str, seed: int, policy_for: Any, n_trials: int = 100, start: Any = None) -> list[float]:
+def given_goals(
+    case: str, seed: int, policy_for: Any, n_trials: int = 100, start: Any = None, env: Any = None
+) -> list[float]:
     """The share of trials won, and their steps over the fewest. ``policy_for`` takes the goal and the environment."""
-    env = make(case, seed, continuing_task=False) if case == POINT_MAZE else make(case, seed)
+    if env is None:
+        env = make(case, seed, continuing_task=False) if case == POINT_MAZE else make(case, seed)
     steps = np.zeros(n_trials)
     fewest = np.zeros(n_trials)
     for number in range(n_trials):

@@ -14,7 +14,6 @@ from gym_transfer.agents.trace import EpisodeTrace
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.tasks import GoalWatch, goal_of
 from gym_transfer.data.transition import Transition
-from gym_transfer.learned import tasks
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.mdp.export.timed import without_clock
@@ -126,7 +125,7 @@ class LearnedExplorer(Explorer):
         self._is_explored = bool(self.world.check()) and self._roamer.has_nothing_to_seek
         self._task_plan = None
         if self._roamer.knows_reward:
-            self._task_plan = planner.solve(tasks.recorded_task(planner.place_map, planner.present), self.gamma)
+            self._task_plan = planner.solve(planner.recorded_task, self.gamma)
 
     def _decide_whether_to_follow(self) -> None:
         self._state = None

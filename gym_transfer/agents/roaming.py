@@ -9,7 +9,9 @@ import numpy as np
 from gym_transfer import _graphs
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.learned import tasks
-from gym_transfer.learned.places import squared_distances
+from gym_transfer.learned.clusters import squared_distances
+from gym_transfer.learned.course import EpisodeState
+from gym_transfer.learned.place_map import Located, Memory, Percept
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.planning import Planner
 from gym_transfer.states import batches
@@ -45,7 +47,8 @@ def _thorough_visits(planner: Planner) -> np.ndarray:
     Standing still teaches nothing, and trips that all pass in one direction do not teach the way back.
     """
     n_places = planner.place_map.n_places
-    moves = np.bincount(planner.origins * n_places + planner.ends, planner.counts, n_places**2).reshape(n_places, -1)
+    codes = planner.moves.origins * n_places + planner.moves.ends
+    moves = np.bincount(codes, planner.moves.counts, n_places**2).reshape(n_places, -1)
     np.fill_diagonal(moves, 0)
     return np.minimum(moves, moves.T).sum(axis=0) + _WEIGHT_OF_ONE_WAY * moves.sum(axis=0)
 
@@ -68,7 +71,8 @@ class Roamer:
         space = self.place_map.actions.space
         self._random = RandomActions(space, 1.0, max(HOLD, self.place_map.choices.look_ahead / 2), rng)
         self._slips = RandomActions(space, _CHANCE_OF_A_SLIP, HOLD, rng)
-        self._state: Any = None
+        self._states: list[EpisodeState] = []
+        self._memory: Memory = None
         self._last_place = -1
         self._attempts = np.zeros(self.place_map.n_places)
         self._is_swept = np.zeros(self.place_map.n_places, dtype=bool)
@@ -87,9 +91,10 @@ class Roamer:
         self._is_swept[planner.present.origins] = True
         self.knows_reward = bool(planner.present.worth_seeking().any())
         # A win ends an episode too, so a trip keeps clear of every ending.
-        self._endings = tasks.recorded_task(self.place_map, planner.present).endings
-        leads_on = self._endings[planner.origins] <= _MOST_ENDINGS
-        self._edges = _graphs.edge_matrix(planner.origins[leads_on], planner.ends[leads_on], n_places)
+        self._endings = planner.recorded_task.endings
+        moves = planner.moves
+        leads_on = self._endings[moves.origins] <= _MOST_ENDINGS
+        self._edges = _graphs.edge_matrix(moves.origins[leads_on], moves.ends[leads_on], n_places)
 
     @cached_property
     def _gaps(self) -> np.ndarray:
@@ -120,13 +125,18 @@ class Roamer:
         self._trip = None
         self._steps_left = 0
         self._trips_in_episode = 0
+        self._memory = None
 
     def choose(self, observation: Any) -> Any:
         """Return the next action."""
         place_map = self.place_map
         batch = batches.stack([observation], place_map.observation_space)
-        features = place_map.features(batch)
-        located = place_map.locate_features(batch, features)
+        percept = place_map.perceive(place_map.features(batch), [self._memory])
+        action = self._choose(percept, place_map.judge(batch, percept))
+        self._memory = place_map.remembered(percept, 0, action)
+        return action
+
+    def _choose(self, percept: Percept, located: Located) -> Any:
         place = int(located.places[0])
         if not located.is_familiar[0]:  # this is new ground, which is just what random steps should cover
             return self._random_action()
@@ -142,7 +152,7 @@ class Roamer:
             self._set_out(place)
         if self._trip is None:
             return self._random_action()
-        actions, self._state = self._trip.plan.act_on(features, self._state or [None])
+        actions, self._states = self._trip.plan.act_on(percept, self._states)
         if self._trip.is_sweep:
             return actions[0]
         return self._slips.replace(actions[0], is_new_episode=False)
@@ -206,5 +216,5 @@ class Roamer:
         expected_steps = 1 + math.log(plan.values[place]) / math.log(_GAMMA)
         self._trip = _Trip(plan, destination, is_sweep)
         self._steps_left = round(_PATIENCE * expected_steps) + self.place_map.choices.look_ahead
-        self._state = None
+        self._states = [plan.first_state()]
         self._trips_in_episode += 1

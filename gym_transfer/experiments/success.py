@@ -5,6 +5,7 @@ import math
 import gymnasium as gym
 import numpy as np
 
+from gym_transfer import _checks
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.export.grid import is_bare_grid
 from gym_transfer.mdp.export.sandbox import Sandbox
@@ -44,8 +45,10 @@ def greedy_success(
     return float(np.mean(is_goal[ends[starts]]))
 
 
-def success_rate(env: gym.Env, policy: Policy | ActionFunction) -> float:
-    """Return the share of episodes that ``policy`` wins: exactly on a bare grid of ours, and else in 20 fixed ones.
+def success_rate(
+    env: gym.Env, policy: Policy | ActionFunction, episodes: int = _EPISODES, seed: int = _FIRST_SEED
+) -> float:
+    """Return the share of episodes that ``policy`` wins: exactly on a bare grid of ours, and else in some that are run.
 
     An episode is won if its last ``info`` says so under ``is_success`` or ``success``, or else if it terminates with a
     positive reward. One that has not ended after 2,000 steps, with no time limit, is lost.
@@ -54,7 +57,11 @@ def success_rate(env: gym.Env, policy: Policy | ActionFunction) -> float:
         env: The environment, which is reset.
         policy: Whatever has SB3's ``predict``, such as a model, a table or an agent; or a plain function from an
             observation to an action.
+        episodes: How many episodes are run.
+        seed: The first one's seed. Each further one takes the next number.
     """
+    episodes = _checks.integer("episodes", episodes, 1)
+    seed = _checks.integer("seed", seed)
     actor = Actor(policy, env)
     limit = env.spec.max_episode_steps if env.spec else None
     base = env.unwrapped
@@ -62,8 +69,8 @@ def success_rate(env: gym.Env, policy: Policy | ActionFunction) -> float:
         actions = _action_in_each_state(base, actor)
         if actions is not None:
             return greedy_success(base, actions, base.task.starts, min(limit or math.inf, base.max_steps))
-    wins = [_is_won(env, actor, _FIRST_SEED + episode, limit or _LONGEST) for episode in range(_EPISODES)]
-    return sum(wins) / _EPISODES
+    wins = [_is_won(env, actor, seed + episode, limit or _LONGEST) for episode in range(episodes)]
+    return sum(wins) / episodes
 
 
 def _action_in_each_state(env: GridEnv, actor: Actor) -> np.ndarray | None:

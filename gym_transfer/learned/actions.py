@@ -67,6 +67,12 @@ class Actions:
         scaled = 2 * (actions.reshape(len(actions), -1) - self.low) / spans - 1
         return scaled.clip(-1, 1).astype(np.float32)
 
+    def as_numbers(self, encoded: np.ndarray) -> np.ndarray:
+        """Return encoded actions as rows of numbers. Discrete ones are one-hot."""
+        if self.are_discrete:
+            return np.eye(self.width, dtype=np.float32)[encoded]
+        return encoded
+
     def decode(self, encoded: np.ndarray) -> np.ndarray:
         """Invert `encode`."""
         if self.are_discrete:

@@ -8,9 +8,11 @@ from gym_transfer import _graphs
 
 _FEWEST_STEPS = 300
 _LEAST_SKILL = 0.02
-_LEAST_KNOWN_EDGES = 0.85
+_LEAST_KNOWN_EDGES = 0.8
 _LEAST_CONNECTED = 0.9
 _LEAST_FAMILIAR = 0.95
+_MOST_HIDDEN_STATE = 0.05
+_MOST_GROWTH = 3.7
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class WorldCheck:
         known_edges: The share of the held-out moves between places that the other steps have made too.
         connected: The share of the held-out steps in the largest set of places that all have routes to each other.
         familiar: The share of the held-out observations that are like some that the fit has seen.
+        hidden_state: The share of the coming change that the earlier steps foretell, and the present one does not.
+        growth: How many times more places lie within two moves than within one. It is about 2 in a corridor and 3 on
+            a plane, and rises with the number of ways in which the state can change.
+        has_distinct_states: Whether the world is like a grid: its actions are Discrete, and each leads to a state of
+            its own. Those are simply counted, so a high ``growth`` is no problem.
+        left_out: The distractors that the world ignores, in words. It is empty if there are none.
     """
 
     n_steps: int
@@ -30,6 +38,10 @@ class WorldCheck:
     known_edges: float
     connected: float
     familiar: float
+    hidden_state: float
+    growth: float
+    has_distinct_states: bool
+    left_out: str
 
     @property
     def problems(self) -> list[str]:
@@ -59,6 +71,17 @@ class WorldCheck:
                 f"Only {self.familiar:.0%} of the held-out observations are like any that the world has seen. Fit it "
                 "on data of this kind too."
             )
+        if self.hidden_state > _MOST_HIDDEN_STATE:
+            problems.append(
+                f"One place behaves like several: how the agent came there foretells {self.hidden_state:.0%} of what "
+                "happens next. A velocity may be hidden, or rooms may look alike. Pass history=2, or a longer history."
+            )
+        if self.growth > _MOST_GROWTH and not self.has_distinct_states:
+            problems.append(
+                f"The state can change in too many ways for places to cover it finely (their growth is "
+                f"{self.growth:.1f}). Expect slow routes, and no precision. Observe less, or train an agent from the "
+                "plan with warm_start."
+            )
         return problems
 
     def __bool__(self) -> bool:
@@ -67,9 +90,14 @@ class WorldCheck:
     def __str__(self) -> str:
         figures = (
             f"On {self.n_steps:,} held-out steps: action skill {self.action_skill:.2f}, known edges "
-            f"{self.known_edges:.0%}, connected {self.connected:.0%}, familiar {self.familiar:.0%}."
+            f"{self.known_edges:.0%}, connected {self.connected:.0%}, familiar {self.familiar:.0%}, hidden state "
+            f"{self.hidden_state:.2f}, growth {self.growth:.1f}."
         )
-        return "\n".join([figures, *(self.problems or ["No problem was found."])])
+        lines = [figures]
+        if self.left_out:
+            lines.append(f"Left out, as the agent does not control them: {self.left_out}.")
+        lines += self.problems or ["No problem was found."]
+        return "\n".join(lines)
 
 
 def share_on_known_edges(known: tuple[np.ndarray, np.ndarray], held_out: tuple[np.ndarray, np.ndarray]) -> float:
@@ -89,3 +117,11 @@ def share_connected(origins: np.ndarray, ends: np.ndarray, n_places: int, held_o
     _, parts = connected_components(_graphs.edge_matrix(origins, ends, n_places), connection="strong")
     largest = np.bincount(parts[origins]).argmax()
     return float(np.mean(parts[held_out] == largest))
+
+
+def growth(origins: np.ndarray, ends: np.ndarray, n_places: int) -> float:
+    """Return the median ratio of the places within two moves to those within one, in either direction."""
+    places = np.arange(n_places)
+    within_one = _graphs.edge_matrix(np.r_[origins, ends, places], np.r_[ends, origins, places], n_places)
+    within_two = within_one @ within_one
+    return float(np.median(np.diff(within_two.indptr) / np.diff(within_one.indptr)))

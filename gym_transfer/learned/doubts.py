@@ -10,8 +10,11 @@ from gym_transfer.learned.inputs import TASK_KEY
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.planning import Planner
 from gym_transfer.learned.steps import PlaceSteps
+from gym_transfer.learned.tasks import PlaceTask
 
 _LEAST_COVERED = 0.9
+_LEAST_EXPLAINED = 0.3
+_FEWEST_UNUSUAL_REWARDS = 20
 
 
 def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
@@ -32,6 +35,19 @@ def warn_of_missing_rewards(present: PlaceSteps) -> None:
         warnings.warn(
             f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so the "
             "plan is arbitrary. Let an Explorer find the goal, or name one with goal=",
+            stacklevel=4,
+        )
+
+
+def warn_of_unexplained_rewards(present: PlaceSteps, task: PlaceTask, check: WorldCheck) -> None:
+    """Warn if the recorded rewards may depend on a distractor, which the places know nothing of."""
+    if not check.left_out or np.count_nonzero(present.rewards != task.usual_reward) < _FEWEST_UNUSUAL_REWARDS:
+        return
+    explained = 1 - np.var(present.rewards - task.rewards[present.ends]) / np.var(present.rewards)
+    if explained < _LEAST_EXPLAINED:
+        warnings.warn(
+            f"the places explain only {explained:.0%} of this task's rewards, which may depend on what was left out: "
+            f"{check.left_out}. Name the task with goal= or reward=, or pass ignore_distractors=False",
             stacklevel=4,
         )
 

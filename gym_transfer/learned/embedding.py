@@ -36,12 +36,7 @@ class LearnedEmbedding(Embedding):
         """Return the embedding of a planner's places, with the graph of its steps."""
         place_map = planner.place_map
         embedding = cls(place_map.observation_space, place_map.centers.shape[1], state_key=PlaceFinder(place_map))
-        for place in range(place_map.n_places):
-            embedding.graph.node(place)
-        for origin, end, count in zip(
-            planner.origins.tolist(), planner.ends.tolist(), planner.counts.tolist(), strict=True
-        ):
-            embedding.graph.arrive(origin, end, count)
+        embedding.graph = planner.moves.graph(place_map.n_places)
         embedding._fit_whitening(place_map.centers)
         embedding._publish(place_map.centers)
         return embedding

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.learned.clusters import means_by_place, spread_out
 from gym_transfer.learned.features import Features, regrouped
-from gym_transfer.learned.places import means_by_place
-from gym_transfer.learned.series import spread_out
 from gym_transfer.learned.stretches import Stretch
 from gym_transfer.states.batches import Batch
 
@@ -47,12 +46,14 @@ class Familiarity(NamedTuple):
         loudness = np.concatenate([np.square(features.noise(chunk)).sum(axis=1) for chunk in chunks])
         return cls(typical, _limit(distances), _limit(loudness))
 
-    def holds(self, features: Features, observations: Batch, values: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Return which observations are familiar, given their feature ``values`` and their places."""
+    def is_quiet(self, features: Features, observations: Batch) -> np.ndarray:
+        """Return in which observations the inputs that the features leave out are as usual."""
         squares = np.square(features.noise(observations))
-        is_quiet = (squares.max(axis=1, initial=0) <= _MOST_DEVIATIONS**2) & (squares.sum(axis=1) <= self.loudness + 1)
-        is_near = np.linalg.norm(values - self.typical_features[places], axis=1) <= self.radius
-        return is_quiet & is_near
+        return (squares.max(axis=1, initial=0) <= _MOST_DEVIATIONS**2) & (squares.sum(axis=1) <= self.loudness + 1)
+
+    def is_near(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Return which rows of features lie near those of their places."""
+        return np.linalg.norm(values - self.typical_features[places], axis=1) <= self.radius
 
 
 def _limit(sizes: np.ndarray) -> np.ndarray:

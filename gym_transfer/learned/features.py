@@ -1,19 +1,21 @@
 """Turning observations into the encoder's input: a few hundred numbers of a handy scale, with most noise left out."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from gym_transfer.learned.inputs import Part, parts_of
+from gym_transfer.learned.eraser import Eraser
+from gym_transfer.learned.inputs import Part
+from gym_transfer.learned.stretches import Stretch, draw_stretches
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
 
 MAX_COMPONENTS = 512
-_WIDEST_PLAIN_PART = 128
+WIDEST_PLAIN_PART = 128
 _ROWS_AT_ONCE = 512
 _SAMPLED_ROWS = 40_000
 _MOST_NUMBERS = 2**27  # the sample's inputs then take half a gigabyte
@@ -26,6 +28,9 @@ _FEWEST_COMPONENTS = 16
 _KURTOSIS_OF_NOISE = 8.0
 _STANDARD_ERRORS_OF_NOISE = 4.0
 _PERSISTENCE_OF_A_COMPONENT = 0.1
+
+# The agent counts as covered by a distractor if less than this share of the usual is left of the picture's foreground.
+_LEAST_VISIBLE = 0.7
 
 # An MLP learns sharp borders in a few inputs only slowly, so these get random Fourier features too.
 _FEW_INPUTS = 16
@@ -47,6 +52,11 @@ class Projection(NamedTuple):
     noise_columns: np.ndarray
     noise_mean: np.ndarray
     noise_deviation: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """The number of features that it gives."""
+        return self.axes.shape[1] or len(self.columns)
 
     def noise(self, inputs: np.ndarray) -> np.ndarray:
         """Return the inputs that are left out, in deviations from their means."""
@@ -91,31 +101,81 @@ class Features:
         parts: The parts of an observation.
         projections: The projection of each.
         waves: The frequencies of the Fourier features; empty unless there are few inputs.
+        least_foreground: Where less is left once a distractor is painted over, it has covered the agent.
     """
 
     parts: list[Part]
     projections: list[Projection]
     waves: np.ndarray
+    least_foreground: float = 0.0
 
     @classmethod
-    def fit(cls, space: gym.Space, series: list[Batch], rng: np.random.Generator) -> "Features":
-        """Fit to a sample of batches, in each of which the observations follow one another in time."""
-        sample = _sample(series, rng)
-        parts = parts_of(space)
+    def fit(cls, parts: list[Part], stretches: Sequence[Stretch], rng: np.random.Generator) -> "Features":
+        """Fit to a sample of the stretches."""
+        sample = [stretch.observations for stretch in draw_stretches(stretches, _SAMPLED_ROWS, rng)]
         projections = [_fit_projection(part, sample, rng) for part in parts]
-        width = sum(projection.axes.shape[1] or len(projection.columns) for projection in projections)
+        width = sum(projection.width for projection in projections)
         n_waves = _N_WAVES if width <= _FEW_INPUTS else 0
         frequencies = np.exp(rng.uniform(math.log(_LOWEST_FREQUENCY), math.log(_HIGHEST_FREQUENCY), n_waves))
         # Data lies more thinly in more dimensions, where fine waves would let the encoder learn each episode by heart.
         frequencies *= min(2 / width, 1)
         waves = rng.standard_normal((width, n_waves)) * frequencies
-        return cls(parts, projections, waves.astype(np.float32))
+        features = cls(parts, projections, waves.astype(np.float32))
+        if not features._blanks:
+            return features
+        foregrounds = [features._foreground(features(chunk)) for chunk in regrouped(sample[:: 1 + len(sample) // 20])]
+        return replace(features, least_foreground=_LEAST_VISIBLE * float(np.median(np.concatenate(foregrounds))))
+
+    @cached_property
+    def _blanks(self) -> list[tuple[slice, np.ndarray]]:
+        """For each picture that has a distractor, the columns of its features and those of its bare background."""
+        blanks = []
+        start = 0
+        for part, projection in zip(self.parts, self.projections, strict=True):
+            if isinstance(part.filter, Eraser):
+                blank = projection.apply(part.filter.background.reshape(1, -1))
+                blanks.append((slice(start, start + projection.width), blank))
+            start += projection.width
+        return blanks
+
+    def _foreground(self, features: np.ndarray) -> np.ndarray:
+        squares = np.zeros(len(features))
+        for columns, blank in self._blanks:
+            squares += np.square(features[:, columns] - blank).sum(axis=1)
+        return np.sqrt(squares)
+
+    def is_covered(self, features: np.ndarray) -> np.ndarray:
+        """Return in which rows of features a distractor hides the agent."""
+        return self._foreground(features) < self.least_foreground
 
     @property
     def width(self) -> int:
         """The number of features."""
         n_values, n_waves = self.waves.shape
         return n_values + 2 * n_waves
+
+    @property
+    def n_values(self) -> int:
+        """The number of features that come before the Fourier features."""
+        return len(self.waves)
+
+    def of_stretches(self, stretches: Sequence[Stretch]) -> np.ndarray:
+        """Return the features of all their observations, one stretch after another.
+
+        An agent that is covered is taken to be where it was last seen, or else first. All pictures without it look
+        alike, so they would otherwise make a place that borders on every other.
+        """
+        result = np.empty((sum(stretch.n_steps + 1 for stretch in stretches), self.width), dtype=np.float32)
+        start = 0
+        for chunk in regrouped(stretch.observations for stretch in stretches):
+            values = self(chunk)
+            result[start : start + len(values)] = values
+            start += len(values)
+        if self.least_foreground:
+            for rows in np.split(result, np.cumsum([stretch.n_steps + 1 for stretch in stretches[:-1]])):
+                is_seen = ~self.is_covered(rows)
+                rows[:] = rows[np.maximum.accumulate(np.where(is_seen, np.arange(len(rows)), is_seen.argmax()))]
+        return result
 
     def noise(self, observations: Batch) -> np.ndarray:
         """Return `Projection.noise` of all parts."""
@@ -161,17 +221,6 @@ def _moments(pieces: list[Batch], read: Callable[[Batch], np.ndarray]) -> _Momen
     return _Moments(mean, np.sqrt(squares / n_rows), products / divisor, n_rows * fourth_powers / divisor**2)
 
 
-def _sample(series: list[Batch], rng: np.random.Generator) -> list[Batch]:
-    sample = []
-    n_rows = 0
-    for number in rng.permutation(len(series)):
-        if n_rows >= _SAMPLED_ROWS:
-            break
-        sample.append(series[number])
-        n_rows += batches.length(series[number])
-    return sample
-
-
 def _fit_projection(part: Part, pieces: list[Batch], rng: np.random.Generator) -> Projection:
     moments = _moments(pieces, part.read)
     mean = moments.mean.astype(np.float32)
@@ -179,10 +228,12 @@ def _fit_projection(part: Part, pieces: list[Batch], rng: np.random.Generator) -
     if part.is_measurement:  # pixels and categories share one unit already
         varies = moments.deviation > 0
         scale[varies] = 1 / moments.deviation[varies]
-    is_plain = len(mean) <= _WIDEST_PLAIN_PART and not part.is_picture
+    is_plain = len(mean) <= WIDEST_PLAIN_PART and not part.is_picture
     n_rows = sum(map(batches.length, pieces))
     is_kept = moments.carries_signal(_STANDARD_ERRORS_OF_NOISE / math.sqrt(n_rows))
-    if is_plain or not is_kept.any():  # if there is nothing to learn from, the world's check will say so
+    if is_plain:
+        is_kept = moments.deviation > 0
+    if not is_kept.any():  # there is nothing to learn from, and the world's check will say so
         is_kept[:] = True
     rounding = 1e-6 * (1 + np.abs(mean))
     screened = Projection(

@@ -9,13 +9,18 @@ import numpy as np
 from tqdm import tqdm
 
 from gym_transfer import _checks
-from gym_transfer.learned import check, places, scales
+from gym_transfer.learned import check, distractors, inputs, places, scales
 from gym_transfer.learned.actions import Actions
 from gym_transfer.learned.check import WorldCheck
+from gym_transfer.learned.clones import Clones
+from gym_transfer.learned.clusters import Cutter, nearest
 from gym_transfer.learned.familiarity import Familiarity
 from gym_transfer.learned.features import Features
-from gym_transfer.learned.place_map import EXAMPLES_PER_PLACE, Choices, Located, PlaceMap
-from gym_transfer.learned.series import Series
+from gym_transfer.learned.hidden import hidden_state
+from gym_transfer.learned.history import History
+from gym_transfer.learned.jumps import StepSizes
+from gym_transfer.learned.place_map import Choices, Located, PlaceMap
+from gym_transfer.learned.series import Rows, Series
 from gym_transfer.learned.settings import Settings
 from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.learned.stretches import Stretch, count_steps
@@ -32,6 +37,10 @@ _STEPS_PER_UPDATE = 10
 _STEPS_OF_A_USUAL_FIT = 100_000
 _HORIZON_IN_TIME_SCALES = 3
 _SHORTEST_HORIZON = 4
+# More examples of each place show more exactly where a reward is highest. Small observations can afford them.
+_FEWEST_EXAMPLES = 4
+_MOST_EXAMPLES = 32
+_BYTES_OF_EXAMPLES = 2**20
 
 
 class Fit(NamedTuple):
@@ -73,16 +82,16 @@ def fit(
         total=pilot_updates + updates, unit=" updates", delay=2, disable=not progress or None, leave=False
     ) as bar:
         bar.set_description("reading observations", refresh=False)
-        features = Features.fit(observation_space, [stretch.observations for stretch in stretches], rng)
-        _checks.fits_in_memory("this fit", 4 * n_steps * features.width, "fit on fewer steps")
         actions = Actions.fit(action_space, np.concatenate([stretch.actions for stretch in stretches]))
-        series = Series.of(stretches, features, actions)
-        if not (len(series.training_rows()) and len(series.held_out_rows())):
-            raise ValueError("too few of these steps have a successor to learn from")
+        parts = inputs.parts_of(observation_space)
+        if settings.ignore_distractors:
+            parts = distractors.with_filters(parts, stretches, actions, settings.seed)
+        features = Features.fit(parts, stretches, rng)
+        series, step_sizes = _series(stretches, features, actions, settings.history)
         trainer = Trainer(series, actions, settings.dim, device, rng)
 
         bar.set_description("choosing the time scale", refresh=False)
-        rough_points = trainer.train(_PILOT_TIME_SCALE, None, pilot_updates, bar.update).points(series.features)
+        rough_points = trainer.train(_PILOT_TIME_SCALE, None, pilot_updates, bar.update).points(series.inputs)
         sizes = scales.region_sizes(rough_points)
         time_scale = settings.time_scale or scales.choose_time_scale(series, rough_points, sizes, actions, rng)
         trainer.weigh_rows(1 / np.sqrt(sizes))  # a frontier that was rarely reached would otherwise hardly be learned
@@ -90,20 +99,27 @@ def fit(
         bar.set_description("learning the world", refresh=False)
         networks = trainer.train(time_scale, horizon, updates, bar.update)
 
-    points = networks.points(series.features)
+    points = networks.points(series.inputs)
     speed = scales.brisk_speed(series, points, time_scale)
     if settings.n_places is None:
         centers = places.choose_centers(series, points, actions, time_scale, speed * time_scale)
     else:
-        centers = places.Cutter(points).centers(settings.n_places)
-    used, place_of_row = np.unique(places.nearest(points, centers), return_inverse=True)
+        centers = Cutter(points).centers(settings.n_places)
+    used, place_of_row = np.unique(nearest(points, centers), return_inverse=True)
     centers = centers[used]
+    clones = None
+    if settings.history and not series.history.length:
+        clones, place_of_row = _cloned(series, place_of_row, rng)
+        centers = centers[clones.looks]
 
     skills = scales.action_skills(series, points, networks, actions, horizon)
     place_map = PlaceMap(
         observation_space=observation_space,
         actions=actions,
         features=features,
+        history=series.history,
+        clones=clones,
+        step_sizes=step_sizes,
         networks=networks,
         centers=centers,
         examples=_examples(stretches, np.linalg.norm(points - centers[place_of_row], axis=1), place_of_row),
@@ -113,17 +129,48 @@ def fit(
         choices=Choices(time_scale, settings.look_ahead or scales.choose_look_ahead(skills), len(centers), updates),
     )
     located = Located(points, place_of_row, np.ones(len(points), dtype=bool))
-    steps = PlaceSteps.of(stretches, located, actions)
+    steps = PlaceSteps.of(stretches, located, series.is_jump, actions)
     training = series.training_rows()
     known_moves = (place_of_row[training], place_of_row[training + 1])
-    return Fit(place_map, steps, _check(place_map, steps, known_moves, series, located))
+    return Fit(place_map, steps, _check(place_map, steps, known_moves, series, located, skills))
+
+
+def _series(
+    stretches: Sequence[Stretch], features: Features, actions: Actions, history_length: int
+) -> tuple[Series, StepSizes]:
+    """Return the series to learn from, and the sizes of its steps."""
+    width = features.width + history_length * (features.n_values + actions.width)
+    _checks.fits_in_memory("this fit", 4 * count_steps(stretches) * width, "fit on fewer steps")
+    rows = Rows.of(stretches, features, actions)
+    values = rows.features[:, : features.n_values]
+    step_sizes = StepSizes.fit(values, rows.room)
+    if step_sizes.are_distinct_states(actions):
+        history_length = 0  # clones will do its work
+    history = History.fit(history_length, rows.features, rows.ages, features.n_values, actions.width)
+    series = Series.of(rows, actions, history, step_sizes)
+    if not (len(series.training_rows()) and len(series.held_out_rows())):
+        raise ValueError("too few of these steps have a successor to learn from")
+    return series, step_sizes
+
+
+def _cloned(series: Series, looks: np.ndarray, rng: np.random.Generator) -> tuple[Clones, np.ndarray]:
+    """Return the clones of the places, and that of each row. Each clone has a row, and so an example."""
+    from gym_transfer.learned.cloning import fit_clones  # this loads Numba, which a fitted world does not need
+
+    is_step = ~series.is_held_out & (series.room_with_jumps > 0)
+    clones = fit_clones(looks, series.actions, is_step, series.history.n_actions, places.MOST_PLACES, rng)
+    place_of_row = clones.follow(looks, series.actions, series.ages)
+    is_used = np.bincount(place_of_row, minlength=len(clones.visits)) > 0
+    return clones.only(is_used), (np.cumsum(is_used) - 1)[place_of_row]
 
 
 def _examples(stretches: Sequence[Stretch], offsets: np.ndarray, place_of_row: np.ndarray) -> Batch:
     """Return observations of each place, from the nearest to its centre outwards at even ranks."""
     order = np.lexsort((offsets, place_of_row))
     counts = np.bincount(place_of_row)
-    ranks = counts[:, None] * np.arange(EXAMPLES_PER_PLACE) // EXAMPLES_PER_PLACE
+    n_bytes = sum(array[0].nbytes for array in batches.arrays_of(stretches[0].observations))
+    n_examples = np.clip(_BYTES_OF_EXAMPLES // (len(counts) * n_bytes), _FEWEST_EXAMPLES, _MOST_EXAMPLES)
+    ranks = counts[:, None] * np.arange(n_examples) // n_examples
     rows = order[(np.cumsum(counts) - counts)[:, None] + ranks].ravel()
     first_rows = np.cumsum([0] + [stretch.n_steps + 1 for stretch in stretches])
     examples = []
@@ -133,23 +180,32 @@ def _examples(stretches: Sequence[Stretch], offsets: np.ndarray, place_of_row: n
 
 
 def _check(
-    place_map: PlaceMap, steps: PlaceSteps, known_moves: tuple[np.ndarray, np.ndarray], series: Series, located: Located
+    place_map: PlaceMap,
+    steps: PlaceSteps,
+    known_moves: tuple[np.ndarray, np.ndarray],
+    series: Series,
+    located: Located,
+    skills: dict[int, float],
 ) -> WorldCheck:
     rows = series.held_out_rows()
-    skills = scales.action_skills(series, located.points, place_map.networks, place_map.actions, place_map.horizon)
     return WorldCheck(
         n_steps=len(rows),
         action_skill=max(skills.values()),
         known_edges=check.share_on_known_edges(known_moves, (located.places[rows], located.places[rows + 1])),
         connected=check.share_connected(steps.origins, steps.ends, place_map.n_places, located.places[rows]),
         familiar=float(located.is_familiar[rows].mean()),
+        hidden_state=hidden_state(place_map, series, located.places),
+        growth=check.growth(steps.origins, steps.ends, place_map.n_places),
+        has_distinct_states=place_map.step_sizes.are_distinct_states(place_map.actions),
+        left_out="; ".join(distractors.describe(place_map.features.parts)),
     )
 
 
 def check_on(stretches: Sequence[Stretch], place_map: PlaceMap, steps: PlaceSteps) -> WorldCheck:
     """Check a map and its steps on stretches that it has not seen."""
-    series = Series.of(stretches, place_map.features, place_map.actions, hold_out_all=True)
+    series = place_map.series(stretches)
     if not len(series.held_out_rows()):
         raise ValueError("none of these steps has a successor, so there is nothing to check")
-    located = place_map.locate(stretch.observations for stretch in stretches)
-    return _check(place_map, steps, (steps.origins, steps.ends), series, located)
+    located = place_map.locate_series(stretches, series)
+    skills = scales.action_skills(series, located.points, place_map.networks, place_map.actions, place_map.horizon)
+    return _check(place_map, steps, (steps.origins, steps.ends), series, located, skills)

@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gym_transfer.learned.entries import EntryFilter
+from gym_transfer.learned.eraser import Eraser
 from gym_transfer.states import batches, observations
 from gym_transfer.states.batches import Batch
 
@@ -21,10 +23,11 @@ _SMALLEST_SIDE = 8
 
 
 class Part(NamedTuple):
-    """One numeric part of an observation, and the keys or positions that lead to it."""
+    """One numeric part of an observation, the keys or positions that lead to it, and the filter of its distractors."""
 
     path: tuple[Any, ...]
     space: Any
+    filter: Eraser | EntryFilter | None = None
 
     @property
     def is_picture(self) -> bool:
@@ -50,16 +53,28 @@ class Part(NamedTuple):
         return batch
 
     def read(self, batch: Batch) -> np.ndarray:
-        """Return a new float32 matrix with a row for each observation. Categories are one-hot."""
-        batch = self.pick(batch)
+        """Return a new float32 matrix with a row for each observation, without distractors. Categories are one-hot."""
+        values = self.pick(batch)
         if isinstance(self.space, spaces.Discrete):
-            return _one_hot(batch - self.space.start, self.space.n)
+            return _one_hot(values - self.space.start, self.space.n)
         if isinstance(self.space, spaces.MultiDiscrete):
-            columns = (batch - self.space.start).reshape(len(batch), -1).T
+            columns = (values - self.space.start).reshape(len(values), -1).T
             return np.hstack(list(map(_one_hot, columns, self.space.nvec.ravel())))
-        if self.is_picture and math.prod(self.space.shape) > MAX_INPUTS:
-            batch = self._shrink(batch)
-        return batch.reshape(len(batch), -1).astype(np.float32)
+        if self.is_picture:
+            values = self.pictures(batch)
+        else:
+            values = values.reshape(len(values), -1).astype(np.float32)
+        if self.filter is not None:
+            self.filter.apply(values)
+        return values.reshape(len(values), -1)
+
+    def pictures(self, batch: Batch) -> np.ndarray:
+        """Return new float32 pictures of shape (frames, rows, columns, channels), shrunk if they are large."""
+        pictures = self.pick(batch)
+        if math.prod(self.space.shape) > MAX_INPUTS:
+            pictures = self._shrink(pictures)
+        pictures = np.moveaxis(pictures, [axis + 1 for axis in sorted(self.picture_axes())], [1, 2])
+        return pictures.reshape(*pictures.shape[:3], -1).astype(np.float32, order="C")
 
     def _shrink(self, pictures: np.ndarray) -> np.ndarray:
         """Average square blocks of pixels, so that about `MAX_INPUTS` numbers remain."""

@@ -16,6 +16,7 @@ from gym_transfer.learned.stretches import Stretch
 _GROWTH = 0.3
 _UNFAMILIAR_GROWTH = 0.05
 _FEWEST_UNFAMILIAR = 200
+_STRETCHES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,15 @@ class Knowledge:
     next_serial: int
 
     def _with(self, stretches: list[Stretch]) -> PlaceSteps:
-        if not stretches:
-            return self.steps
-        located = self.place_map.locate(stretch.observations for stretch in stretches)
-        return self.steps.joined(PlaceSteps.of(stretches, located, self.place_map.actions))
+
+        steps = self.steps
+        # The features of a million steps would not fit into memory at once.
+        for start in range(0, len(stretches), _STRETCHES_AT_ONCE):
+            some = stretches[start : start + _STRETCHES_AT_ONCE]
+            series = self.place_map.series(some)
+            located = self.place_map.locate_series(some, series)
+            steps = steps.joined(PlaceSteps.of(some, located, series.is_jump, self.place_map.actions))
+        return steps
 
     def caught_up(self, experience: Experience) -> "Knowledge":
         """Return it with all stretches that were closed meanwhile."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,14 +28,21 @@ def _hidden_layers(weights: Weights, values: np.ndarray) -> np.ndarray:
     """Each hidden layer is linear, then normalised over its units, and then rectified."""
     for layer in (0, 2):
         values = values @ weights[layer] + weights[layer + 1]
-        values -= values.mean(axis=1, keepdims=True)
-        values /= np.sqrt(np.square(values).mean(axis=1, keepdims=True) + NORM_EPSILON)
+        values -= values.sum(axis=1, keepdims=True) / HIDDEN_UNITS
+        values /= np.sqrt(np.square(values).sum(axis=1, keepdims=True) / HIDDEN_UNITS + NORM_EPSILON)
         np.maximum(values, 0, out=values)
     return values
 
 
 def _last_layer(weights: Weights, hidden: np.ndarray) -> np.ndarray:
     return hidden @ weights[4] + weights[5]
+
+
+class ActionScores(NamedTuple):
+    """The logits or the mean of the action that the data took on its way to a target, and of any that it took."""
+
+    informed: np.ndarray
+    blind: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,15 +64,18 @@ class Networks:
             points[rows] = _last_layer(self.encoder, _hidden_layers(self.encoder, features[rows]))
         return points
 
-    def action_scores(self, features: np.ndarray, targets: np.ndarray | None) -> np.ndarray:
-        """Return the logits or the mean of the action that the data took on its way to each of ``targets``.
+    def hidden_layer(self, features: np.ndarray) -> np.ndarray:
+        """Return the encoder's last hidden layer for each row of features."""
+        return _hidden_layers(self.encoder, features)
 
-        With no targets, return those of the action that it took at all.
-        """
-        hidden = _hidden_layers(self.encoder, features)
-        points = _last_layer(self.encoder, hidden)
-        heading = np.zeros((len(points), points.shape[1] + 1), dtype=np.float32)
-        if targets is not None:
-            heading[:, :-1] = targets - points
-            heading[:, -1] = 1
-        return _last_layer(self.policy, _hidden_layers(self.policy, np.hstack([hidden, heading])))
+    def action_scores(self, features: np.ndarray, targets: np.ndarray) -> ActionScores:
+        """Return the local policy's scores for each row of features."""
+        hidden = self.hidden_layer(features)
+        n_rows = len(hidden)
+        inputs = np.zeros((2 * n_rows, len(self.policy[0])), dtype=np.float32)
+        inputs[:n_rows, :HIDDEN_UNITS] = hidden
+        inputs[:n_rows, HIDDEN_UNITS:-1] = targets - _last_layer(self.encoder, hidden)
+        inputs[:n_rows, -1] = 1
+        inputs[n_rows:, :HIDDEN_UNITS] = hidden
+        scores = _last_layer(self.policy, _hidden_layers(self.policy, inputs))
+        return ActionScores(scores[:n_rows], scores[n_rows:])

@@ -1,7 +1,7 @@
 """All that one fit has learned about observations. It never changes afterwards."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,14 +12,25 @@ import numpy as np
 from gym_transfer import storage
 from gym_transfer.learned import inputs
 from gym_transfer.learned.actions import Actions
+from gym_transfer.learned.clones import Belief, Clones
+from gym_transfer.learned.clusters import nearest
+from gym_transfer.learned.entries import EntryFilter
+from gym_transfer.learned.eraser import Eraser
 from gym_transfer.learned.familiarity import Familiarity
 from gym_transfer.learned.features import Features, Projection, regrouped
+from gym_transfer.learned.history import History, Past
+from gym_transfer.learned.jumps import StepSizes
 from gym_transfer.learned.networks import Networks
-from gym_transfer.learned.places import nearest
+from gym_transfer.learned.series import Rows, Series
+from gym_transfer.learned.stretches import Stretch
 from gym_transfer.states import batches, describe
 from gym_transfer.states.batches import Batch
 
-EXAMPLES_PER_PLACE = 4
+# What the data did anyway, such as holding its last action, says little of the way, so most of it is taken off. Not all
+# is, because where an expert always went one way, nothing would be left.
+_WEIGHT_OF_HABIT = 0.75
+# Within so many brisk steps of its target, the agent pushes more gently.
+_STEPS_OF_BRAKING = 2
 
 
 class Choices(NamedTuple):
@@ -38,6 +49,19 @@ class Choices(NamedTuple):
     updates: int
 
 
+Memory = Past | Belief | None
+"""What is remembered of an episode in order to locate its next observation. It is None at the start."""
+
+
+class Percept(NamedTuple):
+    """The latest observation of each of some episodes: the encoder's inputs, its point, its place and the memory."""
+
+    inputs: np.ndarray
+    points: np.ndarray
+    places: np.ndarray
+    memories: list[Memory]
+
+
 class Located(NamedTuple):
     """Where some observations are, and whether each is like any that the fit has seen."""
 
@@ -54,9 +78,12 @@ class PlaceMap:
         observation_space: The space of the observations.
         actions: The space of the actions.
         features: Maps an observation to the encoder's input.
+        history: Adds the last few steps to that input.
+        clones: Or else these tell apart places that look alike, and so have one centre.
+        step_sizes: Tells a jump from an ordinary step.
         networks: The encoder and the local policy.
         centers: The point in the middle of each place.
-        examples: `EXAMPLES_PER_PLACE` observations of each place in turn. The first is the nearest to its centre.
+        examples: `n_examples` observations of each place in turn. The first is the nearest to its centre.
         familiarity: What was seen.
         speed: How far a brisk step goes in the embedding.
         horizon: The longest lag on which the local policy was trained.
@@ -66,6 +93,9 @@ class PlaceMap:
     observation_space: gym.Space
     actions: Actions
     features: Features
+    history: History
+    clones: Clones | None
+    step_sizes: StepSizes
     networks: Networks
     centers: np.ndarray
     examples: Batch
@@ -79,43 +109,91 @@ class PlaceMap:
         """The number of places."""
         return len(self.centers)
 
+    @property
+    def n_examples(self) -> int:
+        """The number of examples of each place."""
+        return batches.length(self.examples) // self.n_places
+
     def example(self, place: int, number: int = 0) -> Any:
         """Return a copy of an observation that lies in a place."""
-        row = place * EXAMPLES_PER_PLACE + number
+        row = place * self.n_examples + number
         return batches.value_at(batches.select(self.examples, [row]), 0)
 
     def points(self, observations: Batch) -> np.ndarray:
-        """Return the point of each observation."""
-        return np.vstack([self.networks.points(self.features(chunk)) for chunk in regrouped([observations])])
+        """Return the point of each observation, taken as the first of its episode."""
+        chunks = regrouped([observations])
+        return np.vstack([self.networks.points(self.history.inputs(self.features(chunk))) for chunk in chunks])
 
     def places(self, observations: Batch) -> np.ndarray:
-        """Return the place of each observation."""
-        return nearest(self.points(observations), self.centers)
+        """Return the place of each observation, taken as the first of its episode."""
+        return np.concatenate([self.perceive(self.features(chunk)).places for chunk in regrouped([observations])])
 
-    def locate(self, pieces: Iterable[Batch]) -> Located:
-        """Locate the observations of all batches, one after another."""
-        found = [self.locate_features(chunk, self.features(chunk)) for chunk in regrouped(pieces)]
+    @property
+    def has_memory(self) -> bool:
+        """Whether a place depends on the episode so far."""
+        return bool(self.history.length) or self.clones is not None
+
+    def perceive(self, features: np.ndarray, memories: list[Any] | None = None) -> Percept:
+        """Locate the latest observation of each of some episodes. Without memories, each is its episode's first."""
+        inputs = self.history.inputs(features, memories)
+        points = self.networks.points(inputs)
+        places = nearest(points, self.centers)
+        memories = memories or [None] * len(features)
+        if self.clones is not None:
+            memories = list(map(self.clones.updated, memories, self.clones.look_of(places).tolist()))
+            places = np.array([self.clones.likeliest(belief) for belief in memories])
+        return Percept(inputs, points, places, memories)
+
+    def remembered(self, percept: Percept, row: int, action: Any) -> Memory:
+        """Return the memory of one of the percept's episodes, after the environment's ``action`` was taken in it."""
+        if not self.has_memory:
+            return None
+        memory = percept.memories[row]
+        encoded = self.actions.encode(np.array([action]))
+        if isinstance(memory, Belief):
+            return memory._replace(column=int(encoded[0]))
+        return self.history.advanced(memory, percept.inputs[row], self.actions.as_numbers(encoded)[0])
+
+    def locate(self, observations: Batch) -> Located:
+        """Locate observations, each taken as the first of its episode."""
+        found = [self.judge(chunk, self.perceive(self.features(chunk))) for chunk in regrouped([observations])]
         return Located(*map(np.concatenate, zip(*found, strict=True)))
 
-    def locate_features(self, observations: Batch, features: np.ndarray) -> Located:
-        """Locate observations whose features are at hand."""
-        points = self.networks.points(features)
+    def series(self, stretches: Sequence[Stretch]) -> Series:
+        """Return stretches that the fit has not seen as a series."""
+        rows = Rows.of(stretches, self.features, self.actions)
+        return Series.of(rows, self.actions, self.history, self.step_sizes, hold_out_all=True)
+
+    def locate_series(self, stretches: Sequence[Stretch], series: Series) -> Located:
+        """Locate all observations of the stretches, whose `series` this is."""
+        points = self.networks.points(series.inputs)
         places = nearest(points, self.centers)
-        return Located(points, places, self.familiarity.holds(self.features, observations, features, places))
+        if self.clones is not None:
+            places = self.clones.follow(self.clones.look_of(places), series.actions, series.ages)
+        chunks = regrouped(stretch.observations for stretch in stretches)
+        is_quiet = np.concatenate([self.familiarity.is_quiet(self.features, chunk) for chunk in chunks])
+        return Located(points, places, is_quiet & self.familiarity.is_near(series.features, places))
+
+    def judge(self, observations: Batch, percept: Percept) -> Located:
+        """Tell which of the observations that were perceived are familiar."""
+        features = percept.inputs[:, : self.features.width]
+        is_near = self.familiarity.is_near(features, percept.places) & ~self.features.is_covered(features)
+        return Located(percept.points, percept.places, is_near & self.familiarity.is_quiet(self.features, observations))
 
     def steps_between(self, places: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return the brisk steps from each place to a nearby other one."""
         return np.linalg.norm(self.centers[places] - self.centers[others], axis=-1) / self.speed
 
-    def head_for(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return the local policy's encoded action for each row of features, on the way to a nearby point."""
-        scores = self.networks.action_scores(features, targets)
+    def head_for(self, percept: Percept, targets: np.ndarray) -> np.ndarray:
+        """Return the local policy's encoded action for each observation, on the way to a nearby point."""
+        scores = self.networks.action_scores(percept.inputs, targets)
         if self.actions.are_discrete:
-            return scores.argmax(axis=1)
-        # What the data did anyway, such as holding its last action, says nothing of the way. The mean of random
-        # actions is small even where they tell the way well, so it is stretched until it meets a bound.
-        direction = scores - self.networks.action_scores(features, None)
-        return direction / np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
+            return scores.informed.argmax(axis=1)
+        # The mean of random actions is small even where they tell the way well, so it is stretched to meet a bound.
+        direction = scores.informed - _WEIGHT_OF_HABIT * scores.blind
+        direction /= np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
+        steps_left = np.linalg.norm(targets - percept.points, axis=1, keepdims=True) / self.speed
+        return direction * np.minimum(steps_left / _STEPS_OF_BRAKING, 1)
 
     # Storing
 
@@ -137,12 +215,17 @@ class PlaceMap:
             "policy": tuple(self.networks.policy),
             "familiarity": tuple(self.familiarity),
             "examples": self.examples,
+            "history": self.history.scales,
+            "step_sizes": tuple(self.step_sizes),
+            "clones": tuple(self.clones or ()),
+            "filters": tuple(tuple(part.filter or ()) for part in self.features.parts),
         }
         header = {
             "nesting": batches.pack(nested, "map", arrays),
             "observation_space": describe.space_to_json(self.observation_space),
             "action_space": describe.space_to_json(self.actions.space),
             "speed": self.speed,
+            "least_foreground": self.features.least_foreground,
             "horizon": self.horizon,
             "choices": self.choices._asdict(),
         }
@@ -156,10 +239,16 @@ class PlaceMap:
             nested = batches.unpack(header["nesting"], arrays)
             space = describe.space_from_json(header["observation_space"])
             projections = [Projection(*projection) for projection in nested["projections"]]
+            parts = list(map(_with_stored_filter, inputs.parts_of(space), nested["filters"]))
+            actions = Actions(describe.space_from_json(header["action_space"]), *nested["bounds"])
+            features = Features(parts, projections, arrays["waves"], header["least_foreground"])
             place_map = PlaceMap(
                 observation_space=space,
-                actions=Actions(describe.space_from_json(header["action_space"]), *nested["bounds"]),
-                features=Features(inputs.parts_of(space), projections, arrays["waves"]),
+                actions=actions,
+                features=features,
+                history=History(nested["history"], features.n_values, actions.width),
+                clones=Clones(*nested["clones"]) if nested["clones"] else None,
+                step_sizes=StepSizes(*nested["step_sizes"]),
                 networks=Networks(list(nested["encoder"]), list(nested["policy"])),
                 centers=arrays["centers"],
                 examples=nested["examples"],
@@ -168,7 +257,7 @@ class PlaceMap:
                 horizon=header["horizon"],
                 choices=Choices(**header["choices"]),
             )
-            place_map.locate([batches.select(place_map.examples, [0])])  # this refuses arrays that do not fit together
+            place_map.locate(batches.select(place_map.examples, [0]))  # this refuses arrays that do not fit together
             return place_map
 
         return storage.load(data, "place-map", build)
@@ -180,6 +269,14 @@ class PlaceMap:
         return self
 
 
+def _with_stored_filter(part: inputs.Part, arrays: tuple[np.ndarray, ...]) -> inputs.Part:
+    if not arrays:
+        return part
+    if part.is_picture:
+        return part._replace(filter=Eraser(*arrays))
+    return part._replace(filter=EntryFilter(*arrays))
+
+
 class PlaceFinder(describe.LearnedKey):
     """The ``state_key`` of one fit of a `LearnedWorld`: it maps an observation to the number of its place.
 
@@ -187,6 +284,11 @@ class PlaceFinder(describe.LearnedKey):
     """
 
     def __init__(self, place_map: PlaceMap) -> None:
+        if place_map.has_memory:
+            raise ValueError(
+                "with history=, a place depends on the episode so far, so an observation alone has no place, embedding "
+                "or row in an MDP. Use a plan's predict(), or stack frames with a wrapper and leave history at 0"
+            )
         self.place_map = place_map
         self.fingerprint = place_map.fingerprint
 

@@ -1,25 +1,21 @@
 """The policy that a learned world gives for one task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gym_transfer import storage
-from gym_transfer.learned import inputs, stalls
-from gym_transfer.learned.place_map import PlaceFinder, PlaceMap
-from gym_transfer.learned.places import nearest
-from gym_transfer.learned.stalls import Headway
+from gym_transfer.learned import inputs
+from gym_transfer.learned.course import Course, EpisodeState
+from gym_transfer.learned.place_map import Percept, PlaceFinder, PlaceMap
+from gym_transfer.learned.problem import NO_ACTION, Problem, Solution
 from gym_transfer.policy import Prediction
-from gym_transfer.states import Codec
-
-NO_ACTION = -1
-_ARRAYS = ("values", "covered", "successors", "columns", "targets")
+from gym_transfer.states import Codec, batches
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """What `LearnedWorld.plan` returns. It holds all that it needs, and stays as it is when the world learns more.
 
@@ -34,13 +30,15 @@ class Plan:
         gamma: The discount.
     """
 
-    place_map: PlaceMap
-    values: np.ndarray
-    covered: np.ndarray
-    successors: np.ndarray
-    columns: np.ndarray
-    targets: np.ndarray
-    gamma: float
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        self.course = Course(problem, solution)
+        self.place_map: PlaceMap = problem.place_map
+        self.values = solution.values
+        self.covered = solution.covered
+        self.successors = solution.successors
+        self.columns = solution.columns
+        self.targets = solution.targets
+        self.gamma = problem.gamma
 
     @cached_property
     def place(self) -> PlaceFinder:
@@ -49,7 +47,9 @@ class Plan:
 
     @property
     def codec(self) -> Codec:
-        """The spaces, and `place` as the ``state_key``."""
+        """The spaces, and `place` as the ``state_key`` unless a place depends on earlier observations."""
+        if self.place_map.has_memory:
+            return Codec(self.observation_space, self.action_space)
         return Codec(self.observation_space, self.action_space, self.place)
 
     @property
@@ -67,49 +67,74 @@ class Plan:
     ) -> Prediction:
         """Return the action for one observation, or the actions for a batch, as an SB3 model does.
 
-        With continuous actions, pass the returned ``state`` back at the next step, as for a recurrent SB3 policy. By it
-        the plan notices that it is stuck, and gets free. ``evaluate_policy`` and `success_rate` do that.
+        Pass the returned ``state`` back at the next step, as for a recurrent SB3 policy. It holds the world's history.
+        By it the plan also notices that it is stuck, gets free, and gives up an edge that keeps failing, for the rest
+        of the episode. ``evaluate_policy`` and `success_rate` pass it.
         """
         batch, is_single = inputs.as_batch(observation, self.observation_space)
         features = self.place_map.features(batch)
-        actions, state = self.act_on(features, _remembered(state, episode_start, len(features)))
+        states = self._remembered(state, episode_start, len(features))
+        percept = self.place_map.perceive(features, [each.memory for each in states])
+        actions, states = self.act_on(percept, states)
+        if self.place_map.has_memory:
+            for row, action in enumerate(actions):
+                states[row] = replace(states[row], memory=self.place_map.remembered(percept, row, action))
         if is_single:
-            return Prediction(actions[0], state)
-        return Prediction(actions, state)
+            return Prediction(actions[0], tuple(states))
+        return Prediction(actions, tuple(states))
 
-    def act_on(self, features: np.ndarray, state: Sequence[Headway | None]) -> tuple[np.ndarray, Any]:
-        """Do the work of `predict`, for observations that have these features."""
+    def first_state(self) -> EpisodeState:
+        """Return what is remembered of an episode at its start."""
+        return EpisodeState(self.course, self.course)
+
+    def _remembered(self, state: Any, episode_start: Any, n_envs: int) -> list[EpisodeState]:
+        if state is None:
+            return [self.first_state()] * n_envs
+        if not isinstance(state, tuple) or len(state) != n_envs or not isinstance(state[0], EpisodeState):
+            raise ValueError(f"state must be what predict returned for these {n_envs} observations, got {state!r:.200}")
+        states = []
+        starts = np.broadcast_to(False if episode_start is None else episode_start, n_envs)
+        for each, is_start in zip(state, starts, strict=True):
+            if is_start:
+                each = self.first_state()
+            elif each.origin is not self.course:  # the user has changed plans within the episode
+                each = self._taken_over(each)
+            states.append(each)
+        return states
+
+    def _taken_over(self, state: EpisodeState) -> EpisodeState:
+        """Return this plan's state in place of another's, of which only the history still holds."""
+        if state.course.problem.place_map.fingerprint != self.place_map.fingerprint:
+            return self.first_state()
+        return replace(self.first_state(), memory=state.memory)
+
+    def act_on(self, percept: Percept, states: Sequence[EpisodeState]) -> tuple[np.ndarray, list[EpisodeState]]:
+        """Do the work of `predict`, for observations that have been located."""
         place_map = self.place_map
-        points = place_map.networks.points(features)
-        places = nearest(points, place_map.centers)
-        targets = self.targets[places]
-        if place_map.actions.are_discrete:
-            columns = self.columns[places]
-            if (columns == NO_ACTION).any():
-                columns = np.where(columns == NO_ACTION, place_map.head_for(features, targets), columns)
-            return place_map.actions.decode(columns), None
+        targets = np.empty_like(percept.points)
+        columns = np.empty(len(targets), dtype=np.int64)
+        moved = []
+        for row, place in enumerate(percept.places.tolist()):
+            state = states[row].moved_to(place, percept.points[row])
+            moved.append(state)
+            columns[row] = state.course.solution.columns[place]
+            targets[row] = state.course.solution.targets[place]
+            if state.headway is not None and state.headway.detour_steps:
+                targets[row] = place_map.centers[state.headway.detour]
 
-        headways = []
-        for row, place in enumerate(places):
-            headway = stalls.advanced(state[row], place_map, points[row], self.successors[place], self._may_rest[place])
-            if headway.detour_steps:
-                targets[row] = place_map.centers[headway.detour]
-            headways.append(headway)
-        return place_map.actions.decode(place_map.head_for(features, targets)), tuple(headways)
-
-    @cached_property
-    def _may_rest(self) -> np.ndarray:
-        """Whether each place lies at the end of its route, where making no headway is no fault."""
-        ends = self.successors
-        for _ in range(self.place_map.n_places.bit_length()):
-            ends = ends[ends]
-        centers = self.place_map.centers
-        return self.covered & (np.linalg.norm(centers - centers[ends], axis=1) <= stalls.stall_radius(self.place_map))
+        if not place_map.actions.are_discrete:
+            return place_map.actions.decode(place_map.head_for(percept, targets)), moved
+        if (columns == NO_ACTION).any():
+            columns = np.where(columns == NO_ACTION, place_map.head_for(percept, targets), columns)
+        return place_map.actions.decode(columns), moved
 
     def covers(self, observation: Any) -> np.ndarray:
-        """Return whether one observation, or each in a batch, is like some that were seen and has a known route."""
+        """Return whether one observation, or each in a batch, is like some that were seen and has a known route.
+
+        With a history, each is taken as the first of its episode. So it is in `route`.
+        """
         batch, is_single = inputs.as_batch(observation, self.observation_space)
-        located = self.place_map.locate([batch])
+        located = self.place_map.locate(batch)
         covers = located.is_familiar & self.covered[located.places]
         if is_single:
             return covers[0]
@@ -118,7 +143,8 @@ class Plan:
     def route(self, observation: Any) -> list[int]:
         """Return the places through which the plan expects to lead from one observation, beginning with its own."""
         inputs.check_observation(observation, self.observation_space)
-        return self.route_from(self.place(observation))
+        (place,) = self.place_map.places(batches.stack([observation], self.observation_space))
+        return self.route_from(int(place))
 
     def route_from(self, place: int) -> list[int]:
         """Return the `route` from a place."""
@@ -131,9 +157,8 @@ class Plan:
 
     def to_bytes(self) -> bytes:
         """Return the contents of the file that `save` writes."""
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        arrays["place_map"] = storage.nest(self.place_map.to_bytes())
-        return storage.pack("plan", {"gamma": self.gamma}, arrays)
+        header, arrays = self.course.problem.to_parts()
+        return storage.pack("plan", header, arrays | self.course.solution._asdict())
 
     def save(self, path: storage.PathLike) -> None:
         """Write the plan. It opens and runs without its world."""
@@ -144,10 +169,11 @@ class Plan:
         """Read what `save` wrote."""
 
         def build(header: dict[str, Any], arrays: storage.Arrays) -> Plan:
-            place_map = PlaceMap.from_bytes(arrays["place_map"].tobytes())
-            if any(len(arrays[name]) != place_map.n_places for name in _ARRAYS):
+            problem = Problem.from_parts(header, arrays)
+            solution = Solution(*[arrays[name] for name in Solution._fields])
+            if any(len(column) != problem.place_map.n_places for column in solution):
                 raise ValueError("its arrays do not fit its places")
-            return Plan(place_map, gamma=header["gamma"], **{name: arrays[name] for name in _ARRAYS})
+            return Plan(problem, solution)
 
         return storage.load(path, "plan", build)
 
@@ -156,13 +182,3 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"Plan({np.count_nonzero(self.covered)} of {self.place_map.n_places} places covered)"
-
-
-def _remembered(state: Any, episode_start: Any, n_envs: int) -> list[Headway | None]:
-    """Return what `Plan.predict` remembers of each environment's episode, which is None at its start."""
-    if state is None:
-        return [None] * n_envs
-    if not isinstance(state, tuple) or len(state) != n_envs or not isinstance(state[0], Headway):
-        raise ValueError(f"state must be what predict returned for these {n_envs} observations, got {state!r:.200}")
-    starts = np.broadcast_to(False if episode_start is None else episode_start, n_envs)
-    return [None if is_start else headway for headway, is_start in zip(state, starts, strict=True)]

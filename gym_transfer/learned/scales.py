@@ -3,9 +3,9 @@
 import numpy as np
 
 from gym_transfer.learned.actions import Actions
+from gym_transfer.learned.clusters import Cutter, nearest, spread_out, squared_distances
 from gym_transfer.learned.networks import Networks
-from gym_transfer.learned.places import Cutter, nearest, squared_distances
-from gym_transfer.learned.series import Series, spread_out
+from gym_transfer.learned.series import Series
 
 _REGIONS = 256
 _PAIRS = 2000
@@ -68,8 +68,11 @@ def choose_time_scale(
     n_steps = min(len(points), _STEPS_THAT_COUNT)
     passes = {lag: n_steps * share / lag for lag, share in shares.items()}
     enough = min(_ENOUGH_PASSES, _NEARLY_ALL * max(passes.values()))
-    # A single continuous step is often smaller than the noise, which would then pass for a neighbourhood.
-    smallest_share = 0 if actions.are_discrete else _ABOVE_NOISE * shares[1]
+    # A single continuous step is often smaller than the noise, which would then pass for a neighbourhood. So would the
+    # way in which each step shifts a history.
+    smallest_share = _ABOVE_NOISE * shares[1]
+    if actions.are_discrete and not series.history.length:
+        smallest_share = 0
     for lag, share in shares.items():
         if share >= smallest_share and (passes[lag] >= enough or share >= _WIDE_SHARE):
             return lag
@@ -94,9 +97,9 @@ def action_skills(
     skills = {}
     for lag in series.measurable_lags(horizon):
         rows = spread_out(series.held_out_rows(lag), _PAIRS_FOR_SKILL)
-        features = series.features[rows]
-        informed = actions.losses(networks.action_scores(features, points[rows + lag]), series.actions[rows])
-        blind = actions.losses(networks.action_scores(features, None), series.actions[rows])
+        scores = networks.action_scores(series.inputs[rows], points[rows + lag])
+        informed = actions.losses(scores.informed, series.actions[rows])
+        blind = actions.losses(scores.blind, series.actions[rows])
         # The constant keeps two errors that are both next to nothing from making a large ratio.
         skills[lag] = float((blind.mean() - informed.mean()) / (blind.mean() + 0.01))
     return skills

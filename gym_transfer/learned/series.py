@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gym_transfer.learned.actions import Actions
-from gym_transfer.learned.features import Features, regrouped
+from gym_transfer.learned.features import Features
+from gym_transfer.learned.history import History
+from gym_transfer.learned.jumps import StepSizes
 from gym_transfer.learned.stretches import Stretch
 
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -16,46 +19,91 @@ _HELD_OUT_EVERY = 10
 _BLOCKS = 50
 _LONGEST_BLOCK = 500
 _FEWEST_PAIRS = 30
+_ROWS_AT_ONCE = 2048
 
 
-@dataclass(frozen=True)
-class Series:
-    """The rows of all stretches, one after another.
+class Rows(NamedTuple):
+    """The observations of all stretches, one after another.
 
     Attributes:
-        features: The features of each row.
-        actions: The encoded action that was taken from each row, or zero in a stretch's last.
-        is_held_out: Whether a row is kept from training.
-        room: For how many steps the row's stretch goes on, on the same side of the split.
+        features: The features of each.
+        actions: The encoded action that was taken from each, or zero in a stretch's last.
+        ages: The steps since its stretch began.
+        room: For how many steps its stretch goes on.
     """
 
     features: np.ndarray
     actions: np.ndarray
-    is_held_out: np.ndarray
+    ages: np.ndarray
     room: np.ndarray
 
     @classmethod
+    def of(cls, stretches: Sequence[Stretch], features: Features, actions: Actions) -> "Rows":
+        ages = np.concatenate([np.arange(stretch.n_steps + 1) for stretch in stretches])
+        room = np.concatenate([np.arange(stretch.n_steps, -1, -1) for stretch in stretches])
+        taken = actions.encode(np.concatenate([stretch.actions for stretch in stretches]))
+        action_of_row = np.zeros((len(room), *taken.shape[1:]), dtype=taken.dtype)
+        action_of_row[room > 0] = taken
+        room[np.repeat([not stretch.end_is_seen for stretch in stretches], ages[room == 0] + 1)] -= 1
+        return cls(features.of_stretches(stretches), action_of_row, ages, room.clip(min=0))
+
+
+@dataclass(frozen=True)
+class Series:
+    """`Rows` as the networks take them.
+
+    Attributes:
+        inputs: The features of each row, and then the context that its history gives.
+        history: The layout of that context.
+        actions: As in `Rows`.
+        ages: As in `Rows`.
+        numbers: The same actions as rows of numbers.
+        is_jump: Whether the step from each row is a jump.
+        is_held_out: Whether a row is kept from training.
+        room: For how many steps the row's stretch goes on without a jump, on the same side of the split.
+        room_with_jumps: The same, if jumps are allowed.
+    """
+
+    inputs: np.ndarray
+    history: History
+    actions: np.ndarray
+    ages: np.ndarray
+    numbers: np.ndarray
+    is_jump: np.ndarray
+    is_held_out: np.ndarray
+    room: np.ndarray
+    room_with_jumps: np.ndarray
+
+    @classmethod
     def of(
-        cls, stretches: Sequence[Stretch], features: Features, actions: Actions, hold_out_all: bool = False
+        cls, rows: Rows, actions: Actions, history: History, step_sizes: StepSizes, hold_out_all: bool = False
     ) -> "Series":
         """Hold out every tenth block of rows. Single rows would not do, since each is much like its neighbours."""
-        n_rows = sum(stretch.n_steps + 1 for stretch in stretches)
-        last_rows = np.cumsum([stretch.n_steps + 1 for stretch in stretches]) - 1
-        rows = np.arange(n_rows)
+        n_rows = len(rows.features)
         block = np.clip(n_rows // _BLOCKS, 1, _LONGEST_BLOCK)
-        is_held_out = (rows // block % _HELD_OUT_EVERY == _HELD_OUT_EVERY // 2) | hold_out_all
-
-        is_last = np.zeros(n_rows, dtype=bool)
-        is_last[last_rows] = True
-        taken = actions.encode(np.concatenate([stretch.actions for stretch in stretches]))
-        action_of_row = np.zeros((n_rows, *taken.shape[1:]), dtype=taken.dtype)
-        action_of_row[~is_last] = taken
-
-        is_last[last_rows[[not stretch.end_is_seen for stretch in stretches]] - 1] = True
+        is_held_out = (np.arange(n_rows) // block % _HELD_OUT_EVERY == _HELD_OUT_EVERY // 2) | hold_out_all
+        is_last = rows.room == 0
         is_last[:-1] |= is_held_out[:-1] != is_held_out[1:]
-        ends = np.flatnonzero(is_last)
-        room = ends[np.searchsorted(ends, rows)] - rows
-        return cls(_all_features(stretches, features, n_rows), action_of_row, is_held_out, room)
+        is_jump = np.zeros(n_rows, dtype=bool)
+        if not step_sizes.are_distinct_states(actions):  # there every step is a jump, and is counted
+            is_jump = step_sizes.jumps(rows.features[:, : history.n_values], rows.ages, rows.room)
+        numbers = actions.as_numbers(rows.actions)
+        return cls(
+            inputs=_with_contexts(rows, numbers, history),
+            history=history,
+            actions=rows.actions,
+            ages=rows.ages,
+            numbers=numbers,
+            is_jump=is_jump,
+            is_held_out=is_held_out,
+            room=_steps_until(is_last | is_jump),
+            room_with_jumps=_steps_until(is_last),
+        )
+
+    @property
+    def features(self) -> np.ndarray:
+        """The inputs without their context."""
+        return self.inputs[:, : self.inputs.shape[1] - self.history.width]
 
     def training_rows(self, lag: int = 1) -> np.ndarray:
         """Return the rows to train on that have a row so many steps later."""
@@ -71,16 +119,19 @@ class Series:
         return [1, *longer]
 
 
-def spread_out(rows: np.ndarray, most: int) -> np.ndarray:
-    """Return at most so many of the rows, evenly spaced."""
-    return rows[:: -(-len(rows) // most) or 1]
+def _steps_until(is_last: np.ndarray) -> np.ndarray:
+    """Return how far each row lies from the next one that is marked."""
+    rows = np.arange(len(is_last))
+    ends = np.flatnonzero(is_last)
+    return ends[np.searchsorted(ends, rows)] - rows
 
 
-def _all_features(stretches: Sequence[Stretch], features: Features, n_rows: int) -> np.ndarray:
-    result = np.empty((n_rows, features.width), dtype=np.float32)
-    start = 0
-    for chunk in regrouped(stretch.observations for stretch in stretches):
-        values = features(chunk)
-        result[start : start + len(values)] = values
-        start += len(values)
-    return result
+def _with_contexts(rows: Rows, numbers: np.ndarray, history: History) -> np.ndarray:
+    inputs = history.inputs(rows.features)
+    if not history.length:
+        return inputs
+    values = rows.features[:, : history.n_values]
+    for start in range(0, len(inputs), _ROWS_AT_ONCE):
+        chunk = np.arange(start, min(start + _ROWS_AT_ONCE, len(inputs)))
+        inputs[chunk, -history.width :] = history.before(values, numbers, chunk, rows.ages[chunk])
+    return inputs

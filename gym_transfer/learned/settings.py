@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gym_transfer import _checks
+from gym_transfer.learned.history import LONGEST_HISTORY
 from gym_transfer.learned.places import MOST_PLACES
 from gym_transfer.learned.stretches import LONGEST_STRETCH
 
@@ -14,6 +15,8 @@ class Settings:
     """`LearnedWorld`'s docstring explains each. None leaves the choice to the data."""
 
     seed: int
+    history: int
+    ignore_distractors: bool
     time_scale: int | None
     look_ahead: int | None
     n_places: int | None
@@ -26,6 +29,8 @@ class Settings:
         cls,
         *,
         seed: int,
+        history: int,
+        ignore_distractors: bool,
         time_scale: int | None,
         look_ahead: int | None,
         n_places: int | None,
@@ -36,6 +41,8 @@ class Settings:
         """Return the settings as plain ints, or refuse them."""
         return cls(
             seed=_checks.integer("seed", seed),
+            history=_checks.integer("history", history, 0, LONGEST_HISTORY),
+            ignore_distractors=bool(ignore_distractors),
             time_scale=_checks.optional_integer("time_scale", time_scale, 1, LONGEST_STRETCH),
             look_ahead=_checks.optional_integer("look_ahead", look_ahead, 1, LONGEST_STRETCH),
             n_places=_checks.optional_integer("n_places", n_places, 2, MOST_PLACES),

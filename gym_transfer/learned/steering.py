@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.learned.clusters import nearest
 from gym_transfer.learned.place_map import PlaceMap
-from gym_transfer.learned.places import nearest
 from gym_transfer.learned.steps import PlaceSteps
 
 _MOST_LAGS = 12
@@ -18,20 +18,27 @@ class Reach(NamedTuple):
     ends: np.ndarray
     counts: np.ndarray
 
+    def around(self, place: int, n_places: int) -> np.ndarray:
+        """Return which places lie within reach of this one, in either direction."""
+        is_near = np.zeros(n_places, dtype=bool)
+        is_near[self.ends[self.origins == place]] = True
+        is_near[self.origins[self.ends == place]] = True
+        return is_near
+
     @classmethod
-    def of(cls, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, is_jump: np.ndarray) -> "Reach":
-        """Count it at a few evenly spaced lags, over the runs of steps in which none is a jump.
+    def of(cls, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, is_unsafe: np.ndarray) -> "Reach":
+        """Count it at a few evenly spaced lags, over the runs of steps in which none is unsafe.
 
         Only the first ``n_fitted`` steps have trained the local policy. Later ones, which a plan may have taken at full
         speed, would lend it targets that are farther than any it knows, so they count only as single steps.
         """
         n_places = place_map.n_places
         lags = np.unique(np.linspace(1, place_map.choices.look_ahead, _MOST_LAGS).round().astype(int))
-        codes = [(steps.origins * n_places + steps.ends)[~is_jump]]
-        jumps_before = np.append(0, np.cumsum(is_jump))
+        codes = [(steps.origins * n_places + steps.ends)[~is_unsafe]]
+        unsafe_before = np.append(0, np.cumsum(is_unsafe))
         for lag in lags[1:]:
             rows = np.flatnonzero(steps.room[:n_fitted] >= lag - 1)
-            rows = rows[jumps_before[rows + lag] == jumps_before[rows]]
+            rows = rows[unsafe_before[rows + lag] == unsafe_before[rows]]
             codes.append(steps.origins[rows] * n_places + steps.ends[rows + lag - 1])
         counts = np.bincount(np.concatenate(codes))
         pairs = np.flatnonzero(counts)
@@ -39,7 +46,13 @@ class Reach(NamedTuple):
 
 
 def targets(
-    place_map: PlaceMap, reach: Reach, worth: np.ndarray, aims: np.ndarray, successors: np.ndarray, covered: np.ndarray
+    place_map: PlaceMap,
+    reach: Reach,
+    worth: np.ndarray,
+    aims: np.ndarray,
+    successors: np.ndarray,
+    covered: np.ndarray,
+    waits: np.ndarray,
 ) -> np.ndarray:
     """Return, for each place, a mean of the places within reach that are worth more.
 
@@ -53,6 +66,7 @@ def targets(
         aims: The point that stands for each.
         successors: The next along each one's route, which serves where none is worth more.
         covered: Which have a route. The others borrow the target of the nearest that has one.
+        waits: Which seek a jump, and so head straight for its end.
     """
     from scipy.sparse import csr_array
 
@@ -66,7 +80,7 @@ def targets(
     matrix = csr_array((weights, (reach.origins, reach.ends)), shape=(place_map.n_places,) * 2)
 
     points = aims[successors]
-    steers = has_gain & (successors != np.arange(place_map.n_places))
+    steers = has_gain & ~waits & (successors != np.arange(place_map.n_places))
     points[steers] = (matrix @ aims)[steers] / matrix.sum(axis=1)[steers, None]
     if covered.any():
         lenders = nearest(place_map.centers[~covered], place_map.centers[covered])

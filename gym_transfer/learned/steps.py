@@ -24,6 +24,7 @@ class PlaceSteps(NamedTuple):
         is_first: Whether it followed a reset.
         room: How many steps of its stretch come after it.
         is_familiar: Whether what it entered is like anything that the fit has seen.
+        is_jump: Whether it changed the observation far more than steps do.
         has_reward: Whether its reward was recorded.
         tasks: The number of its task.
     """
@@ -37,11 +38,12 @@ class PlaceSteps(NamedTuple):
     is_first: np.ndarray
     room: np.ndarray
     is_familiar: np.ndarray
+    is_jump: np.ndarray
     has_reward: np.ndarray
     tasks: np.ndarray
 
     @classmethod
-    def of(cls, stretches: Sequence[Stretch], located: Located, actions: Actions) -> "PlaceSteps":
+    def of(cls, stretches: Sequence[Stretch], located: Located, is_jump: np.ndarray, actions: Actions) -> "PlaceSteps":
         """Return the steps of the stretches, whose observations have been ``located``."""
         lengths = np.array([stretch.n_steps for stretch in stretches])
         n_steps = int(lengths.sum())
@@ -64,6 +66,7 @@ class PlaceSteps(NamedTuple):
             is_first=is_first,
             room=np.repeat(last_steps, lengths) - np.arange(n_steps),
             is_familiar=located.is_familiar[rows + 1],
+            is_jump=is_jump[rows],
             has_reward=np.repeat([stretch.has_rewards for stretch in stretches], lengths),
             tasks=np.repeat([stretch.task for stretch in stretches], lengths),
         )

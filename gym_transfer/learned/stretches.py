@@ -62,6 +62,17 @@ def count_steps(stretches: Sequence[Stretch]) -> int:
     return sum(stretch.n_steps for stretch in stretches)
 
 
+def draw_stretches(stretches: Sequence[Stretch], n_rows: int, rng: np.random.Generator) -> list[Stretch]:
+    """Return random stretches that have about so many observations together, or all of them."""
+    drawn = []
+    for number in rng.permutation(len(stretches)):
+        if n_rows <= 0:
+            break
+        drawn.append(stretches[number])
+        n_rows -= stretches[number].n_steps + 1
+    return drawn
+
+
 def cut(data: Trajectories, task: int) -> Iterator[Stretch]:
     """Yield the steps of one task as stretches, which share their arrays with ``data``."""
     rewards = np.zeros(len(data)) if data.rewards is None else data.rewards

@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_transfer.learned import inputs
-from gym_transfer.learned.place_map import EXAMPLES_PER_PLACE, PlaceMap
-from gym_transfer.learned.places import means_by_place
+from gym_transfer.learned.clusters import means_by_place, nearest, squared_distances
+from gym_transfer.learned.place_map import PlaceMap
 from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.states import batches
+from gym_transfer.states.batches import Batch
 from gym_transfer.world.naming import ObservationFunction, checked_flag, checked_reward, short
+
+# Observations look alike if they differ by less than so many usual steps.
+_LOOK_ALIKE = 1.0
+_FRINGE_IN_TIME_SCALES = 2
 
 
 class PlaceTask(NamedTuple):
@@ -23,7 +28,8 @@ class PlaceTask(NamedTuple):
         aims: The point to head for in each place. Where only a part of the place pays, it lies in that part.
         usual_reward: What a step pays as a rule.
         goals: The places of the goals, if the task is to reach one.
-        is_recorded: Whether it is the recorded task, whose steps may pay by their action too.
+        move_rewards: The mean reward of each move, if the task was recorded and so may pay by the action too.
+        move_endings: Likewise, the chance that each move ends the episode.
     """
 
     rewards: np.ndarray
@@ -31,7 +37,18 @@ class PlaceTask(NamedTuple):
     aims: np.ndarray
     usual_reward: float = 0.0
     goals: np.ndarray | None = None
-    is_recorded: bool = False
+    move_rewards: np.ndarray | None = None
+    move_endings: np.ndarray | None = None
+
+    @property
+    def pays_for_staying(self) -> bool:
+        """Whether the place that pays most lets the episode go on."""
+        return bool(self.endings[self.rewards.argmax()] == 0)
+
+    @property
+    def pays_only_somewhere(self) -> bool:
+        """Whether a value of 0 means that no reward is in reach."""
+        return self.usual_reward == 0 and self.rewards.min() >= 0 and self.rewards.max() > 0
 
 
 def _mean_on_entering(values: np.ndarray, steps: PlaceSteps, n_places: int, default: float = 0.0) -> np.ndarray:
@@ -61,7 +78,6 @@ def recorded_task(place_map: PlaceMap, present: PlaceSteps) -> PlaceTask:
         endings=_mean_on_entering(present.terminated, present, place_map.n_places),
         aims=_aims(place_map, present.points[sought], present.ends[sought]),
         usual_reward=usual_reward,
-        is_recorded=True,
     )
 
 
@@ -72,11 +88,21 @@ def task_of_places(place_map: PlaceMap, endings: np.ndarray, goals: np.ndarray) 
     return PlaceTask(rewards, np.maximum(endings, rewards), place_map.centers, goals=goals)
 
 
-def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any]) -> PlaceTask:
+def _places_that_show(place_map: PlaceMap, goals: Batch) -> np.ndarray:
+    """Return the places whose latest observations look like one of the goals, whatever led up to them."""
+    n_values = place_map.features.n_values
+    typical = place_map.familiarity.typical_features[:, :n_values]
+    distances = squared_distances(place_map.features(goals)[:, :n_values], typical)
+    margin = (_LOOK_ALIKE * place_map.step_sizes.usual) ** 2
+    return np.flatnonzero((distances <= distances.min(axis=1, keepdims=True) + margin).any(axis=0))
+
+
+def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any], is_within_reach: np.ndarray) -> PlaceTask:
     """Return `task_of_places` for goals that are observations."""
     for goal in goals:
         inputs.check_observation(goal, place_map.observation_space)
-    located = place_map.locate([batches.stack(goals, place_map.observation_space)])
+    batch = batches.stack(goals, place_map.observation_space)
+    located = place_map.locate(batch)
     counting = located.is_familiar
     if not counting.all():
         first = int(counting.argmin())
@@ -92,9 +118,22 @@ def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any]) ->
             counting = ~counting
         warnings.warn(message, stacklevel=4)
 
+    if place_map.clones is not None:
+        looks = place_map.clones.looks
+        return task_of_places(place_map, endings, np.flatnonzero(np.isin(looks, looks[located.places[counting]])))
+    if place_map.history.length:
+        return task_of_places(place_map, endings, _places_that_show(place_map, batches.select(batch, counting)))
+    places = located.places[counting]
+    points = located.points[counting]
+    if not place_map.actions.are_discrete:
+        # Some places on the fringe have only ever been left. From next to one, the local policy will get there.
+        neighbors = np.flatnonzero(is_within_reach)[nearest(points, place_map.centers[is_within_reach])]
+        is_next_to = place_map.steps_between(places, neighbors) <= _FRINGE_IN_TIME_SCALES * place_map.choices.time_scale
+        places = np.append(places, neighbors[is_next_to])
+        points = np.vstack([points, points[is_next_to]])
     # The mean of several goals need not be a goal, so a place that has several heads for its first.
-    places, firsts = np.unique(located.places[counting], return_index=True)
-    aims = _aims(place_map, located.points[counting][firsts], places)
+    places, firsts = np.unique(places, return_index=True)
+    aims = _aims(place_map, points[firsts], places)
     return task_of_places(place_map, endings, places)._replace(aims=aims)
 
 
@@ -102,7 +141,7 @@ def function_task(
     place_map: PlaceMap, endings: np.ndarray, reward: ObservationFunction, terminal: ObservationFunction | None
 ) -> PlaceTask:
     """Return the task that these functions name. They are averaged over the examples of each place."""
-    shape = (place_map.n_places, EXAMPLES_PER_PLACE)
+    shape = (place_map.n_places, place_map.n_examples)
     pays = np.zeros(shape)
     ends = np.zeros(shape, dtype=bool)
     for place, number in np.ndindex(shape):
@@ -124,6 +163,8 @@ def function_task(
     worth = pays - usual_reward * ends  # an ending saves at least one usual cost, or loses one usual reward
     is_best = worth == worth.max(axis=1, keepdims=True)
     is_best[is_best.all(axis=1)] = False
+    if place_map.has_memory:  # an example has no history, and so no point of its own
+        is_best[:] = False
     places = np.nonzero(is_best)[0]
     aims = _aims(place_map, place_map.points(place_map.examples)[is_best.ravel()], places)
     return PlaceTask(pays.mean(axis=1), endings, aims, usual_reward)

@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from gym_transfer.embedding.devices import usable_device
 from gym_transfer.learned.actions import Actions
+from gym_transfer.learned.clusters import spread_out
 from gym_transfer.learned.networks import HIDDEN_UNITS, NORM_EPSILON, Networks, Weights, first_weights
-from gym_transfer.learned.series import Series, spread_out
+from gym_transfer.learned.series import Series
 
 BATCH = 256
 _LEARNING_RATE = 3e-3
@@ -62,7 +63,7 @@ class Trainer:
         self._rows = series.training_rows()
         self.weigh_rows(np.ones(len(series.features)))
         # Drawing fresh noise at each update is slow, so each batch gets a random window of these rows.
-        self._unit_noise = rng.standard_normal((_NOISE_ROWS, series.features.shape[1]), dtype=np.float32)
+        self._unit_noise = rng.standard_normal((_NOISE_ROWS, series.inputs.shape[1]), dtype=np.float32)
 
     def weigh_rows(self, weights: np.ndarray) -> None:
         """From now on, draw each of the series' rows in proportion to its weight."""
@@ -78,16 +79,40 @@ class Trainer:
     def _parameters(self, weights: Weights) -> list[torch.Tensor]:
         return [self._tensor(values).requires_grad_() for values in weights]
 
-    def _later(self, rows: np.ndarray, longest_lag: int) -> np.ndarray:
+    def _later(self, rows: np.ndarray, longest_lag: int, room: np.ndarray) -> np.ndarray:
         """Return a row up to so many steps after each."""
         lags = self.rng.integers(1, longest_lag + 1, len(rows))
-        return rows + np.minimum(lags, self.series.room[rows])
+        return rows + np.minimum(lags, room[rows])
 
-    def _noisy_features(self, rows: np.ndarray, noise: np.ndarray) -> torch.Tensor:
-        start = self.rng.integers(_NOISE_ROWS - len(rows))
-        features = self.series.features[rows]
-        features += noise[start : start + len(rows)]
-        return self._tensor(features)
+    def _noise(self, time_scale: int) -> np.ndarray:
+        """Return rows of noise for the inputs. A context gets only that of single steps, which spares a velocity."""
+        series = self.series
+        history = series.history
+        deviations = np.zeros((history.length, history.n_values + history.n_actions), dtype=np.float32)
+        deviations[:, : history.n_values] = feature_noise(series, 1)[: history.n_values] / history.scales[:, None]
+        return self._unit_noise * _NOISE_FACTOR * np.append(feature_noise(series, time_scale), deviations)
+
+    def _pairs(self, rows: np.ndarray, partners: np.ndarray, noise: np.ndarray) -> torch.Tensor:
+        """Return the noisy inputs of the rows, and then those of their partners.
+
+        Two histories that overlap would match by the steps that they share, wherever the agent is. So a partner gets
+        the steps that *follow* it as its context, through inputs of their own that are dropped after training. Then
+        the two have nothing in common but the hidden state.
+        """
+        series = self.series
+        history = series.history
+        inputs = series.inputs[np.concatenate([rows, partners])]
+        start = self.rng.integers(_NOISE_ROWS - len(inputs))
+
+        if history.length:
+            values = series.features[:, : history.n_values]
+            inputs[BATCH:, -history.width :] = history.after(values, partners, series.room[partners])
+        inputs += noise[start : start + len(inputs)]
+        if history.length:
+            inputs = np.hstack([inputs, inputs[:, -history.width :]])
+            inputs[:BATCH, -history.width :] = 0
+            inputs[BATCH:, -2 * history.width : -history.width] = 0
+        return self._tensor(inputs)
 
     def embedding_loss(self, features: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
         """InfoNCE in both directions, between the first half of the rows and their later partners in the second.
@@ -122,27 +147,35 @@ class Trainer:
             updates: The number of gradient steps.
             advance: Is called after each.
         """
-        encoder = self._parameters(first_weights(self.series.features.shape[1], self.dim, self.rng))
+        series = self.series
+        n_inputs = series.inputs.shape[1]
+        encoder = self._parameters(first_weights(n_inputs + series.history.width, self.dim, self.rng))
         policy = self._parameters(first_weights(HIDDEN_UNITS + self.dim + 1, self.actions.width, self.rng))
         optimizer = torch.optim.AdamW(encoder + policy, _LEARNING_RATE, fused=True)
-        noise = self._unit_noise * _NOISE_FACTOR * feature_noise(self.series, time_scale)
+        noise = self._noise(time_scale)
         for rate in _learning_rates(updates):
             rows = self._draw_rows()
-            features = self._noisy_features(np.concatenate([rows, self._later(rows, time_scale)]), noise)
+            features = self._pairs(rows, self._later(rows, time_scale, series.room), noise)
             hidden = _hidden_layers(encoder, features)
             points = _last_layer(encoder, hidden)
             loss = self.embedding_loss(features, points)
             if horizon is not None:
                 with torch.no_grad():
-                    ahead = self._tensor(self.series.features[self._later(rows, horizon)])
-                    offsets = _last_layer(encoder, _hidden_layers(encoder, ahead)) - points[:BATCH]
+                    # A target may lie beyond a jump, so that the policy learns how to set one off.
+                    ahead = self._tensor(series.inputs[self._later(rows, horizon, series.room_with_jumps)])
+                    offsets = _last_layer(encoder, _hidden_layers(_cut(encoder, n_inputs), ahead)) - points[:BATCH]
                 loss = loss + self._policy_loss(policy, hidden[:BATCH], offsets, rows)
             optimizer.param_groups[0]["lr"] = rate
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             advance()
-        return Networks(_arrays(encoder), _arrays(policy))
+        return Networks(_arrays(_cut(encoder, n_inputs)), _arrays(policy))
+
+
+def _cut(encoder: list[torch.Tensor], n_inputs: int) -> list[torch.Tensor]:
+    """Return the encoder without its inputs for the steps that follow."""
+    return [encoder[0][:n_inputs], *encoder[1:]]
 
 
 def _learning_rates(updates: int) -> list[float]:

@@ -42,6 +42,9 @@ class LearnedWorld:
             is the ``desired_goal`` of a goal-conditioned environment.
         action_space: A ``Discrete`` space, or a ``Box`` of floats.
         seed: Seed of the fit. On one machine's CPU, equal seeds and data give equal worlds.
+        history: A place also depends on so many earlier observations and actions, up to 32. Use it where a velocity is
+            hidden, or rooms look alike. There is then no `place`, `embedding` or `to_mdp`.
+        ignore_distractors: Leave out what moves by itself. `check` names what was left out.
         time_scale: Observations up to so many steps apart are drawn together. By default held-out steps decide this
             and the next two, and `choices` tells the result.
         look_ahead: The policy heads for places that the data has reached within so many steps.
@@ -64,6 +67,8 @@ class LearnedWorld:
         action_space: gym.Space,
         seed: int = 0,
         *,
+        history: int = 0,
+        ignore_distractors: bool = True,
         time_scale: int | None = None,
         look_ahead: int | None = None,
         n_places: int | None = None,
@@ -78,6 +83,8 @@ class LearnedWorld:
         self.codec = Codec(observation_space, action_space)
         self.settings = Settings.checked(
             seed=seed,
+            history=history,
+            ignore_distractors=ignore_distractors,
             time_scale=time_scale,
             look_ahead=look_ahead,
             n_places=n_places,
@@ -252,15 +259,18 @@ class LearnedWorld:
         if arguments.reward is not None:
             return tasks.function_task(planner.place_map, planner.hazards, arguments.reward, arguments.terminal)
         if not arguments.is_recorded:
-            return tasks.goal_task(planner.place_map, planner.hazards, arguments.listed_goals())
+            return tasks.goal_task(
+                planner.place_map, planner.hazards, arguments.listed_goals(), planner.is_within_reach
+            )
         if inputs.is_goal_conditioned(self.observation_space):
             doubts.warn_of_several_goals(self._experience)
         doubts.warn_of_missing_rewards(planner.present)
-        return tasks.recorded_task(planner.place_map, planner.present)
+        doubts.warn_of_unexplained_rewards(planner.present, planner.recorded_task, self.check())
+        return planner.recorded_task
 
     def plan(
         self,
-        gamma: float = 0.99,
+        gamma: float | None = None,
         *,
         goal: Any = None,
         goals: Any = None,
@@ -274,15 +284,18 @@ class LearnedWorld:
         that was seen, and if no route is known.
 
         Args:
-            gamma: The discount.
+            gamma: The discount. The default is 0.99, or more in a world whose routes are long: a plan that is impatient
+                takes risky shortcuts.
             goal: An observation. The policy goes to its place, and there heads for the observation itself.
             goals: Several of them, any of which will do.
-            reward: Gives what a step pays, from the observation that it enters. It is averaged over four recorded
+            reward: Gives what a step pays, from the observation that it enters. It is averaged over 4 to 32 recorded
                 observations of each place.
             terminal: Tells whether entering an observation ends the episode.
         """
         arguments = TaskArguments(goal, goals, reward, terminal, reversible=False)
         arguments.check()
+        if gamma is None:
+            gamma = self.planner().patient_gamma
         gamma = _checks.number("gamma", gamma, 0, 1, "()")
         plan = self.planner().solve(self._task(arguments), gamma)
         doubts.warn_of_problems(self.check(), stacklevel=3)

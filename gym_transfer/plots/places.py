@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gym_transfer.learned.inputs import Part
-from gym_transfer.learned.place_map import EXAMPLES_PER_PLACE
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.states import batches
@@ -25,11 +24,12 @@ def plot_places(ax: Axes, world: LearnedWorld, plan: Plan | None = None, start: 
     """
     if not isinstance(world, LearnedWorld):
         raise TypeError(f"world must be a LearnedWorld, got {world!r}; plot_plan draws a WorldModel")
+    planner = world.planner()
     if start is not None and plan is None:
         raise ValueError("a route from start needs a plan")
-    if plan is not None and plan.place != world.place:
+    if plan is not None and plan.place_map.fingerprint != planner.place_map.fingerprint:
         raise ValueError("the plan has other places than this world, which may have been fitted since; plan again")
-    graph = world.embedding.graph
+    graph = planner.moves.graph(world.n_places)
     positions = node_positions(graph)
     edges = np.array(graph.edges, dtype=int).reshape(-1, 2)
     ax.add_collection(LineCollection(list(positions[edges]), colors="0.85", linewidths=0.4, zorder=0))
@@ -59,7 +59,7 @@ def plot_route(ax: Axes, plan: Plan, start: Any) -> Axes:
     """
     place_map = plan.place_map
     route = np.array(plan.route(start))
-    examples = batches.select(place_map.examples, route * EXAMPLES_PER_PLACE)
+    examples = batches.select(place_map.examples, route * place_map.n_examples)
     pictures = [part for part in place_map.features.parts if part.is_picture]
     if pictures:
         _show_tiles(ax, _as_images(pictures[0], examples))
@@ -67,7 +67,7 @@ def plot_route(ax: Axes, plan: Plan, start: Any) -> Axes:
 
     every_example = np.hstack([part.read(place_map.examples) for part in place_map.features.parts])
     spans = np.ptp(every_example, axis=0)
-    scaled = (every_example[route * EXAMPLES_PER_PLACE] - every_example.min(axis=0)) / np.where(spans, spans, 1)
+    scaled = (every_example[route * place_map.n_examples] - every_example.min(axis=0)) / np.where(spans, spans, 1)
     extent = (-0.5, scaled.shape[1] - 0.5, len(route) + 0.5, 0.5)
     ax.imshow(scaled, aspect="auto", interpolation="nearest", vmin=0, vmax=1, extent=extent)
     ax.locator_params(integer=True)
@@ -76,10 +76,8 @@ def plot_route(ax: Axes, plan: Plan, start: Any) -> Axes:
 
 
 def _as_images(part: Part, examples: Any) -> np.ndarray:
-    """Return RGB images from 0 to 1, wherever the pictures have their channels. Any but three channels are averaged."""
-    pictures = part.pick(examples).astype(float)
-    pictures = np.moveaxis(pictures, [axis + 1 for axis in sorted(part.picture_axes())], [1, 2])
-    pictures = pictures.reshape(*pictures.shape[:3], -1)
+    """Return RGB images from 0 to 1, as the world reads them. Any but three channels are averaged."""
+    pictures = part.pictures(examples)
     if pictures.shape[3] != 3:
         pictures = pictures.mean(axis=3, keepdims=True).repeat(3, axis=3)
     return (pictures - pictures.min()) / (np.ptp(pictures) or 1)

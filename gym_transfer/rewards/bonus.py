@@ -13,6 +13,9 @@ from gym_transfer.world.graph import TransitionGraph
 _FIRST_REVIEW = 32
 # It warns if less than this share of the later arrivals were at states of the earlier episodes.
 _FAMILIAR_SHARE = 0.1
+# Each episode moves the running share of wins this far towards its own result.
+_WEIGHT_OF_AN_EPISODE = 0.1
+_ENDINGS_BEFORE_A_WARNING = 30
 
 
 class Bonus(RewardTerm):
@@ -35,14 +38,61 @@ class Bonus(RewardTerm):
         return self._beta * worth
 
 
+class Fading:
+    """A factor that falls from 1 to 0 as wins come: the square of the share of the recent episodes that were lost.
+
+    A win ends an episode with a positive reward.
+    """
+
+    def __init__(self) -> None:
+        self.share_of_wins = 0.0
+        self._endings_without_pay = 0
+        self._has_costs = False
+
+    @property
+    def factor(self) -> float:
+        return (1 - self.share_of_wins) ** 2
+
+    def listen(self, transition: Transition) -> None:
+        if not (transition.terminated or transition.truncated):
+            self._has_costs = transition.reward < 0
+            return
+        has_won = bool(transition.terminated and transition.reward > 0)
+        self.share_of_wins += _WEIGHT_OF_AN_EPISODE * (has_won - self.share_of_wins)
+        if transition.terminated and self._has_costs and not self.share_of_wins:
+            self._endings_without_pay += 1
+            if self._endings_without_pay == _ENDINGS_BEFORE_A_WARNING:
+                warnings.warn(
+                    f"{_ENDINGS_BEFORE_A_WARNING} episodes have ended, but none with a positive reward, so the bonus "
+                    "has not faded. If those were wins, give them a positive reward, or lower beta yourself",
+                    stacklevel=2,
+                )
+
+
 class FirstVisits(Bonus):
-    """A step is worth 1 if it enters a state that its episode has not been in, and otherwise 0."""
+    """A step is worth 1 if it enters a state that its episode has not been in, and otherwise 0.
+
+    Attributes:
+        fading: Scales the payments down as wins come, if it is set.
+    """
+
+    fading: Fading | None = None
 
     def listen(self, transition: Transition) -> float:
+        if self.fading is not None:
+            self.fading.listen(transition)
         visited = self.episodes[transition.env]
         # Each state is noted when it is left, which also covers the start, and the state in which it was thawed.
         visited[transition.state] = None
         return float(transition.next_state not in visited)
+
+    def _faded(self, payment: Worth) -> Worth:
+        if self.fading is None:
+            return payment
+        return self.fading.factor * payment
+
+    def payment(self, worth: Worth) -> Worth:
+        return self._faded(self._beta * worth)
 
 
 class FirstVisitsAndEvents(FirstVisits):
@@ -66,7 +116,7 @@ class FirstVisitsAndEvents(FirstVisits):
         return super().listen(transition._replace(state=state, next_state=next_state))
 
     def payment(self, worth: Worth) -> Worth:
-        return super().payment(worth) + self.event_beta * self._n_events
+        return self._faded(self._beta * worth + self.event_beta * self._n_events)
 
 
 class NeighborCounts(Bonus):

@@ -7,7 +7,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
-from gym_transfer.rewards.bonus import FirstVisits, FirstVisitsAndEvents, NeighborCounts
+from gym_transfer.rewards.bonus import Fading, FirstVisits, FirstVisitsAndEvents, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
@@ -82,20 +82,21 @@ class _WithFacts:
 class FirstVisitBonus(BetaControl, Recorder):
     """Add ``beta`` to the reward whenever the agent enters a state for the first time in its episode.
 
-    This is the bonus for worlds that are drawn anew at each reset. It keeps nothing between episodes, so wrap each
+    This is the bonus for worlds that are drawn anew at each reset. It keeps no states between episodes, so wrap each
     environment in its own, in workers too. ``info`` gets the entries of `NeighborCountBonus`, with 1 or 0 as
     ``intrinsic_reward``; where both are stacked, that entry is the outer one's.
 
     Args:
         env: The environment.
-        beta: The pay for a first visit. The bonus never decays, so an episode's worth of it should stay below the
-            task's reward.
+        beta: The pay for a first visit. Without ``fade``, an episode's worth of it should stay below the task's reward.
         state_key: Maps an observation to its state; needed for continuous observations. On MiniGrid the default is
             the agent's cell and whether it carries something.
         frozen: Start in evaluation mode.
         event_beta: The pay for each fact that comes to hold for the first time in an episode.
         events: Maps ``env`` to the set of the facts that hold in it now. On MiniGrid the default is which object is
             carried and which doors are open.
+        fade: Multiply both payments by the squared share of this environment's last ten or so episodes that were not
+            won. A win ends an episode with a positive reward.
 
     >>> env = FirstVisitBonus(gym.make("GymTransfer/Grid-v0", layout=["S..G"]), beta=0.5)
     >>> _ = env.reset(seed=0)
@@ -114,11 +115,14 @@ class FirstVisitBonus(BetaControl, Recorder):
         frozen: bool = False,
         event_beta: float = 0.0,
         events: FactFunction | None = None,
+        fade: bool = False,
     ) -> None:
         event_beta = _checks.number("event_beta", event_beta, 0)
         self.term = FirstVisitsAndEvents(beta, event_beta) if event_beta else FirstVisits(beta)
+        if fade:
+            self.term.fading = Fading()
         RecordConstructorArgs.__init__(
-            self, beta=beta, state_key=state_key, frozen=frozen, event_beta=event_beta, events=events
+            self, beta=beta, state_key=state_key, frozen=frozen, event_beta=event_beta, events=events, fade=fade
         )
         Recorder.__init__(self, env, self.term, state_key, frozen)
         if state_key is None and minigrid.is_minigrid(env):

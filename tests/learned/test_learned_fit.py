@@ -16,9 +16,11 @@ from gym_transfer.experiments import success_rate
 from gym_transfer.learned import inputs, training
 from gym_transfer.learned.actions import Actions
 from gym_transfer.learned.features import Features
+from gym_transfer.learned.history import History
+from gym_transfer.learned.jumps import StepSizes
 from gym_transfer.learned.networks import Networks, first_weights
-from gym_transfer.learned.series import Series
-from gym_transfer.learned.stretches import cut
+from gym_transfer.learned.series import Rows, Series
+from gym_transfer.learned.stretches import Stretch, cut
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -84,8 +86,10 @@ def test_no_training_pair_crosses_a_reset_an_unseen_end_or_the_split():
     space = spaces.Box(0, 3000, (1,))
     data = data.in_spaces(space, spaces.Discrete(2))
     stretches = list(cut(data, 0))
-    features = Features.fit(space, [stretch.observations for stretch in stretches], rng)
-    series = Series.of(stretches, features, Actions.fit(spaces.Discrete(2), data.actions))
+    actions = Actions.fit(spaces.Discrete(2), data.actions)
+    rows = Rows.of(stretches, Features.fit(inputs.parts_of(space), stretches, rng), actions)
+    no_history = History.fit(0, rows.features, rows.ages, 1, 2)
+    series = Series.of(rows, actions, no_history, StepSizes.fit(rows.features[:, :1], rows.room))
     times = data.observations[:, 0].astype(int)
     rows = np.arange(len(times))
     np.testing.assert_array_equal(times[rows + series.room] - times, series.room)
@@ -102,7 +106,8 @@ def test_a_pixel_that_is_rarely_lit_survives_and_noise_does_not():
     pictures = rng.normal(0, 0.1, (5000, 20, 20)).astype(np.float32)
     pictures[:, 0, :] += np.sin(np.arange(5000) / 20)[:, None]
     pictures[[100, 2000, 4000], 7, 7] += 2
-    features = Features.fit(spaces.Box(-3, 3, (20, 20)), [pictures], rng)
+    stretch = Stretch(pictures, np.zeros(4999), np.zeros(4999), False, True, True, True, 0)
+    features = Features.fit(inputs.parts_of(spaces.Box(-3, 3, (20, 20))), [stretch], rng)
     assert features.projections[0].columns.tolist() == [*range(20), 147]
 
 

@@ -168,7 +168,7 @@ def test_a_stalled_plan_tries_other_actions_and_forgets_that_at_a_new_episode():
         action, state = plan.predict(stuck, state)
         actions.append(tuple(action))
     assert len(set(actions[: world.choices.look_ahead])) == 1 and len(set(actions)) >= 3
-    assert plan.predict(stuck, state, episode_start=np.array([True])).state[0].n_stalls == 0
+    assert plan.predict(stuck, state, episode_start=np.array([True])).state[0].headway.n_stalls == 0
 
 
 def test_a_plan_rests_at_its_goal():
