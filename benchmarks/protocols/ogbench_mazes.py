@@ -111,7 +111,7 @@ def record(maze: str, kind: str, seed: int) -> gt.Trajectories:
         actions[:, :-1].reshape(-1, 2),
         truncated=is_last.ravel(),
         next_observations=observations[:, 1:].reshape(-1, 2),
-    )
+    ).in_spaces(recorder.env.observation_space, recorder.env.action_space)
 
 
 def stored(maze: str, kind: str, seed: int, folder: Path) -> Path:

@@ -157,7 +157,7 @@ def _cloned(series: Series, looks: np.ndarray, rng: np.random.Generator) -> tupl
     """Return the clones of the places, and that of each row. Each clone has a row, and so an example."""
     from gym_transfer.learned.cloning import fit_clones  # this loads Numba, which a fitted world does not need
 
-    is_step = ~series.is_held_out & (series.room_with_jumps > 0)
+    is_step = ~series.is_held_out & (series.room > 0)
     clones = fit_clones(looks, series.actions, is_step, series.history.n_actions, places.MOST_PLACES, rng)
     place_of_row = clones.follow(looks, series.actions, series.ages)
     is_used = np.bincount(place_of_row, minlength=len(clones.visits)) > 0

@@ -96,6 +96,14 @@ class Moves(NamedTuple):
         return float(np.quantile(steps[np.isfinite(steps)], _SPAN_QUANTILE))
 
 
+def _strides(place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:
+    """Return how far each step has gone in the embedding. A stretch's first is measured from its place's centre."""
+    before = np.roll(steps.points, 1, axis=0)
+    is_first = np.roll(steps.room, 1) == 0
+    before[is_first] = place_map.centers[steps.origins[is_first]]
+    return np.linalg.norm(steps.points - before, axis=1)
+
+
 def _as_options(moves: Moves, place_map: PlaceMap, steps: PlaceSteps, move_of_step: np.ndarray) -> Moves:
     """Judge each move by its length in the embedding. A long one counts for more, so routes keep to near places."""
     lengths = place_map.steps_between(moves.origins, moves.ends)
@@ -107,6 +115,9 @@ def _as_options(moves: Moves, place_map: PlaceMap, steps: PlaceSteps, move_of_st
         return np.bincount(move_of_step, holds) / moves.counts
 
     is_long = lengths > _TOO_LONG * np.quantile(np.repeat(lengths[leaves], moves.counts[leaves]), _USUAL_QUANTILE)
+    # Where the data is thin, the places lie far apart although the steps between them are as short as ever.
+    strides = _strides(place_map, steps)
+    is_long &= share_of(strides > _TOO_LONG * np.quantile(strides, _USUAL_QUANTILE)) > 0.5
     # A sudden change that leads nowhere far, as when a wall stops the agent, is an edge like any other.
     is_jump = is_long & (share_of(steps.is_jump) > 0.5)
 

@@ -11,7 +11,7 @@ from gym_transfer.learned.moves import LAST_RESORT, Moves
 from gym_transfer.learned.place_map import PlaceFinder, PlaceMap
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.problem import Problem
-from gym_transfer.learned.steering import Reach
+from gym_transfer.learned.steering import Reach, run_ups
 from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.learned.tasks import PlaceTask
 from gym_transfer.mdp import FiniteMDP
@@ -90,9 +90,13 @@ class Planner:
         is_unsafe = (moves.durations >= LAST_RESORT) | (risks[moves.origins] > _RISKY)
         return Reach.of(self.place_map, self.steps, self.n_fitted, is_unsafe[self._move_of_step])
 
+    @cached_property
+    def _run_ups(self) -> np.ndarray:
+        return run_ups(self.place_map, self.steps)
+
     def solve(self, task: PlaceTask, gamma: float) -> Plan:
         """Return the optimal plan."""
-        problem = Problem(self.place_map, self.moves, self._reach, task, gamma)
+        problem = Problem(self.place_map, self.moves, self._reach, self._run_ups, task, gamma)
         return Plan(problem, problem.solve())
 
     def to_mdp(self, task: PlaceTask, notes: list[str], seed: int | None) -> FiniteMDP:

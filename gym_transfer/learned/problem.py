@@ -43,11 +43,12 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
-    """All that a plan needs in order to be solved again."""
+    """All that a plan needs in order to be solved again. ``run_ups`` holds the point that sets off each place's jumps."""
 
     place_map: PlaceMap
     moves: Moves
     reach: Reach
+    run_ups: np.ndarray
     task: PlaceTask
     gamma: float
 
@@ -95,7 +96,8 @@ class Problem:
             waits = self._waits_for_a_jump(is_chosen, worth)
             is_chosen = np.where(waits[moves.origins], moves.is_jump, is_chosen)
         successors = self._likeliest_successors(is_chosen)
-        targets = steering.targets(place_map, self.reach, worth, task.aims, successors, covered, waits)
+        targets = steering.targets(place_map, self.reach, worth, task.aims, successors, covered)
+        targets[waits] = self.run_ups[waits]
         return Solution(values, covered, successors, columns, targets, self._patience(is_chosen, values))
 
     def _sum_by_origin(self, values: np.ndarray) -> np.ndarray:
@@ -152,7 +154,7 @@ class Problem:
 
     def to_parts(self) -> storage.Parts:
         """Return what a file holds."""
-        arrays = {"place_map": storage.nest(self.place_map.to_bytes())}
+        arrays = {"place_map": storage.nest(self.place_map.to_bytes()), "run_ups": self.run_ups}
         task = {name: np.asarray(value) for name, value in self.task._asdict().items() if value is not None}
         nested = {"moves": tuple(self.moves), "reach": tuple(self.reach), "task": task}
         return storage.Parts({"gamma": self.gamma, "nesting": batches.pack(nested, "problem", arrays)}, arrays)
@@ -166,6 +168,7 @@ class Problem:
             place_map=PlaceMap.from_bytes(arrays["place_map"].tobytes()),
             moves=Moves(*nested["moves"]),
             reach=Reach(*nested["reach"]),
+            run_ups=arrays["run_ups"],
             task=task._replace(usual_reward=float(task.usual_reward)),
             gamma=header["gamma"],
         )

@@ -61,7 +61,7 @@ class Series:
         is_jump: Whether the step from each row is a jump.
         is_held_out: Whether a row is kept from training.
         room: For how many steps the row's stretch goes on without a jump, on the same side of the split.
-        room_with_jumps: The same, if jumps are allowed.
+
     """
 
     inputs: np.ndarray
@@ -72,7 +72,6 @@ class Series:
     is_jump: np.ndarray
     is_held_out: np.ndarray
     room: np.ndarray
-    room_with_jumps: np.ndarray
 
     @classmethod
     def of(
@@ -97,7 +96,6 @@ class Series:
             is_jump=is_jump,
             is_held_out=is_held_out,
             room=_steps_until(is_last | is_jump),
-            room_with_jumps=_steps_until(is_last),
         )
 
     @property

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_transfer.learned.clusters import nearest
+from gym_transfer.learned.clusters import means_by_place, nearest
 from gym_transfer.learned.place_map import PlaceMap
 from gym_transfer.learned.steps import PlaceSteps
 
@@ -45,6 +45,23 @@ class Reach(NamedTuple):
         return cls(*np.divmod(pairs, n_places), counts[pairs])
 
 
+def run_ups(place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:
+    """Return, for each place, the point to head for in order to jump from it.
+
+    That lies as far beyond the start of its jumps as the agent was before it, a time scale earlier.
+    """
+    last_steps = np.flatnonzero(steps.room == 0)
+    rows = np.flatnonzero(steps.is_jump)
+    first_steps = np.append(0, last_steps + 1)[np.searchsorted(last_steps, rows)]
+    has_run_up = rows > first_steps
+    rows = rows[has_run_up]
+    earlier = np.maximum(rows - 1 - place_map.choices.time_scale, first_steps[has_run_up])
+    places = steps.origins[rows]
+    points = place_map.centers.copy()
+    points[places] = means_by_place(2 * steps.points[rows - 1] - steps.points[earlier], places, len(points))[places]
+    return points
+
+
 def targets(
     place_map: PlaceMap,
     reach: Reach,
@@ -52,7 +69,6 @@ def targets(
     aims: np.ndarray,
     successors: np.ndarray,
     covered: np.ndarray,
-    waits: np.ndarray,
 ) -> np.ndarray:
     """Return, for each place, a mean of the places within reach that are worth more.
 
@@ -66,7 +82,7 @@ def targets(
         aims: The point that stands for each.
         successors: The next along each one's route, which serves where none is worth more.
         covered: Which have a route. The others borrow the target of the nearest that has one.
-        waits: Which seek a jump, and so head straight for its end.
+
     """
     from scipy.sparse import csr_array
 
@@ -80,7 +96,7 @@ def targets(
     matrix = csr_array((weights, (reach.origins, reach.ends)), shape=(place_map.n_places,) * 2)
 
     points = aims[successors]
-    steers = has_gain & ~waits & (successors != np.arange(place_map.n_places))
+    steers = has_gain & (successors != np.arange(place_map.n_places))
     points[steers] = (matrix @ aims)[steers] / matrix.sum(axis=1)[steers, None]
     if covered.any():
         lenders = nearest(place_map.centers[~covered], place_map.centers[covered])

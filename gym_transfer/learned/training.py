@@ -79,10 +79,10 @@ class Trainer:
     def _parameters(self, weights: Weights) -> list[torch.Tensor]:
         return [self._tensor(values).requires_grad_() for values in weights]
 
-    def _later(self, rows: np.ndarray, longest_lag: int, room: np.ndarray) -> np.ndarray:
+    def _later(self, rows: np.ndarray, longest_lag: int) -> np.ndarray:
         """Return a row up to so many steps after each."""
         lags = self.rng.integers(1, longest_lag + 1, len(rows))
-        return rows + np.minimum(lags, room[rows])
+        return rows + np.minimum(lags, self.series.room[rows])
 
     def _noise(self, time_scale: int) -> np.ndarray:
         """Return rows of noise for the inputs. A context gets only that of single steps, which spares a velocity."""
@@ -155,14 +155,13 @@ class Trainer:
         noise = self._noise(time_scale)
         for rate in _learning_rates(updates):
             rows = self._draw_rows()
-            features = self._pairs(rows, self._later(rows, time_scale, series.room), noise)
+            features = self._pairs(rows, self._later(rows, time_scale), noise)
             hidden = _hidden_layers(encoder, features)
             points = _last_layer(encoder, hidden)
             loss = self.embedding_loss(features, points)
             if horizon is not None:
                 with torch.no_grad():
-                    # A target may lie beyond a jump, so that the policy learns how to set one off.
-                    ahead = self._tensor(series.inputs[self._later(rows, horizon, series.room_with_jumps)])
+                    ahead = self._tensor(series.inputs[self._later(rows, horizon)])
                     offsets = _last_layer(encoder, _hidden_layers(_cut(encoder, n_inputs), ahead)) - points[:BATCH]
                 loss = loss + self._policy_loss(policy, hidden[:BATCH], offsets, rows)
             optimizer.param_groups[0]["lr"] = rate

@@ -205,3 +205,28 @@ def test_events_that_could_not_pay_are_refused():
         FirstVisitBonus(grid(), events=lambda env: set())
     with pytest.raises(TypeError, match="must return a set"):
         FirstVisitBonus(grid(), event_beta=0.1, events=lambda env: "open").reset()
+
+
+def test_a_fading_bonus_falls_with_each_win_and_comes_back_with_each_loss():
+    env = FirstVisitBonus(gym.make("GymTransfer/Grid-v0", layout=["HS.G"]), 1.0, fade=True)
+
+    def first_payment_and_then(*actions):
+        env.reset()
+        payment = env.step(1)[1]
+        for action in actions:
+            env.step(action)
+        return payment
+
+    payments = [first_payment_and_then(1), first_payment_and_then(1), first_payment_and_then(0, 0)]
+    payments.append(first_payment_and_then())
+    np.testing.assert_allclose(payments, [1, 0.9**2, 0.81**2, (1 - 0.19 * 0.9) ** 2])
+    assert gym.make(env.spec).term.fading is not None
+
+
+def test_a_fading_bonus_says_so_if_no_ending_pays():
+    env = FirstVisitBonus(gym.make("CliffWalking-v1"), fade=True)
+    with pytest.warns(UserWarning, match="has not faded"):
+        for _ in range(30):
+            env.reset()
+            for action in [0, *[1] * 11, 2]:
+                env.step(action)
