@@ -34,7 +34,7 @@ pytest: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet mdpsolver
+	$(BIN)/python -m pip install --quiet mdpsolver ogbench
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/release.py
@@ -43,6 +43,9 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/world.py
 	$(BIN)/python benchmarks/recorded.py
 	$(BIN)/python benchmarks/learned.py
+	$(BIN)/python benchmarks/hard_worlds.py
+	$(BIN)/python benchmarks/ogbench_points.py
+	$(BIN)/python benchmarks/no_mazes.py
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
 

@@ -43,7 +43,7 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
-    """All that a plan needs in order to be solved again. ``run_ups`` holds the point that sets off each place's jumps."""
+    """All that a plan needs in order to be solved again. ``run_ups`` are the points that set off a place's jumps."""
 
     place_map: PlaceMap
     moves: Moves
