@@ -71,6 +71,17 @@ def keep():
         show(f"Lowest success, {case}", f"median {median(lowest):.0%}; never under 90% in {np.sum(lowest >= 0.9)} runs")
 
 
+def stays():
+    cases = {(task, "no bonus"): partial(warm.stays, task, None) for task in warm.NOISY_TASKS}
+    for bonus in warm.BONUSES:
+        cases["FourRooms, slip 1/3", bonus] = partial(warm.stays, "FourRooms, slip 1/3", bonus)
+    for (task, bonus), found in over_seeds(cases, SEEDS[:10], RESULTS / "world/stays").items():
+        held = f"all of it held in {np.sum(found['held'] == 1)} of {len(found['held'])} runs"
+        show(
+            f"The optimal table of {task}, {bonus}", f"{held}; optimal actions in at least {found['optimal'].min():.0%}"
+        )
+
+
 def unlearn():
     scratch, wrong = (found["steps"] for found in over_cases(warm.unlearn, (False, True), out="unlearn").values())
     ratio = bootstrap(scratch, wrong, statistic=speedup)
@@ -94,4 +105,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(goals, lake, ss2, fit, keep, unlearn, scale)
+    main(goals, lake, ss2, fit, keep, stays, unlearn, scale)

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import time
 import tokenize
 import uuid
 import zipfile
@@ -36,11 +37,13 @@ VERSIONS = {
     "learned-world": 1,
     "place-map": 1,
     "plan": 1,
+    "hold": 1,
 }
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 
 _ARRAY_HEADER_BYTES = 128
+_PAUSES_FOR_A_READER = [0.01 * 2**number for number in range(9)]  # about five seconds in all
 
 
 class Parts(NamedTuple):
@@ -70,6 +73,18 @@ def visible_files(folder: Path) -> list[str]:
     return [name for name in os.listdir(folder) if not name.startswith(".")]
 
 
+def _replace(source: Path, target: Path) -> None:
+    """On Windows a file cannot be replaced while a reader has it open, so wait a little for that to finish."""
+    for pause in _PAUSES_FOR_A_READER:
+        try:
+            source.replace(target)
+        except PermissionError:
+            time.sleep(pause)
+        else:
+            return
+    source.replace(target)
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one."""
     path = as_path(path).resolve()
@@ -80,7 +95,7 @@ def write_atomically(path: PathLike, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -24,6 +24,17 @@ def test_sb3_has_last_obs_and_current_progress_remaining():
     assert sb3.progress_remaining(model) == 0
 
 
+def test_sb3_makes_its_callback_by_init_callback():
+    model = DQN("MlpPolicy", grid(), buffer_size=10, seed=0)
+    steps = []
+
+    def factory(callback, progress_bar):
+        return sb3.stock_callback(model, lambda values, _: steps.append(values["self"]) or True, progress_bar)
+
+    setattr(model, sb3.CALLBACK_FACTORY, factory)
+    assert steps == [model.learn(4)] * 4
+
+
 def test_sb3_keeps_reset_options_in_options():
     venv = VecMonitor(DummyVecEnv([grid, grid]))
     venv.set_options({"goal": (0, 1)})

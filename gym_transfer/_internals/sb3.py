@@ -16,3 +16,12 @@ def progress_remaining(model: Any) -> float:
 def pending_reset_options(venv: Any) -> list[dict[str, Any]]:
     """Return what ``set_options`` has set for the next reset of each environment. SB3 has no getter for them."""
     return list(venv.unwrapped._options)
+
+
+CALLBACK_FACTORY = "_init_callback"
+"""The method by which ``learn`` makes one callback of the user's. An attribute of this name takes its place."""
+
+
+def stock_callback(model: Any, callback: Any, progress_bar: bool) -> Any:
+    """Return the callback that ``learn`` would have made, ready for use."""
+    return getattr(type(model), CALLBACK_FACTORY)(model, callback, progress_bar)

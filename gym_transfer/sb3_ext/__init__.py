@@ -3,6 +3,8 @@
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback, get_graph
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
+from gym_transfer.sb3_ext.hold import Hold
+from gym_transfer.sb3_ext.holding import get_hold, release_hold
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
 from gym_transfer.sb3_ext.warm import WarmStart, warm_start
@@ -11,6 +13,7 @@ from gym_transfer.sb3_ext.waypoints import VecWaypoints
 __all__ = [
     "BonusCallback",
     "BonusReplayBuffer",
+    "Hold",
     "State2EmbCallback",
     "State2EmbExtractor",
     "VecNeighborCountBonus",
@@ -21,5 +24,7 @@ __all__ = [
     "WorldModelCallback",
     "get_embedding",
     "get_graph",
+    "get_hold",
+    "release_hold",
     "warm_start",
 ]

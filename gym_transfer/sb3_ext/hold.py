@@ -1,159 +1,156 @@
-"""Keeping DQN from erasing a warm start, for as long as its experience does not speak against the table."""
+"""The *hold*, which keeps DQN from erasing a table for as long as its experience does not speak against that."""
 
-import weakref
+import warnings
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-import torch
-from gymnasium import spaces
 
-from gym_transfer._internals.sb3 import progress_remaining
-from gym_transfer.mdp import QTable
-from gym_transfer.sb3_ext.networks import Targets, ValueNetwork, lead
-from gym_transfer.sb3_ext.observations import own_layout
-from gym_transfer.states import KeyFunction, as_key
-from gym_transfer.states.observations import pick
-from gym_transfer.world.audit import refuted_states
-from gym_transfer.world.model import WorldModel
+from gym_transfer import storage
+from gym_transfer.data.transition import Transition
+from gym_transfer.sb3_ext.tables import ObservedTable
+from gym_transfer.states import as_key, batches, describe
+from gym_transfer.world.audit import Audit, Step
 
-_HIGHEST_EPSILON = 0.1
-_BATCH = 512
-# Where the best action has lost its whole lead, the hook's gradient is so many times as long as the update's own.
-_STRENGTH = 2.0
-# The table is held against the replay buffer after so many new steps.
-_REVIEW_EVERY = 250
-# The hook ends once most steps, and at least so many, were taken in states in which the table is refuted.
-_CONVINCING_STEPS = 1000
-# Each model's hook and its own exploration settings. They are kept here, because SB3 would save an attribute.
-_HOOKS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_STEPS_BETWEEN_REVIEWS = 250
+# Steps in states that the table lacks count against it, once there are so many.
+_FEWEST_STEPS_OUTSIDE = 1000
 
 
-def _norm(gradients: Any) -> torch.Tensor:
-    return torch.stack([gradient.norm() for gradient in gradients]).norm()
+class Hold:
+    """A table that a model is being held to, and the evidence against it. `get_hold` returns a model's.
 
-
-def _from_buffer(observation: Any, space: gym.Space) -> Any:
-    """An observation as the environment gave it. A buffer holds a Discrete one in an array of shape (1,)."""
-    if isinstance(space, spaces.Discrete):
-        return observation.item()
-    if isinstance(space, spaces.Dict):
-        return {name: _from_buffer(observation[name], part) for name, part in space.items()}
-    return own_layout(observation, space)
-
-
-class RetentionHook:
-    """A hook before each step of the model's optimiser.
-
-    DQN's updates wear down the small lead of the best action, most of all where few states are ever visited. The hook
-    adds the gradient of a hinge on that lead, scaled to outweigh the update's own.
+    Attributes:
+        is_held: For each row of the table, whether the network is pulled towards its best action.
+        reason: Why the hold has let go, or None while it lasts.
+        pulls: Whether the network is pulled at all. If not, only the model's exploration is kept low.
+        own_learning_starts: The model's own setting, while ``learn`` runs with another.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        network: ValueNetwork,
-        targets: Targets,
-        table: QTable,
-        states: list[Any],
-        space: gym.Space,
-        state_key: KeyFunction | None,
-        rng: np.random.Generator,
-        pull: bool,
-    ) -> None:
-        self.model = model
-        self.network = network
-        self.targets = targets
+    def __init__(self, table: ObservedTable, is_fitted: np.ndarray, pulls: bool, rng: np.random.Generator) -> None:
+        assert table.gamma is not None
         self.table = table
+        self.pulls = pulls
         self.rng = rng
-        self.space = space
-        self.state_key = state_key
-        self.rows = {self._key(state): row for row, state in enumerate(states)}
-        numbers = spaces.Discrete(len(states) + 1)  # the last stands for all states outside the table
-        self.seen = WorldModel(numbers, spaces.Discrete(table.shape[1]))
-        self.held = np.arange(len(states))
-        self.position = model.replay_buffer.pos
-        self.over = False
+        self.reason: str | None = None
+        self.own_learning_starts: int | None = None
+        self._audit = Audit(table.q, table.gamma)
+        self._is_fitted = is_fitted & self._audit.has_advice
+        self.is_held = self._is_fitted
+        self._unheard: list[Step] = []
+        self._steps_outside = 0
+        self._steps_since_review = 0
 
-        self.own_settings = (model.exploration_schedule, model.exploration_initial_eps)
-        if model in _HOOKS:  # an earlier warm start has already changed the model's settings
-            handle, self.own_settings = _HOOKS.pop(model)
-            handle.remove()
-        schedule, _ = self.own_settings
-        highest_epsilon = _HIGHEST_EPSILON  # a saved schedule takes its local variables along
-        model.learning_starts = 0
-        model.exploration_initial_eps = min(model.exploration_initial_eps, highest_epsilon)
-        model.exploration_schedule = lambda progress: min(highest_epsilon, schedule(progress))
-        if pull:
-            handle = model.policy.optimizer.register_step_pre_hook(self._pull)
-            _HOOKS[model] = (handle, self.own_settings)
+    @property
+    def share(self) -> float:
+        """The share of the states that the network took from the table in which that still stands."""
+        return int(self.is_held.sum()) / max(int(self._is_fitted.sum()), 1)
 
-    def _key(self, observation: Any) -> Any:
-        if self.state_key is None:
+    def _key(self, observation: Any) -> Hashable:
+        if self.table.state_key is None:
             return as_key(observation)
-        return as_key(self.state_key(observation))
+        return as_key(self.table.state_key(observation))
 
-    def _pull(self, *_: object) -> None:
-        if not self.over:
+    @cached_property
+    def _rows(self) -> dict[Hashable, int]:
+        return {self._key(batches.value_at(self.table.observations, row)): row for row in range(len(self.table.q))}
+
+    def row_of(self, observation: Any) -> int:
+        """Return the row of an observation, or the number of rows if it has none."""
+        return self._rows.get(self._key(observation), len(self.table.q))
+
+    def begin(self, env: int, state: Hashable) -> None:
+        """An episode starts, for a recorder."""
+
+    def listen(self, transition: Transition) -> None:
+        """Hear a step between two rows, for a recorder."""
+        if self.reason is not None:
+            return
+        outside = len(self.table.q)
+        if transition.state == outside:
+            self._steps_outside += 1
+        # A normaliser keeps no exact copy of an episode's last observation.
+        elif not (transition.truncated and transition.next_state == outside):
+            column = int(transition.action)
+            self._unheard.append(
+                Step(transition.state, column, transition.reward, transition.next_state, transition.terminated)
+            )
+        self._steps_since_review += 1
+        if self._steps_since_review >= _STEPS_BETWEEN_REVIEWS:
             self._review()
-        if not len(self.held):
-            return
-        rows: np.ndarray = self.held
-        if len(rows) > _BATCH:
-            rows = self.rng.choice(rows, _BATCH, replace=False)
-        targets = self.targets.take(rows)
-        with torch.enable_grad():
-            scores = self.network.scores(targets)[0]
-            hinge = (targets.margin - lead(scores, targets.best)).relu()
-            if not hinge.any():
-                return
-            weights: Any = [weight for weight in self.network.module.parameters() if weight.grad is not None]
-            pulls = torch.autograd.grad(hinge.square().sum(), weights)
-
-        update_norm = _norm([weight.grad for weight in weights])
-        share_lost = hinge.max().item() / targets.margin
-        factor = _STRENGTH * share_lost * update_norm / _norm(pulls).clamp_min(1e-30)
-        for weight, pull in zip(weights, pulls, strict=True):
-            weight.grad += factor * pull
-
-    def _row(self, observation: Any) -> int:
-        return self.rows.get(self._key(_from_buffer(observation, self.space)), len(self.table))
-
-    def _read_step(self, slot: int, env: int) -> None:
-        buffer = self.model.replay_buffer
-        place = (slot, env)
-        state = self._row(pick(buffer.observations, place))
-        if state == len(self.table):
-            return
-        if buffer.optimize_memory_usage:
-            next_observation = pick(buffer.observations, ((slot + 1) % buffer.buffer_size, env))
-        else:
-            next_observation = pick(buffer.next_observations, place)
-        action = int(buffer.actions[place].item())
-        terminated = buffer.dones[place] and not buffer.timeouts[place]
-        self.seen.observe(state, action, buffer.rewards[place], self._row(next_observation), terminated)
 
     def _review(self) -> None:
-        """Read what the replay buffer has gained, and let go of the states in which it refutes the table."""
-        buffer = self.model.replay_buffer
-        n_new_slots = (buffer.pos - self.position) % buffer.buffer_size
-        half_of_buffer = buffer.buffer_size * buffer.n_envs // 2
-        if n_new_slots * buffer.n_envs < min(_REVIEW_EVERY, half_of_buffer):
+        """Let go of the states in which the table is refuted, and of all if most steps are taken in those."""
+        self._steps_since_review = 0
+        self._audit.hear(self._unheard)
+        self._unheard = []
+        verdict = self._audit.verdict()
+        is_refuted = verdict.is_broken | verdict.is_beaten
+        self.is_held = self._is_fitted & ~is_refuted
+
+        steps_outside = self._steps_outside if self._steps_outside >= _FEWEST_STEPS_OUTSIDE else 0
+        if not verdict.visits.any():
+            if 0 < steps_outside < _FEWEST_STEPS_OUTSIDE + _STEPS_BETWEEN_REVIEWS:
+                warnings.warn(
+                    f"none of {steps_outside:,} observations was one of the table's, so the warm start cannot check "
+                    "the table, and will hold it for good. Give the table a state_key, or call release_hold(model)",
+                    stacklevel=2,
+                )
             return
-        for offset, env in np.ndindex(n_new_slots, buffer.n_envs):
-            self._read_step((self.position + offset) % buffer.buffer_size, env)
-        self.position = buffer.pos
+        steps_against = {
+            "in which the table's policy earns next to none of what it promised": verdict.visits[
+                verdict.is_broken
+            ].sum(),
+            "in which another action earns clearly more": verdict.visits[verdict.is_beaten & ~verdict.is_broken].sum(),
+            "that the table has no row for": steps_outside,
+        }
+        n_steps = verdict.visits[self._audit.has_advice].sum() + steps_outside
+        if sum(steps_against.values()) > n_steps / 2:
+            cause = max(steps_against, key=steps_against.__getitem__)
+            self.reason = f"{steps_against[cause]:,.0f} of {n_steps:,.0f} steps were taken in states {cause}"
+            self.is_held = np.zeros_like(self.is_held)
 
-        refuted, visits = refuted_states(self.table, self.seen, self.table.gamma or self.model.gamma)
-        self.held = np.flatnonzero(~refuted)
-        if visits[refuted].sum() > max(_CONVINCING_STEPS, visits.sum() / 2):
-            self._give_up()
+    def __getstate__(self) -> dict[str, Any]:
+        # Model files hold the versioned format rather than our attributes.
+        self._audit.hear(self._unheard)
+        self._unheard = []
+        arrays = self._audit.to_arrays() | {"q": self.table.q, "is_fitted": self._is_fitted, "is_held": self.is_held}
+        header = {
+            "observations": batches.pack(self.table.observations, "observations", arrays),
+            "space": describe.space_to_json(self.table.space),
+            "gamma": self.table.gamma,
+            "is_one_frame": self.table.is_one_frame,
+            "pulls": self.pulls,
+            "rng": self.rng.bit_generator.state,
+            "reason": self.reason,
+            "own_learning_starts": self.own_learning_starts,
+            "steps": [self._steps_outside, self._steps_since_review],
+        }
+        return {"data": storage.pack("hold", header, arrays), "state_key": self.table.state_key}
 
-    def _give_up(self) -> None:
-        """Let go of all states, and start the model's own schedule of ε from its beginning."""
-        model = self.model
-        self.held = self.held[:0]
-        schedule, model.exploration_initial_eps = self.own_settings
-        spent = 1 - progress_remaining(model)
-        model.exploration_schedule = lambda progress: schedule(min(1.0, progress + spent))
-        self.over = True
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        def build(header: dict[str, Any], arrays: storage.Arrays) -> Hold:
+            table = ObservedTable(
+                q=arrays["q"],
+                gamma=header["gamma"],
+                state_key=state["state_key"],
+                observations=batches.unpack(header["observations"], arrays),
+                space=describe.space_from_json(header["space"]),
+                is_one_frame=header["is_one_frame"],
+            )
+            hold = Hold(table, arrays["is_fitted"], header["pulls"], np.random.default_rng(0))
+            hold.rng.bit_generator.state = header["rng"]
+            hold.reason = header["reason"]
+            hold.own_learning_starts = header["own_learning_starts"]
+            hold.is_held = arrays["is_held"]
+            hold._audit.restore(arrays)
+            hold._steps_outside, hold._steps_since_review = header["steps"]
+            return hold
+
+        vars(self).update(vars(storage.load(state["data"], "hold", build)))
+
+    def __repr__(self) -> str:
+        if self.reason is not None:
+            return f"Hold(let go, because {self.reason})"
+        return f"Hold({self.share:.0%} of {np.count_nonzero(self._is_fitted):,} states)"

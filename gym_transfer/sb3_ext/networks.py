@@ -1,5 +1,6 @@
 """An SB3 policy as a network that should agree with a Q-table."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_transfer.mdp.tables import finite_table
+from gym_transfer.states import batches
 
 # Values that differ by less than this share count as equal.
 _TIE = 1e-9
@@ -14,6 +16,10 @@ _TIE = 1e-9
 _MARGIN = 0.02
 # An actor spreads this much probability over all allowed actions, so that it goes on exploring.
 _SPREAD = 0.1
+
+
+Prepare = Callable[[Any], Any]
+"""Turns a batch of observations into a network's input."""
 
 
 class Targets(NamedTuple):
@@ -27,10 +33,7 @@ class Targets(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Targets":
         """Those of some states."""
-        if isinstance(self.observations, dict):
-            observations = {name: part[rows] for name, part in self.observations.items()}
-        else:
-            observations = self.observations[rows]
+        observations = batches.select(self.observations, rows)
         return Targets(observations, self.values[rows], self.best[rows], self.allowed[rows], self.margin)
 
 
@@ -65,12 +68,13 @@ def lead(scores: torch.Tensor, best: torch.Tensor) -> torch.Tensor:
 class ValueNetwork:
     """The network of DQN or QR-DQN."""
 
-    def __init__(self, network: torch.nn.Module, target: torch.nn.Module) -> None:
+    def __init__(self, network: torch.nn.Module, target: torch.nn.Module, prepare: Prepare) -> None:
+        self.prepare = prepare
         self.module = network
         self.target = target
 
     def _quantiles(self, targets: Targets) -> torch.Tensor:
-        return self.module(targets.observations).reshape(len(targets.values), -1, targets.values.shape[1])
+        return self.module(self.prepare(targets.observations)).reshape(len(targets.values), -1, targets.values.shape[1])
 
     def scores(self, targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
         """What the greedy action is chosen by, and the value of each state."""
@@ -92,13 +96,15 @@ class ValueNetwork:
 class ActorCritic:
     """The policy of PPO, A2C or MaskablePPO."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Any, prepare: Prepare) -> None:
+        self.prepare = prepare
         self.module = policy
 
     def scores(self, targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probabilities, and the value of each state."""
-        logits = self.module.get_distribution(targets.observations).distribution.logits
-        return logits, self.module.predict_values(targets.observations).flatten()
+        inputs = self.prepare(targets.observations)
+        logits = self.module.get_distribution(inputs).distribution.logits
+        return logits, self.module.predict_values(inputs).flatten()
 
     def loss(self, targets: Targets) -> torch.Tensor:
         """Cross-entropy to the best actions, with some chance left for the others, and the critic's error."""
@@ -114,12 +120,22 @@ class ActorCritic:
         """An actor-critic has no target network to bring up to date."""
 
 
-def network_of(model: BaseAlgorithm) -> ValueNetwork | ActorCritic:
-    """What has to agree with the table, known by its parts so that sb3-contrib need not be installed."""
+def _name_of_value_network(model: BaseAlgorithm) -> str | None:
     policy = getattr(model, "policy", None)
-    for name in ("q_net", "quantile_net"):
-        if hasattr(policy, name):
-            return ValueNetwork(getattr(policy, name), getattr(policy, f"{name}_target"))
-    if hasattr(policy, "predict_values") and not hasattr(policy, "lstm_actor"):
-        return ActorCritic(policy)
-    raise TypeError(f"model must be a DQN, QR-DQN, PPO, A2C or MaskablePPO, got {type(model).__name__}")
+    return next((name for name in ("q_net", "quantile_net") if hasattr(policy, name)), None)
+
+
+def check_model(model: BaseAlgorithm) -> None:
+    """Refuse other agents. They are known by their parts, so that sb3-contrib need not be installed."""
+    policy = getattr(model, "policy", None)
+    is_actor_critic = hasattr(policy, "predict_values") and not hasattr(policy, "lstm_actor")
+    if not is_actor_critic and _name_of_value_network(model) is None:
+        raise TypeError(f"model must be a DQN, QR-DQN, PPO, A2C or MaskablePPO, got {type(model).__name__}")
+
+
+def network_of(model: BaseAlgorithm, prepare: Prepare) -> ValueNetwork | ActorCritic:
+    """Return what has to agree with the table."""
+    name = _name_of_value_network(model)
+    if name is None:
+        return ActorCritic(model.policy, prepare)
+    return ValueNetwork(getattr(model.policy, name), getattr(model.policy, f"{name}_target"), prepare)

@@ -1,6 +1,6 @@
 """The recorder for Stable-Baselines3. It lives in the learner's process, in a wrapper or in a callback."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -76,7 +76,8 @@ class VecDispatcher(Dispatcher):
 class CallbackDispatcher(VecDispatcher):
     """A `VecDispatcher` for a callback, made when training starts. Its listener is given observations of ``space``.
 
-    With ``entry`` they are that entry of a ``Dict``.
+    With ``entry`` they are that entry of a ``Dict``. With ``read`` it is given what that makes of each observation,
+    as it was before any normalisation.
     """
 
     def __init__(
@@ -86,14 +87,18 @@ class CallbackDispatcher(VecDispatcher):
         space: gym.Space,
         key: KeyFunction | None,
         entry: str | None = None,
+        read: Callable[[Any], Any] | None = None,
     ) -> None:
         venv = callback.training_env
         self._normalizer = callback.model.get_vec_normalize_env()
-        if self._normalizer is not None and self._normalizer.norm_obs:
+        self._is_normalized = self._normalizer is not None and self._normalizer.norm_obs
+        if self._is_normalized and read is None:
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
         keys = WorkerKey(space, key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
 
         def copy_observation(observation: Any, recorded_key: Any) -> Any:
+            if read is not None:
+                return read(observation)
             return own_layout(observation if entry is None else observation[entry], space)
 
         super().__init__(venv, listener, keys if keys.hidden else copy_observation)
@@ -101,7 +106,12 @@ class CallbackDispatcher(VecDispatcher):
         # Only a reset vouches for it; otherwise the first step is left out.
         observations = last_observations(callback.model)
         if callback.locals["reset_num_timesteps"] and observations is not None:
-            self.read_reset(observations, range(venv.num_envs))
+            self.read_reset(self._original(observations), range(venv.num_envs))
+
+    def _original(self, observations: VecEnvObs) -> Any:
+        if self._normalizer is not None and self._is_normalized:
+            return self._normalizer.get_original_obs()
+        return observations
 
     def read_locals(self, values: dict[str, Any]) -> None:
         """Take in the step that ``learn`` has just made."""
@@ -109,7 +119,7 @@ class CallbackDispatcher(VecDispatcher):
         if self._normalizer is not None:
             rewards = self._normalizer.get_original_reward()
         actions = values.get("clipped_actions", values["actions"])  # an on-policy agent draws beyond a Box's bounds
-        for _ in self.read_step(actions, values["new_obs"], rewards, values["dones"], values["infos"]):
+        for _ in self.read_step(actions, self._original(values["new_obs"]), rewards, values["dones"], values["infos"]):
             pass  # a callback changes no reward
 
 

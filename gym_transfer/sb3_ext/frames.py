@@ -1,0 +1,169 @@
+"""The way from an environment's own observations to a model's inputs, through frame stacks and normalisation."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import FrameStackObservation
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
+
+from gym_transfer.sb3_ext.observations import own_layout
+from gym_transfer.states import batches
+from gym_transfer.states.batches import Batch
+from gym_transfer.wrappers.stack import layers
+
+# Statistics of fewer observations than this are replaced, and those that count as so many hardly move again.
+_FEW_OBSERVATIONS = 1000
+_SETTLED_COUNT = 1e12
+
+
+def _parts(space: gym.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        return dict(space)
+    return space
+
+
+def in_layout(batch: Batch, space: gym.Space) -> Batch:
+    """Return a batch whose images have their channels where ``space`` has them."""
+
+    def turned(values: np.ndarray, part: Any) -> np.ndarray:
+        if values.shape[1:] == part.shape or values.ndim != 4:
+            return values
+        if values.transpose(0, 2, 3, 1).shape[1:] == part.shape:
+            return values.transpose(0, 2, 3, 1)
+        return values.transpose(0, 3, 1, 2)
+
+    return batches.map_arrays(turned, batch, _parts(space))
+
+
+def _channels_last(space: Any) -> gym.Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(name, _channels_last(part)) for name, part in space.items()])
+    if is_image_space(space) and is_image_space_channels_first(space):
+        return spaces.Box(0, 255, (*space.shape[1:], space.shape[0]), np.uint8)
+    return space
+
+
+def _last_of_a_stack(space: Any) -> gym.Space:
+    """Return a space for one frame of Gymnasium's stack, which does not tell the space that it was made from."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(name, _last_of_a_stack(part)) for name, part in space.items()])
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.Discrete(space.nvec[-1], start=space.start[-1])
+    return spaces.Box(space.low[-1], space.high[-1], dtype=space.dtype)
+
+
+class Frames:
+    """Makes a model's inputs from observations of ``space``, and finds those again in what the model sees.
+
+    Attributes:
+        space: The space of the observations.
+        count: How many of them make one input.
+    """
+
+    def __init__(self, model: Any, space: gym.Space, is_one_frame: bool) -> None:
+        self.model = model
+        self.space = space
+        self.count = 1
+        self._layers = list(layers(model.get_env()))[::-1]
+        self._vec_stack = next((layer for layer in self._layers if isinstance(layer, VecFrameStack)), None)
+        if is_one_frame and self._vec_stack is not None:
+            self.count = self._vec_stack.stacked_obs.n_stack
+        elif is_one_frame:
+            (self.count,) = model.get_env().get_attr("stack_size", 0)
+
+    @staticmethod
+    def whole_spaces(model: Any) -> list[gym.Space]:
+        """Return the spaces in which all that the model sees may be given: its own, and that with channels last."""
+        space = model.observation_space
+        if any(isinstance(layer, VecTransposeImage) for layer in layers(model.get_env())):
+            return [space, _channels_last(space)]
+        return [space]
+
+    @staticmethod
+    def frame_spaces(model: Any, expected: gym.Space | None) -> list[gym.Space]:
+        """Return the like for one frame, or none if no frames are stacked. The ``expected`` space serves if it can."""
+        venv = model.get_env()
+        for layer in layers(venv):
+            if isinstance(layer, VecFrameStack):
+                return [layer.venv.observation_space, _channels_last(layer.venv.observation_space)]
+        if venv is None or not all(venv.env_is_wrapped(FrameStackObservation)):
+            return []
+        stacked = venv.unwrapped.observation_space
+        if expected is not None and batch_space(expected, *venv.get_attr("stack_size", 0)) == stacked:
+            return [expected]
+        return [_last_of_a_stack(stacked)]
+
+    def _stack_axes(self) -> Any:
+        """Return the axis of a batch along which the vector wrapper stacks, for each part of an observation."""
+        stacks: Any = self._vec_stack and self._vec_stack.stacked_obs
+        if isinstance(self.space, spaces.Dict):
+            return {name: stack.stack_dimension for name, stack in stacks.sub_stacked_observations.items()}
+        return stacks.stack_dimension
+
+    def _with_any_past(self, observations: Batch, rng: np.random.Generator) -> list[Batch]:
+        """Return the frames, oldest first. An earlier one is blank, the same or any other, so that none matters."""
+        n_rows = batches.length(observations)
+        frames = []
+        for _ in range(self.count - 1):
+            rows = np.where(rng.random(n_rows) < 1 / 4, np.arange(n_rows), rng.permutation(n_rows))
+            frame = batches.select(observations, rows)
+            is_blank = rng.random(n_rows) < 1 / 4
+            for values in batches.arrays_of(frame):
+                values[is_blank] = 0
+            frames.append(frame)
+        return [*frames, observations]
+
+    def _through_wrappers(self, observations: Batch, rng: np.random.Generator, settle: bool = False) -> Batch:
+        frames = self._with_any_past(observations, rng)
+        if self.count > 1 and self._vec_stack is None:
+            frames = [batches.map_arrays(lambda *parts: np.stack(parts, axis=1), *frames)]
+        for layer in self._layers:
+            if isinstance(layer, VecFrameStack) and len(frames) > 1:
+                frames = [in_layout(frame, layer.venv.observation_space) for frame in frames]
+                frames = [
+                    batches.map_arrays(lambda axis, *parts: np.concatenate(parts, axis), self._stack_axes(), *frames)
+                ]
+            elif isinstance(layer, VecNormalize) and layer.norm_obs:
+                frames = [in_layout(frame, layer.venv.observation_space) for frame in frames]
+                if settle and layer.training:
+                    _settle(layer, frames[-1])
+                frames = [layer.normalize_obs(frame) for frame in frames]
+        return frames[-1]
+
+    def settle_statistics(self, observations: Batch, rng: np.random.Generator) -> None:
+        """Keep ``VecNormalize``'s statistics of the observations from drifting. Untrained ones are taken from these."""
+        self._through_wrappers(observations, rng, settle=True)
+
+    def inputs(self, observations: Batch, rng: np.random.Generator) -> Any:
+        """Return the tensors that the model's networks take."""
+        tensors, _ = self.model.policy.obs_to_tensor(self._through_wrappers(observations, rng))
+        return tensors
+
+    def latest(self, observation: Any) -> Any:
+        """Return the observation of ``space`` in one that the model has seen, before any normalisation."""
+        if self.count == 1:
+            return own_layout(observation, self.space)
+        batch = batches.map_arrays(lambda values: np.asarray(values)[None], observation)
+        if self._vec_stack is None:
+            batch = in_layout(batch, self._layers[0].observation_space)
+            return own_layout(batches.value_at(batches.value_at(batch, 0), -1), self.space)
+        batch = in_layout(batch, self._vec_stack.observation_space)
+        batch = batches.map_arrays(lambda part, axis: np.split(part, self.count, axis)[-1], batch, self._stack_axes())
+        return own_layout(batches.value_at(in_layout(batch, self.space), 0), self.space)
+
+
+def _settle(normalizer: VecNormalize, observations: Batch) -> None:
+    statistics: Any = normalizer.obs_rms
+    if not isinstance(statistics, dict):
+        statistics = {None: statistics}
+        observations = {None: observations}
+    for name, moments in statistics.items():
+        if moments.count < _FEW_OBSERVATIONS:
+            moments.mean = observations[name].mean(axis=0, dtype=float)
+            variances = observations[name].var(axis=0, dtype=float)
+            moments.var = np.where(variances > 0, variances, 1)
+        moments.count = _SETTLED_COUNT
