@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -115,3 +116,17 @@ def test_state_keys_in_embedding_files(tmp_path):
     with pytest.raises(FileFormatError, match="pass it as state_key="):
         gt.State2Emb.load(tmp_path / "custom")
     assert gt.State2Emb.load(tmp_path / "custom", state_key=str).graph.successors("0") == {"1", "4"}
+
+
+def test_a_file_is_replaced_once_its_reader_has_closed_it(tmp_path, monkeypatch):
+    refusals = [PermissionError("in use")] * 2
+    replace = Path.replace
+
+    def as_on_windows(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    storage.write_atomically(tmp_path / "file", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"new"]

@@ -21,6 +21,7 @@ class Agent(Protocol):
     """What `run_sequence` and `learning_curve` need of an agent. A *method* is a function from a seed to a new one.
 
     If it also has ``recall(number)``, that gives its policy for an earlier task, and forgetting is measured on that.
+    If it has ``for_evaluation(env)``, that gives the environment and the policy to evaluate, in place of ``act``.
     """
 
     def learn(self, env: gym.Env, steps: int) -> object:
@@ -51,10 +52,10 @@ class _Evaluator:
 
     task: TaskSpec
     points: Sequence[int]
-    score: Callable[[], float]
+    score: Callable[[], Any]
     rng: np.random.Generator
     steps: int = 0
-    scores: list[float] = field(default_factory=list)
+    scores: list[Any] = field(default_factory=list)
     envs: list[gym.Env] = field(default_factory=list)
 
     def before_step(self) -> None:
@@ -98,15 +99,22 @@ def checkpoints(steps: int, n_points: int) -> np.ndarray:
     return np.unique(np.linspace(0, steps, n_points + 1).round().astype(int))
 
 
+def evaluate(agent: Any, env: gym.Env, measure: Callable[[gym.Env, Any], Any]) -> Any:
+    """Measure an agent's present policy in an environment of a task."""
+    if hasattr(agent, "for_evaluation"):
+        return measure(*agent.for_evaluation(env))
+    return measure(env, agent.act)
+
+
 def learn_and_evaluate(
-    agent: Agent, task: TaskSpec, points: np.ndarray, success: Success, seed: list[int]
-) -> tuple[list[float], int]:
+    agent: Agent, task: TaskSpec, points: np.ndarray, success: Callable[[gym.Env, Any], Any], seed: list[int]
+) -> tuple[list[Any], int]:
     """Let the agent learn a task. Returns its success at each of ``points``, and the steps that it took."""
     if not (callable(getattr(agent, "learn", None)) and callable(getattr(agent, "act", None))):
         raise TypeError(f"a method must make an agent with learn(env, steps) and act(observation), got {agent!r}")
     with make(task) as test:
         evaluator = _Evaluator(
-            task, points.tolist(), lambda: float(success(test, agent.act)), np.random.default_rng(seed)
+            task, points.tolist(), lambda: evaluate(agent, test, success), np.random.default_rng(seed)
         )
         try:
             agent.learn(EvaluatedEnv(evaluator), int(points[-1]))
@@ -129,4 +137,4 @@ def learning_curve(
     """
     points = checkpoints(steps, n_points)
     scores, _ = learn_and_evaluate(method(seed), task, points, success, [seed, 0])
-    return points, np.array(scores)
+    return points, np.array(scores, dtype=float)

@@ -13,13 +13,14 @@ from gymnasium import spaces
 from gym_transfer import _checks
 from gym_transfer.agents.explorer import Explorer
 from gym_transfer.agents.qlearning import QLearning
-from gym_transfer.experiments.lifelong import AgentFactory
+from gym_transfer.experiments.lifelong import AgentFactory, EvaluatedEnv
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.policy import ActionFunction
+from gym_transfer.policy import ActionFunction, plain_action
 from gym_transfer.transfer.library import TaskLibrary
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
+from gym_transfer.wrappers.stack import layers
 
 
 def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
@@ -188,45 +189,82 @@ class CarriedWorld:
             return int(world.action_space.start)
         return int(self._agent.q.predict(observation).actions)
 
+    def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
+        """On MiniGrid the policy is the table itself, since its states are read from the environment."""
+        world = self._agent.world
+        if world.codec.hidden and (world.counts.task or world.counts.carried):
+            return env, self._agent.q
+        return env, self.act
+
+
+class _ModelPolicy:
+    """A model's greedy policy, both as SB3's ``predict`` and as a plain function."""
+
+    def __init__(self, model: Any) -> None:
+        self.predict = model.predict
+
+    def __call__(self, observation: Any) -> Any:
+        action, _ = self.predict(observation, deterministic=True)
+        return plain_action(action)
+
 
 class SB3Agent:
     """A Stable-Baselines3 model. ``partial(SB3Agent, make)`` is a method.
 
-    An on-policy model finishes its rollout, so make the steps of a task a multiple of that.
+    An on-policy model finishes its rollout, so make the steps of a task a multiple of that. The model is evaluated
+    through a frozen copy of the wrappers that ``make`` puts on, and is scored on the task's own rewards.
 
     Args:
         make: Builds the model from an environment and a seed. For several environments, call ``env.another``.
         seed: That seed, in the first task.
-        carry: Fine-tune one model, with an emptied replay buffer and a new schedule in each task. ``False`` builds a
-            new one each time.
+        carry: Fine-tune one model, with an emptied replay buffer and a new schedule in each task. Its embedding, and
+            its wrappers' statistics and counts, are carried too. ``False`` builds a new one each time.
+        callback: What ``learn`` takes. `State2EmbCallback` or `BonusCallback` is added if the model needs it.
     """
 
-    def __init__(self, make: Callable[[gym.Env, int], Any], seed: int, carry: bool = True) -> None:
+    def __init__(
+        self, make: Callable[[gym.Env, int], Any], seed: int, carry: bool = True, callback: Any = None
+    ) -> None:
         self.make = make
+        self.callback = callback
         self.carry = carry
         self._seed = seed
         self._rng = np.random.default_rng(seed)
         self.model: Any = None
 
     def learn(self, env: gym.Env, steps: int) -> None:
+        from gym_transfer.sb3_ext.callbacks import with_needed_callbacks  # these load PyTorch
+        from gym_transfer.sb3_ext.carry import carry_wrappers
+
         new = self.make(env, self._seed)
         self._seed = int(self._rng.integers(2**31))
+        self._env = env
         if self.model is None or not self.carry:
             self.model = new
         else:
+            carry_wrappers(self.model.get_env(), new.get_env())
             self.model.set_env(new.get_env())  # with whatever wrappers ``make`` puts on
             if getattr(self.model, "replay_buffer", None) is not None:
                 self.model.replay_buffer.reset()
-        self.model.learn(steps)
+        self.model.learn(steps, callback=with_needed_callbacks(self.model, self.callback))
+
+    def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
+        """Return ``env`` inside a frozen copy of the model's wrappers, and the model's policy."""
+        from gym_transfer.sb3_ext.twin import frozen_twin
+
+        vector_layers = list(layers(self.model.get_env()))[::-1]
+        wrappers: list[Any] = []
+        for layer in layers(getattr(vector_layers[0], "envs", [None])[0]):
+            if layer is self._env or isinstance(layer, EvaluatedEnv):
+                return frozen_twin(wrappers, layer, vector_layers, env), _ModelPolicy(self.model)
+            wrappers.insert(0, layer)
+        raise ValueError("make must train the model on the environment that it is given, or on env.another()")
 
     def act(self, observation: Any) -> Any:
         normalizer = self.model.get_vec_normalize_env()
         if normalizer is not None:
             observation = normalizer.normalize_obs(observation)
-        action, _ = self.model.predict(observation, deterministic=True)
-        if np.ndim(action) == 0:
-            return action.item()
-        return action
+        return _ModelPolicy(self.model)(observation)
 
 
 READY: dict[str, AgentFactory] = {

@@ -163,7 +163,7 @@ def over_seeds(
 def _stack(case: Any, runs: list[Result]) -> Result:
     """Stack each result of several runs, with a row for each run."""
     stacked = {}
-    for name in runs[0]:
+    for name in [name for name in runs[0] if all(name in run for run in runs)]:
         shapes = {run[name].shape for run in runs}
         if len(shapes) > 1:
             raise ValueError(f"all runs of {case} must give the same {name}, but their shapes are {sorted(shapes)}")

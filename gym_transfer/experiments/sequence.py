@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from scipy.integrate import trapezoid
 
 from gym_transfer import _checks, storage
+from gym_transfer.experiments import scoring
 from gym_transfer.experiments.estimates import (
     UNDEFINED,
     Average,
@@ -19,10 +21,19 @@ from gym_transfer.experiments.estimates import (
     lead,
     steps_to_threshold,
 )
-from gym_transfer.experiments.lifelong import AgentFactory, Success, TaskSpec, checkpoints, learn_and_evaluate, make
+from gym_transfer.experiments.lifelong import (
+    AgentFactory,
+    Success,
+    TaskSpec,
+    checkpoints,
+    evaluate,
+    learn_and_evaluate,
+    make,
+)
 from gym_transfer.experiments.result import StudyResult
 from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
-from gym_transfer.experiments.success import success_rate
+from gym_transfer.experiments.scoring import Evaluation
+from gym_transfer.experiments.success import EPISODES, FIRST_SEED, Scores, success_rate
 from gym_transfer.experiments.table import Table, TableEntry
 
 Tasks = Sequence[TaskSpec] | Callable[[int], Sequence[TaskSpec]]
@@ -39,6 +50,8 @@ class SequenceResult(StudyResult):
         taken: The steps that it really took in each, shape (seeds, tasks).
         baseline: The method that learns each task from scratch.
         threshold: The success that counts as solved.
+        returns: If the study is scored by return, each method's mean returns. ``success`` and ``final`` then hold them
+            on a scale from 0 to 1.
     """
 
     steps: np.ndarray
@@ -47,6 +60,7 @@ class SequenceResult(StudyResult):
     taken: dict[str, np.ndarray]
     baseline: str
     threshold: float
+    returns: dict[str, np.ndarray] | None = None
 
     _WIDTH = 10.0
 
@@ -108,6 +122,10 @@ class SequenceResult(StudyResult):
             else:
                 row["total_steps"] = TableEntry(UNDEFINED, ",.0f", "not reached")
             row["solved"] = f"{solved.sum()} of {solved.size}"
+            if self.returns is not None:
+                row["last_return"] = TableEntry(
+                    bootstrap(self.returns[method][:, :, -1].mean(axis=1), statistic=averaging(average)), ",.1f"
+                )
             rows[method] = row
         return Table(rows)
 
@@ -120,8 +138,9 @@ class SequenceResult(StudyResult):
         for number in range(1, n_tasks):
             ax.axvline(number * length, color="0.85", linewidth=0.8)
         plot_curves(ax, steps, {name: runs.reshape(len(runs), -1) for name, runs in self.success.items()})
+        measure = "success" if self.returns is None else "scaled return"
         ax.set(
-            xlabel="environment steps", ylabel="success on the present task", xlim=(0, steps[-1]), ylim=(-0.03, 1.03)
+            xlabel="environment steps", ylabel=f"{measure} on the present task", xlim=(0, steps[-1]), ylim=(-0.03, 1.03)
         )
         top = ax.secondary_xaxis("top", functions=(lambda x: x / length + 0.5, lambda x: (x - 0.5) * length))
         top.set(xlabel="task", xticks=range(1, n_tasks + 1, n_tasks // 21 + 1))
@@ -144,27 +163,55 @@ def _check_tasks(tasks: Sequence[TaskSpec]) -> None:
             )
 
 
-def _live(method: AgentFactory, tasks: Tasks, points: np.ndarray, success: Success, seed: int) -> dict[str, Any]:
-    """Take one agent through all the tasks. Stored results know their job by this function's name, so it must stay."""
+def _live(
+    method: AgentFactory, tasks: Tasks, points: np.ndarray, success: Success, seed: int, **settings: Any
+) -> dict[str, Any]:
+    """Take one agent through all the tasks. ``settings`` are those of the `Evaluation` that differ from its defaults.
+
+    Stored results know their job by this function's name and arguments, so they must stay.
+    """
     if callable(tasks):
         tasks = tasks(seed)
         _check_tasks(tasks)
+    evaluation = Evaluation(**settings)
+
+    def measure(env: gym.Env, policy: Any) -> Scores:
+        if success is success_rate:
+            return evaluation(env, policy)
+        return Scores(float(success(env, policy)))
+
     agent = method(seed)
     curves = []
     taken = []
     for number, task in enumerate(tasks):
-        curve, steps = learn_and_evaluate(agent, task, points, success, [seed, number])
+        curve, steps = learn_and_evaluate(agent, task, points, measure, [seed, number])
         curves.append(curve)
         taken.append(steps)
 
     final = []
+    random_returns = np.full(len(tasks), np.nan)
+    every_score = [scores for curve in curves for scores in curve]
+    may_lack_wins = scoring.may_lack_wins(every_score)
     for number, task in enumerate(tasks):
         with make(task) as env:
-            policy = agent.recall(number) if hasattr(agent, "recall") else agent.act
-            final.append(success(env, policy))
-    if not all(0 <= score <= 1 for scores in (*curves, final) for score in scores):
-        raise ValueError(f"success must lie in [0, 1], got {np.ravel(curves)} and {final}")
-    return {"success": curves, "final": final, "taken": taken}
+            if hasattr(agent, "recall"):
+                final.append(measure(env, agent.recall(number)))
+            else:
+                final.append(evaluate(agent, env, measure))
+            if may_lack_wins or evaluation.needs_return:
+                random_returns[number] = evaluation.random_return(env)
+    if not all(0 <= scores.success <= 1 for scores in every_score + final):
+        raise ValueError(f"success must lie in [0, 1], got {[scores.success for scores in every_score + final]}")
+    return {
+        "success": [[scores.success for scores in curve] for curve in curves],
+        "returns": [[scores.mean_return for scores in curve] for curve in curves],
+        "final": [scores.success for scores in final],
+        "final_returns": [scores.mean_return for scores in final],
+        "random_return": random_returns,
+        "may_lack_wins": may_lack_wins,
+        "pays_for_lasting": all(scores.pays_for_lasting for scores in every_score),
+        "taken": taken,
+    }
 
 
 def _factories(methods: Mapping[str, AgentFactory | str] | Iterable[str]) -> dict[str, AgentFactory]:
@@ -195,6 +242,28 @@ def _warn_if_maxqinit_never_transfers(name: str, method: Any, n_tasks: int, seed
         )
 
 
+def _evaluation_settings(success: Success, score: str, episodes: int, seed: int) -> dict[str, Any]:
+    evaluation = Evaluation(
+        _checks.integer("eval_episodes", episodes, 1),
+        _checks.integer("eval_seed", seed),
+        needs_return=_checks.choice("score", score, scoring.SCORES) == "return",
+    )
+    settings = {name: value for name, value in evaluation._asdict().items() if value != getattr(Evaluation(), name)}
+    if settings and success is not success_rate:
+        raise ValueError("your own success= runs its own episodes, so it takes no score, eval_episodes or eval_seed")
+    return settings
+
+
+def _checked_range(return_range: Any, score: str) -> tuple[float, float] | None:
+    if return_range is None:
+        return None
+    if score != "return":
+        raise ValueError("return_range goes with score='return'")
+    if np.shape(return_range) != (2,) or not np.isfinite(return_range).all() or return_range[0] >= return_range[1]:
+        raise ValueError(f"return_range must be a low and a higher return, got {return_range!r}")
+    return float(return_range[0]), float(return_range[1])
+
+
 def run_sequence(
     methods: Mapping[str, AgentFactory | str] | Iterable[str],
     tasks: Tasks,
@@ -204,6 +273,10 @@ def run_sequence(
     threshold: float = 0.9,
     n_points: int = 20,
     success: Success = success_rate,
+    score: str = "auto",
+    return_range: tuple[float, float] | None = None,
+    eval_episodes: int = EPISODES,
+    eval_seed: int = FIRST_SEED,
     n_seeds: int = 10,
     seed: int = 0,
     out: storage.PathLike | None = None,
@@ -223,6 +296,11 @@ def run_sequence(
         threshold: The success that counts as solved.
         n_points: Evaluations in each task, after that at step 0.
         success: From an environment and a policy to a number in [0, 1]. Its steps are not counted.
+        score: ``"success"`` or ``"return"``. ``"auto"`` takes the return, with a warning, if a win cannot be told.
+        return_range: The returns that count as 0 and as 1. The default for each task and seed is the mean return of
+            random actions, and the highest that any of the methods has reached.
+        eval_episodes: The episodes of each evaluation. Success on a bare grid of ours is exact, and needs none.
+        eval_seed: The first one's seed. Each further one takes the next number.
         n_seeds: Runs of each method.
         seed: The first run's seed; the others count up from it.
         out: A folder to store the runs in and to resume from.
@@ -232,13 +310,15 @@ def run_sequence(
     factories = _factories(methods)
     _checks.choice("baseline", baseline, factories)
     threshold = _checks.number("threshold", threshold, 0, 1)
+    settings = _evaluation_settings(success, score, eval_episodes, eval_seed)
+    return_range = _checked_range(return_range, score)
     points = checkpoints(steps, n_points)
     first_tasks = tasks(seed) if callable(tasks) else tasks
     _check_tasks(first_tasks)
     for name, method in factories.items():
         _warn_if_maxqinit_never_transfers(name, method, len(first_tasks), seed)
 
-    jobs = {name: partial(_live, method, tasks, points, success) for name, method in factories.items()}
+    jobs = {name: partial(_live, method, tasks, points, success, **settings) for name, method in factories.items()}
     results = over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options)
     result = SequenceResult(
         steps=points,
@@ -248,6 +328,14 @@ def run_sequence(
         baseline=baseline,
         threshold=threshold,
     )
+    if scoring.is_scored_by_return(score, results):
+        low, high = scoring.return_scale(results, return_range)
+        result = replace(
+            result,
+            success={name: scoring.scaled(runs["returns"], low, high) for name, runs in results.items()},
+            final={name: scoring.scaled(runs["final_returns"], low, high) for name, runs in results.items()},
+            returns={name: runs["returns"] for name, runs in results.items()},
+        )
     for name, taken in result.taken.items():
         if taken.max() > 1.1 * steps:
             warnings.warn(

@@ -1,6 +1,8 @@
-"""How often a greedy policy solves a task."""
+"""How often a greedy policy solves a task, and what it earns there."""
 
 import math
+import warnings
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -11,9 +13,42 @@ from gym_transfer.mdp.export.grid import is_bare_grid
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.policy import ActionFunction, Actor, Policy
 
-_EPISODES = 20
+EPISODES = 20
 _LONGEST = 2_000
-_FIRST_SEED = 10**9
+_NEARLY_ALL = 0.95
+# A task with more distinct rewards than this grades each step, as Pendulum does.
+_FEW_REWARDS = 50
+FIRST_SEED = 10**9
+
+
+class Scores(NamedTuple):
+    """Of some episodes.
+
+    Attributes:
+        success: The share that was won.
+        mean_return: Their mean return, or NaN if the success was worked out without running any.
+        is_flagged: Whether the environment itself said which were won.
+        has_costs: Whether a step that did not end its episode had a negative reward.
+        pays_for_lasting: Whether nearly all such steps had a positive one. An ending is then no win.
+    """
+
+    success: float
+    mean_return: float = math.nan
+    is_flagged: bool = False
+    has_costs: bool = False
+    pays_for_lasting: bool = False
+
+
+class _Episode(NamedTuple):
+    rewards: list[float]
+    terminated: bool
+    flag: bool | None
+
+    @property
+    def is_won(self) -> bool:
+        if self.flag is not None:
+            return self.flag
+        return self.terminated and self.rewards[-1] > 0
 
 
 def greedy_success(
@@ -46,12 +81,13 @@ def greedy_success(
 
 
 def success_rate(
-    env: gym.Env, policy: Policy | ActionFunction, episodes: int = _EPISODES, seed: int = _FIRST_SEED
+    env: gym.Env, policy: Policy | ActionFunction, episodes: int = EPISODES, seed: int = FIRST_SEED
 ) -> float:
     """Return the share of episodes that ``policy`` wins: exactly on a bare grid of ours, and else in some that are run.
 
     An episode is won if its last ``info`` says so under ``is_success`` or ``success``, or else if it terminates with a
-    positive reward. One that has not ended after 2,000 steps, with no time limit, is lost.
+    positive reward. One that has not ended after 2,000 steps, with no time limit, is lost. It warns if the episodes
+    suggest that this rule does not suit the task, as on CliffWalking or CartPole; use `mean_return` there.
 
     Args:
         env: The environment, which is reset.
@@ -60,17 +96,53 @@ def success_rate(
         episodes: How many episodes are run.
         seed: The first one's seed. Each further one takes the next number.
     """
-    episodes = _checks.integer("episodes", episodes, 1)
-    seed = _checks.integer("seed", seed)
+    exact = _exact_success(env, policy)
+    if exact is not None:
+        return exact
+    played = _play(env, policy, episodes, seed)
+    scores = _scores(played)
+    rewards = {reward for episode in played for reward in episode.rewards}
+    has_ended = any(
+        episode.terminated and episode.rewards[-1] >= min(episode.rewards[:-1], default=1) for episode in played
+    )
+    never_wins = not scores.success and scores.has_costs and (has_ended or len(rewards) > _FEW_REWARDS)
+    if not scores.is_flagged and (scores.pays_for_lasting or never_wins):
+        warnings.warn(
+            "this task seems to have no win: it sets no is_success, and either pays for lasting or never pays for an "
+            "ending. Its success rate then means nothing; use mean_return",
+            stacklevel=2,
+        )
+    return scores.success
+
+
+def mean_return(
+    env: gym.Env, policy: Policy | ActionFunction, episodes: int = EPISODES, seed: int = FIRST_SEED
+) -> float:
+    """Return the mean undiscounted return of some episodes. The arguments are those of `success_rate`."""
+    return _scores(_play(env, policy, episodes, seed)).mean_return
+
+
+def score(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int, needs_return: bool) -> Scores:
+    """Return both measures of the same episodes. Unless the return is needed, a bare grid of ours needs no episode."""
+    exact = None if needs_return else _exact_success(env, policy)
+    if exact is not None:
+        return Scores(exact)
+    return _scores(_play(env, policy, episodes, seed))
+
+
+def _exact_success(env: gym.Env, policy: Policy | ActionFunction) -> float | None:
     actor = Actor(policy, env)
-    limit = env.spec.max_episode_steps if env.spec else None
     base = env.unwrapped
-    if isinstance(base, GridEnv) and is_bare_grid(Sandbox(env, lambda _: 0, 0)):
-        actions = _action_in_each_state(base, actor)
-        if actions is not None:
-            return greedy_success(base, actions, base.task.starts, min(limit or math.inf, base.max_steps))
-    wins = [_is_won(env, actor, seed + episode, limit or _LONGEST) for episode in range(episodes)]
-    return sum(wins) / episodes
+    if not isinstance(base, GridEnv) or not is_bare_grid(Sandbox(env, lambda _: 0, 0)):
+        return None
+    actions = _action_in_each_state(base, actor)
+    if actions is None:
+        return None
+    return greedy_success(base, actions, base.task.starts, min(_time_limit(env) or math.inf, base.max_steps))
+
+
+def _time_limit(env: gym.Env) -> int | None:
+    return env.spec.max_episode_steps if env.spec else None
 
 
 def _action_in_each_state(env: GridEnv, actor: Actor) -> np.ndarray | None:
@@ -83,15 +155,33 @@ def _action_in_each_state(env: GridEnv, actor: Actor) -> np.ndarray | None:
     return np.array(actions)
 
 
-def _is_won(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> bool:
-    """Run one episode."""
+def _run_episode(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> _Episode:
     observation, _ = env.reset(seed=seed)
     actor.reset()
+    rewards = []
     for _ in range(max_steps):
         observation, reward, terminated, truncated, info = env.step(actor(observation))
+        rewards.append(float(reward))
         if terminated or truncated:
             break
-    for name in ("is_success", "success"):
-        if name in info:
-            return bool(info[name])
-    return terminated and float(reward) > 0
+    flag = next((bool(info[name]) for name in ("is_success", "success") if name in info), None)
+    return _Episode(rewards, bool(terminated), flag)
+
+
+def _play(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int) -> list[_Episode]:
+    episodes = _checks.integer("episodes", episodes, 1)
+    seed = _checks.integer("seed", seed)
+    actor = Actor(policy, env)
+    max_steps = _time_limit(env) or _LONGEST
+    return [_run_episode(env, actor, seed + number, max_steps) for number in range(episodes)]
+
+
+def _scores(played: list[_Episode]) -> Scores:
+    on_the_way = np.array([reward for episode in played for reward in episode.rewards[:-1]])
+    return Scores(
+        success=sum(episode.is_won for episode in played) / len(played),
+        mean_return=sum(sum(episode.rewards) for episode in played) / len(played),
+        is_flagged=any(episode.flag is not None for episode in played),
+        has_costs=bool((on_the_way < 0).any()),
+        pays_for_lasting=bool(np.count_nonzero(on_the_way > 0) > _NEARLY_ALL * len(on_the_way)),
+    )

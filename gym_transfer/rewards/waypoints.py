@@ -57,19 +57,23 @@ class WaypointPlanner(RewardTerm):
 
     def __init__(self, axes: int, cell: ArrayLike, scale: float, lookahead: int, graph: Any, seed: int) -> None:
         super().__init__()
-        sides = cell_sides(cell, axes)
-        if graph is not None and not isinstance(graph, CellGraph):
-            raise TypeError(f"graph must be a CellGraph, such as another waypoint wrapper's graph; got {graph!r}")
-        if graph is not None and graph.cell != sides:
-            raise ValueError(f"graph was learned with cell={graph.cell}, but here cell={sides}")
-        self.graph: CellGraph = CellGraph(sides) if graph is None else graph
+        self.graph = CellGraph(cell_sides(cell, axes))
+        self.use_graph(self.graph if graph is None else graph)
         self.scale = _checks.number("scale", scale, 0)
         self.lookahead = _checks.integer("lookahead", lookahead, 1)
         self._seed = _checks.integer("seed", seed)
         self._steps = 0
         self._trips: Counter[tuple[int, tuple[int, ...]]] = Counter()
-        self._stall_counter = StallCounter(self.graph)
         self.reseed(0)
+
+    def use_graph(self, graph: CellGraph) -> None:
+        """Go on with another graph of the same cells, from the next reset on."""
+        if not isinstance(graph, CellGraph):
+            raise TypeError(f"graph must be a CellGraph, such as another waypoint wrapper's graph; got {graph!r}")
+        if graph.cell != self.graph.cell:
+            raise ValueError(f"graph was learned with cell={graph.cell}, but here cell={self.graph.cell}")
+        self.graph = graph
+        self._stall_counter = StallCounter(graph)
 
     def reseed(self, seed: int) -> None:
         """Restart the generator, from its own seed and the environment's."""

@@ -4,14 +4,14 @@ from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from gym_transfer import _checks
 from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
-from gym_transfer.sb3_ext.checks import check_training, freeze_evaluation, local_layers
-from gym_transfer.sb3_ext.extractor import get_extractor
+from gym_transfer.sb3_ext.checks import all_callbacks, check_training, freeze_evaluation, local_layers
+from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_extractor
 from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
@@ -184,3 +184,20 @@ class WorldModelCallback(BaseCallback):
         else:
             self.logger.record(f"{_PREFIX}/world_steps", self.world.n_steps)
         return True
+
+
+def with_needed_callbacks(model: BaseAlgorithm, callback: Any) -> Any:
+    """Return what ``learn`` takes as its callback, with ours added if the model cannot learn without it."""
+    given = callback if isinstance(callback, list) else [callback]
+    present = [each for root in given for each in all_callbacks(root)]
+    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
+    needed: type[BonusCallback]
+    if any(not extractor.embedding.frozen for extractor in extractors):
+        needed = State2EmbCallback
+    elif isinstance(getattr(model, "replay_buffer", None), BonusReplayBuffer):
+        needed = BonusCallback
+    else:
+        return callback
+    if any(isinstance(each, needed) for each in present):
+        return callback
+    return [needed(), *[each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in given]]

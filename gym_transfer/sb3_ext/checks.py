@@ -62,22 +62,22 @@ def _check_her(venv: VecEnv) -> None:
         )
 
 
-def _all_callbacks(callback: Any) -> Iterator[BaseCallback]:
+def all_callbacks(callback: Any) -> Iterator[BaseCallback]:
     """A callback and all that it holds."""
     yield callback
     if isinstance(callback, EventCallback):
-        yield from _all_callbacks(callback.callback)
+        yield from all_callbacks(callback.callback)
     elif isinstance(callback, CallbackList):
         for child in callback.callbacks:
-            yield from _all_callbacks(child)
+            yield from all_callbacks(child)
 
 
 def freeze_evaluation(root: BaseCallback | None, training: VecEnv) -> None:
-    """Freeze the environment of each ``EvalCallback`` under ``root``."""
+    """Freeze the environment of each ``EvalCallback`` under ``root``. Waypoints without a graph get the training's."""
     training_layers = {id(layer) for layer in local_layers(training)}
     vector_layers = list(layers(training))
     is_normalized = any(isinstance(layer, VecNormalize) for layer in vector_layers)
-    for callback in _all_callbacks(root):
+    for callback in all_callbacks(root):
         if not isinstance(callback, EvalCallback):
             continue
         venv = callback.eval_env
@@ -88,4 +88,12 @@ def freeze_evaluation(root: BaseCallback | None, training: VecEnv) -> None:
                 "under VecNormalize, EvalCallback needs the same vector wrappers as the training environment; wrap "
                 "its environment alike, ours included, and they will be frozen"
             )
+        _share_waypoints(training, venv)
         freeze(venv)
+
+
+def _share_waypoints(training: VecEnv, evaluation: VecEnv) -> None:
+    graphs = [layer.graph for layer in local_layers(training) if isinstance(layer, WaypointControls)]
+    for layer in local_layers(evaluation):
+        if graphs and isinstance(layer, WaypointControls) and not layer.graph.n_edges:
+            layer.term.use_graph(graphs[0])

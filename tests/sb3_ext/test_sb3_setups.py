@@ -10,6 +10,7 @@ from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from helpers import CORRIDOR, counts, grid, trained
 from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecNormalize, VecTransposeImage
@@ -23,6 +24,7 @@ from gym_transfer.sb3_ext import (
     State2EmbExtractor,
     VecNeighborCountBonus,
     VecProgressShaping,
+    VecWaypoints,
 )
 
 Forked = partial(SubprocVecEnv, start_method="fork")
@@ -187,3 +189,15 @@ def test_the_extractor_embeds_one_entry_and_joins_others(make):
     for options in ({"embed": "position"}, {"embed": "achieved_goal", "join": "velocity"}):
         with pytest.raises(ValueError, match="must name keys"):
             State2EmbExtractor(env.observation_space, embedding, **options)
+
+
+def test_an_evaluations_own_empty_waypoints_use_the_training_graph():
+    def guided():
+        venv = make_vec_env(lambda: gym.make("GymTransfer/Puck-Grid-v0", layout=["S.G"], max_steps=40))
+        return VecWaypoints(venv, 0.5, position=lambda seen: seen[:2], goal=(0.0, 2.0))
+
+    training = guided()
+    evaluation = guided()
+    callbacks = [BonusCallback(), EvalCallback(evaluation, eval_freq=64, n_eval_episodes=1, verbose=0)]
+    PPO("MultiInputPolicy", training, n_steps=64, seed=0).learn(64, callback=callbacks)
+    assert evaluation.graph is training.graph and evaluation.frozen and training.graph.n_edges
