@@ -27,9 +27,10 @@ _SHARE_OF_STRONGEST = 0.02
 _SHARE_OF_OBEDIENCE = 0.2
 _SHARE_OF_AN_AGENT = 0.5
 _LEAST_OBEDIENCE = 0.01
-# A distractor is still near in this share of the next pictures, and has left its pixel in this share of later ones.
+# This share of a distractor's spots are more than specks, and the next share have been left some steps later.
 _LEAST_LASTING = 0.7
 _LEAST_MOVING = 0.5
+_PIXELS_OF_A_SPECK = 2
 # With fewer of the spots than this, the odd kinds are more likely the fringe of something else.
 _LEAST_SHARE_OF_SPOTS = 0.05
 
@@ -129,10 +130,11 @@ def _obedience(differences: np.ndarray, spots: Spots, sample: Sample) -> float:
 
 def _moves_and_lasts(stands_out: np.ndarray, spots: Spots, sample: Sample) -> bool:
     """Whether these spots are neither specks of noise, nor things that stay where they are, such as a key or a door."""
-    is_near = spots.later(1).patches(stands_out, _WINDOW_RADIUS).any(axis=1)
+    is_large = spots.patches(stands_out, _PATCH_RADIUS).sum(axis=1) > _PIXELS_OF_A_SPECK
+    stays_near = spots.later(1).patches(stands_out, _WINDOW_RADIUS).any(axis=1)
     lags = np.minimum(sample.room[spots.frames], influence.LAGS[-1])
     has_left = ~stands_out[spots.frames + lags, spots.rows, spots.columns]
-    return bool(is_near.mean() >= _LEAST_LASTING and has_left.mean() >= _LEAST_MOVING)
+    return bool(np.mean(is_large | stays_near) >= _LEAST_LASTING and has_left.mean() >= _LEAST_MOVING)
 
 
 def _draw_spots(stands_out: np.ndarray, sample: Sample, rng: np.random.Generator) -> Spots:
