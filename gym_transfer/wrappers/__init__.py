@@ -9,6 +9,7 @@ from gym_transfer.wrappers.rewards import FirstVisitBonus, NeighborCountBonus, P
 from gym_transfer.wrappers.stack import freeze
 from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
+from gym_transfer.wrappers.vector_waypoints import VectorWaypoints
 from gym_transfer.wrappers.view import OneHotView
 from gym_transfer.wrappers.waypoints import Waypoints
 from gym_transfer.wrappers.world import RecordWorld, VectorRecordWorld
@@ -32,6 +33,7 @@ __all__ = [
     "VectorProgressShaping",
     "VectorRecordWorld",
     "VectorRecorder",
+    "VectorWaypoints",
     "Waypoints",
     "freeze",
 ]

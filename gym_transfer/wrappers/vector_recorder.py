@@ -77,6 +77,9 @@ class VectorRecorder(Layer, VectorWrapper):
         for env, state in starts.items():
             self.dispatcher.begin(env, state)
 
+    def _before_reset(self, env: int, infos: Info) -> None:
+        """In same-step mode, an episode's last step has been recorded, and the next episode is about to begin."""
+
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         observations, infos = self.env.reset(seed=seed, options=None if options is None else dict(options))
@@ -129,5 +132,6 @@ class VectorRecorder(Layer, VectorWrapper):
                 rewards[env] = reward
                 added = self._add_info(added, info, env)
             if also_reset:
+                self._before_reset(env, infos)
                 self._begin({env: state})
         return observations, rewards, terminated, truncated, infos | added

@@ -62,7 +62,7 @@ class Waypoints(WaypointControls, Recorder):
         seed: Seeds the exploring, together with the seed of ``reset``.
     """
 
-    _FOR_VECTORS = "use VecWaypoints from sb3_ext, or wrap each environment of a SyncVectorEnv with one shared graph="
+    _FOR_VECTORS = "use VectorWaypoints, or VecWaypoints from sb3_ext"
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ import gym_transfer as gt
 from gym_transfer.plots import plot_waypoints
 from gym_transfer.sb3_ext import BonusCallback, VecWaypoints, get_graph
 from gym_transfer.storage import FileFormatError
-from gym_transfer.wrappers import Waypoints, freeze
+from gym_transfer.wrappers import VectorWaypoints, Waypoints, freeze
 
 PLANE = spaces.Box(-np.inf, np.inf, (2,), np.float64)
 
@@ -289,3 +289,28 @@ def test_sb3s_checker_passes_on_a_point_maze():
     env.unwrapped.note = 1
     assert isinstance(env.unwrapped, type(maze)) and maze.note == 1 and env.unwrapped.maze is maze.maze
     assert env.get_wrapper_attr("compute_reward") == maze.compute_reward
+
+
+@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
+def test_a_vector_environment_gets_the_waypoints_and_rewards_of_a_single_one(mode):
+    single = Waypoints(Bend())
+    vector = VectorWaypoints(gym.vector.SyncVectorEnv([Bend], autoreset_mode=mode))
+    expected, _ = single.reset(seed=3)
+    shown, _ = vector.reset(seed=3)
+    for _ in range(450):
+        assert shown in vector.observation_space
+        np.testing.assert_array_equal(shown["waypoint"][0], expected["waypoint"])
+        action = np.sign(expected["waypoint"]).astype(np.float32)
+        expected, reward, terminated, truncated, _ = single.step(action)
+        shown, rewards, _, _, infos = vector.step(action[None])
+        assert rewards[0] == reward
+        if not (terminated or truncated):
+            continue
+        if mode == gym.vector.AutoresetMode.SAME_STEP:
+            np.testing.assert_array_equal(infos["final_obs"][0]["waypoint"], expected["waypoint"])
+        elif mode == gym.vector.AutoresetMode.NEXT_STEP:
+            shown, *_ = vector.step(action[None])
+        else:
+            shown, _ = vector.reset(options={"reset_mask": np.array([True])})
+        expected, _ = single.reset()
+    assert vector.graph.edges == single.graph.edges
