@@ -6,10 +6,12 @@ from typing import Any
 
 from gym_transfer import storage
 from gym_transfer.experiments.fingerprint import Fingerprints
+from gym_transfer.experiments.success import success_rate
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.world.model import WorldModel
 
 _STATE = 3  # the place of an object's attributes among the parts that `Fingerprints` takes from its pickle
+_DEFAULTS = 1  # and that of a function's defaults among its parts
 
 
 def fits_version_1(noted: Any, value: Any) -> bool:
@@ -31,7 +33,7 @@ def fits_version_1(noted: Any, value: Any) -> bool:
 
 
 class FingerprintsWithoutCodecs(Fingerprints):
-    """The digests of 0.2.0, in which MDPs, tables and world models held no `Codec`."""
+    """The digests of 0.2.0, in which MDPs, tables and worlds held no `Codec`, and `success_rate` had no defaults."""
 
     def _parts(self, value: Any) -> list[Any]:
         if isinstance(value, WorldModel):
@@ -42,6 +44,8 @@ class FingerprintsWithoutCodecs(Fingerprints):
             parts[_STATE]["keys"] = value.keys
         elif isinstance(value, QTable):
             parts[_STATE] = _table_attributes(value)
+        elif value is success_rate:
+            parts[_DEFAULTS] = None
         return parts
 
 

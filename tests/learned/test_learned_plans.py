@@ -178,7 +178,7 @@ def test_a_plan_rests_at_its_goal():
     state = None
     for _ in range(3 * world.choices.look_ahead):
         _, state = plan.predict(goal, state)
-    assert state[0].n_stalls == 0
+    assert state[0].headway.n_stalls == 0
 
 
 @pytest.mark.slow

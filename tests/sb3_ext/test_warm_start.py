@@ -69,7 +69,9 @@ def test_a_table_for_the_wrong_goal_is_unlearned():
     model = DQN("MlpPolicy", right, seed=0, gamma=0.9, learning_rate=2e-3, target_update_interval=200)
     warm_start(model, optimal(wrong, 0.9))
     assert path_length(model, right) == 20
-    assert path_length(model.learn(5000), grid(["..S.G"])) == 2
+    with pytest.warns(UserWarning, match="has let go"):
+        model.learn(5000)
+    assert path_length(model, grid(["..S.G"])) == 2
 
 
 def test_a_table_that_does_not_fit_leaves_the_model_alone():
