@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.preprocessing import is_image_space
 
 from gym_transfer import _checks
 from gym_transfer.data import columns
 from gym_transfer.data.episodes import StepRows, breaks, cut_into_episodes, episode_lengths
+from gym_transfer.data.layouts import in_layout, with_channels_last
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
@@ -26,7 +26,7 @@ def read_buffer(buffer: Any, observation_space: gym.Space | None, time_limit: in
         )
     time_limit = _checks.optional_integer("time_limit", time_limit, 1)
     if observation_space is None:
-        observation_space = _with_channels_last(buffer.observation_space)
+        observation_space = with_channels_last(buffer.observation_space)
     rows = _rows_in_order(buffer)
 
     def read_column(stored: Batch, stored_rows: np.ndarray = rows) -> Batch:
@@ -35,7 +35,7 @@ def read_buffer(buffer: Any, observation_space: gym.Space | None, time_limit: in
         return batches.select(stored, (np.tile(stored_rows, buffer.n_envs), environments))
 
     def read_observations(name: str, stored: Batch, stored_rows: np.ndarray = rows) -> Batch:
-        batch = _in_layout(read_column(stored, stored_rows), observation_space)
+        batch = in_layout(read_column(stored, stored_rows), observation_space)
         return columns.read_recorded(name, batch, observation_space)
 
     observations = read_observations("observations", buffer.observations)
@@ -73,27 +73,6 @@ def _rows_in_order(buffer: ReplayBuffer) -> np.ndarray:
     if not len(rows):
         raise ValueError("the replay buffer is empty; a saved model does not hold it, so call load_replay_buffer first")
     return rows
-
-
-def _with_channels_last(space: Any) -> gym.Space:
-    """Return the space that an environment had before SB3 put its images' channels first."""
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(name, _with_channels_last(part)) for name, part in space.items()])
-    if is_image_space(space) and np.argmin(space.shape) == 0:
-        channels, height, width = space.shape
-        return spaces.Box(0, 255, (height, width, channels), np.uint8)
-    return space
-
-
-def _in_layout(batch: Batch, space: Any) -> Batch:
-    """Put the channels of a buffer's images where ``space`` has them."""
-    if isinstance(space, spaces.Dict) and isinstance(batch, dict):
-        return {name: _in_layout(part, space.get(name)) for name, part in batch.items()}
-    if is_image_space(space) and isinstance(batch, np.ndarray) and batch.ndim == 4:
-        was_channels_last = np.argmin(space.shape) != 0
-        if was_channels_last and np.argmin(batch.shape[1:]) == 0:
-            return batch.transpose(0, 2, 3, 1)
-    return batch
 
 
 def _own_actions(stored: np.ndarray, space: gym.Space) -> np.ndarray:

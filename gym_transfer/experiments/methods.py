@@ -258,7 +258,12 @@ class SB3Agent:
             if layer is self._env or isinstance(layer, EvaluatedEnv):
                 return frozen_twin(wrappers, layer, vector_layers, env), _ModelPolicy(self.model)
             wrappers.insert(0, layer)
-        raise ValueError("make must train the model on the environment that it is given, or on env.another()")
+        warnings.warn(
+            "the model does not train on the environment that make is given, nor on env.another(). So its steps are "
+            "not counted, its whole curve shows its final score, and it is evaluated without its wrappers",
+            stacklevel=2,
+        )
+        return env, self.act
 
     def act(self, observation: Any) -> Any:
         normalizer = self.model.get_vec_normalize_env()

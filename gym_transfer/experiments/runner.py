@@ -134,14 +134,14 @@ def _job_name(key: Any) -> str:
     return str(key)
 
 
-def over_seeds(
+def runs_over_seeds(
     cases: Mapping[Any, Callable[[int], Mapping[str, Any]]],
     seeds: Sequence[int],
     out: storage.PathLike | None = None,
     redo: Redo = False,
     **options: Any,
-) -> Groups:
-    """Run each case on the same seeds with `run_jobs`, and stack each of its results with a row for each seed.
+) -> dict[Any, list[Result]]:
+    """Run each case on the same seeds with `run_jobs`, and return its results in the order of the seeds.
 
     Args:
         cases: Functions from a seed to a job's result, under names that are strings or tuples.
@@ -157,18 +157,32 @@ def over_seeds(
     jobs = {job_name(case, seed): partial(function, seed) for seed in seeds for case, function in cases.items()}
     again = [job_name(case, seed) for case in chosen(redo, cases) for seed in seeds]
     results = run_jobs(jobs, out, redo=again, **options)
-    return {case: _stack(case, [results[job_name(case, seed)] for seed in seeds]) for case in cases}
+    return {case: [results[job_name(case, seed)] for seed in seeds] for case in cases}
 
 
-def _stack(case: Any, runs: list[Result]) -> Result:
+def over_seeds(
+    cases: Mapping[Any, Callable[[int], Mapping[str, Any]]],
+    seeds: Sequence[int],
+    out: storage.PathLike | None = None,
+    redo: Redo = False,
+    **options: Any,
+) -> Groups:
+    """Call `runs_over_seeds`, and stack each of a case's results with a row for each seed."""
+    return {case: stacked(case, runs) for case, runs in runs_over_seeds(cases, seeds, out, redo, **options).items()}
+
+
+def stacked(case: Any, runs: list[Result]) -> Result:
     """Stack each result of several runs, with a row for each run."""
-    stacked = {}
-    for name in [name for name in runs[0] if all(name in run for run in runs)]:
+    names = {tuple(sorted(run)) for run in runs}
+    if len(names) > 1:
+        raise ValueError(f"all runs of {case} must give the same results, but their names are {sorted(names)}")
+    columns = {}
+    for name in runs[0]:
         shapes = {run[name].shape for run in runs}
         if len(shapes) > 1:
             raise ValueError(f"all runs of {case} must give the same {name}, but their shapes are {sorted(shapes)}")
-        stacked[name] = np.array([run[name] for run in runs])
-    return stacked
+        columns[name] = np.array([run[name] for run in runs])
+    return columns
 
 
 def by_group(results: Mapping[Any, Result]) -> Groups:
@@ -176,7 +190,7 @@ def by_group(results: Mapping[Any, Result]) -> Groups:
     groups: dict[Any, list[Result]] = {}
     for key, result in results.items():
         groups.setdefault(key[:-1], []).append(result)
-    return {key: _stack(key, runs) for key, runs in groups.items()}
+    return {key: stacked(key, runs) for key, runs in groups.items()}
 
 
 class Stage:

@@ -32,33 +32,50 @@ class Evaluation(NamedTuple):
         return success.mean_return(env, lambda _: space.sample(), self.episodes, self.seed)
 
 
-def may_lack_wins(scores: list[Scores]) -> bool:
-    """Whether these evaluations leave open that the task's wins cannot be told."""
-    if any(each.is_flagged for each in scores):
-        return False
-    return any(each.has_costs or each.pays_for_lasting for each in scores)
+def summary(scores: list[Scores]) -> dict[str, bool]:
+    """Return what all evaluations of one run say about the way in which its tasks pay."""
+    return {
+        "pays_for_lasting": all(each.pays_for_lasting for each in scores),
+        "has_costs": any(each.has_costs for each in scores),
+    }
+
+
+def completed(run: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return a run's results, with blanks where it comes from 0.2.0, which recorded nothing but the success."""
+    blanks = {
+        "returns": np.full(run["success"].shape, np.nan),
+        "final_returns": np.full(run["final"].shape, np.nan),
+        "random_return": np.full(run["final"].shape, np.nan),
+        "pays_for_lasting": np.array(False),
+        "has_costs": np.array(False),
+    }
+    return {**blanks, **run, "is_old": np.array("returns" not in run)}
 
 
 def is_scored_by_return(score: str, runs: Runs) -> bool:
-    """Decide it for a whole study, and say so if ``"auto"`` comes to the return."""
+    """Decide it for a whole study, and say so if ``"auto"`` comes to the return or cannot tell."""
     if score != "auto":
         return score == "return"
-    # The runs of an earlier release have recorded nothing but their success.
-    if not all("may_lack_wins" in each for each in runs.values()):
+
+    def anywhere(name: str) -> bool:
+        return any(each[name].any() for each in runs.values())
+
+    reason = success.why_no_win(anywhere("success"), anywhere("pays_for_lasting"), anywhere("has_costs"))
+    if anywhere("is_old"):
+        if reason or not anywhere("success"):
+            warnings.warn(
+                "these tasks may have no win, so their success may mean nothing. Some runs were stored by an earlier "
+                "release, which recorded no returns; pass redo=True, or score='success' to keep them",
+                stacklevel=3,
+            )
         return False
-    if not any(each["may_lack_wins"].any() for each in runs.values()):
-        return False
-    has_won = any(each["success"].any() for each in runs.values())
-    pays_for_lasting = any(each["pays_for_lasting"].any() for each in runs.values())
-    if has_won and not pays_for_lasting:
-        return False
-    reason = "pay for lasting" if pays_for_lasting else "have costs, and no episode ended with a positive reward"
-    warnings.warn(
-        f"these tasks {reason}, so a win cannot be told, and the study is scored by return. Pass score='return' or "
-        "score='success' to choose yourself",
-        stacklevel=3,
-    )
-    return True
+    if reason:
+        warnings.warn(
+            f"in these tasks {reason}, so a win cannot be told, and the study is scored by return. Pass "
+            "score='return' or score='success' to choose yourself",
+            stacklevel=3,
+        )
+    return reason is not None
 
 
 def return_scale(runs: Runs, return_range: tuple[float, float] | None) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +83,10 @@ def return_scale(runs: Runs, return_range: tuple[float, float] | None) -> tuple[
     best = np.max([each["returns"].max(axis=2) for each in runs.values()], axis=0)
     if return_range is not None:
         return np.full_like(best, return_range[0]), np.full_like(best, return_range[1])
-    return np.fmin.reduce([each["random_return"] for each in runs.values()]), best
+    random = np.fmin.reduce([each["random_return"] for each in runs.values()])
+    # A seed in which every method could tell its wins has run no random actions.
+    worst = np.min([each["returns"].min(axis=2) for each in runs.values()], axis=0)
+    return np.where(np.isnan(random), worst, random), best
 
 
 def scaled(returns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

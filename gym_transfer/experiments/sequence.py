@@ -31,9 +31,9 @@ from gym_transfer.experiments.lifelong import (
     make,
 )
 from gym_transfer.experiments.result import StudyResult
-from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
+from gym_transfer.experiments.runner import Redo, runs_over_seeds, seed_range, stacked
 from gym_transfer.experiments.scoring import Evaluation
-from gym_transfer.experiments.success import EPISODES, FIRST_SEED, Scores, success_rate
+from gym_transfer.experiments.success import EPISODES, FIRST_SEED, Scores, success_rate, why_no_win
 from gym_transfer.experiments.table import Table, TableEntry
 
 Tasks = Sequence[TaskSpec] | Callable[[int], Sequence[TaskSpec]]
@@ -191,7 +191,8 @@ def _live(
     final = []
     random_returns = np.full(len(tasks), np.nan)
     every_score = [scores for curve in curves for scores in curve]
-    may_lack_wins = scoring.may_lack_wins(every_score)
+    pay = scoring.summary(every_score)
+    may_lack_wins = why_no_win(max(scores.success for scores in every_score), **pay) is not None
     for number, task in enumerate(tasks):
         with make(task) as env:
             if hasattr(agent, "recall"):
@@ -208,9 +209,8 @@ def _live(
         "final": [scores.success for scores in final],
         "final_returns": [scores.mean_return for scores in final],
         "random_return": random_returns,
-        "may_lack_wins": may_lack_wins,
-        "pays_for_lasting": all(scores.pays_for_lasting for scores in every_score),
         "taken": taken,
+        **pay,
     }
 
 
@@ -319,7 +319,9 @@ def run_sequence(
         _warn_if_maxqinit_never_transfers(name, method, len(first_tasks), seed)
 
     jobs = {name: partial(_live, method, tasks, points, success, **settings) for name, method in factories.items()}
-    results = over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options)
+    results = {}
+    for name, runs in runs_over_seeds(jobs, seed_range(seed, n_seeds), out, redo, **options).items():
+        results[name] = stacked(name, [scoring.completed(run) for run in runs])
     result = SequenceResult(
         steps=points,
         success={name: runs["success"] for name, runs in results.items()},

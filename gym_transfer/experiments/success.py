@@ -27,16 +27,28 @@ class Scores(NamedTuple):
     Attributes:
         success: The share that was won.
         mean_return: Their mean return, or NaN if the success was worked out without running any.
-        is_flagged: Whether the environment itself said which were won.
-        has_costs: Whether a step that did not end its episode had a negative reward.
-        pays_for_lasting: Whether nearly all such steps had a positive one. An ending is then no win.
+        pays_for_lasting: Whether the environment flags no wins, and nearly all steps on the way had a positive reward.
+            An ending is then no win.
+        has_costs: Whether it flags none, and a step on the way had a negative reward. An ending may then be a win that
+            pays nothing.
+        has_shown_its_pay: Whether an episode has ended well or the rewards were graded, so that a better policy is
+            unlikely to find a reward for winning.
     """
 
     success: float
     mean_return: float = math.nan
-    is_flagged: bool = False
-    has_costs: bool = False
     pays_for_lasting: bool = False
+    has_costs: bool = False
+    has_shown_its_pay: bool = False
+
+
+def why_no_win(success: float, pays_for_lasting: bool, has_costs: bool) -> str | None:
+    """Return why a win cannot be told in episodes with these `Scores`, or None if it can."""
+    if pays_for_lasting:
+        return "the steps pay for lasting"
+    if has_costs and not success:
+        return "the steps have costs, and no episode ended with a positive reward"
+    return None
 
 
 class _Episode(NamedTuple):
@@ -49,6 +61,11 @@ class _Episode(NamedTuple):
         if self.flag is not None:
             return self.flag
         return self.terminated and self.rewards[-1] > 0
+
+    @property
+    def has_ended_well(self) -> bool:
+        """Whether it ended with a reward that is no worse than some other step's."""
+        return self.terminated and self.rewards[-1] >= min(self.rewards[:-1], default=1)
 
 
 def greedy_success(
@@ -96,20 +113,13 @@ def success_rate(
         episodes: How many episodes are run.
         seed: The first one's seed. Each further one takes the next number.
     """
-    exact = _exact_success(env, policy)
-    if exact is not None:
-        return exact
-    played = _play(env, policy, episodes, seed)
-    scores = _scores(played)
-    rewards = {reward for episode in played for reward in episode.rewards}
-    has_ended = any(
-        episode.terminated and episode.rewards[-1] >= min(episode.rewards[:-1], default=1) for episode in played
-    )
-    never_wins = not scores.success and scores.has_costs and (has_ended or len(rewards) > _FEW_REWARDS)
-    if not scores.is_flagged and (scores.pays_for_lasting or never_wins):
+    scores = score(env, policy, episodes, seed, needs_return=False)
+    # One poor policy says nothing about a task, unless it has seen how the task pays.
+    reason = why_no_win(scores.success, scores.pays_for_lasting, scores.has_costs and scores.has_shown_its_pay)
+    if reason:
         warnings.warn(
-            "this task seems to have no win: it sets no is_success, and either pays for lasting or never pays for an "
-            "ending. Its success rate then means nothing; use mean_return",
+            f"this task seems to have no win: it sets no is_success, and {reason}. Its success rate then means "
+            "nothing; use mean_return",
             stacklevel=2,
         )
     return scores.success
@@ -119,19 +129,23 @@ def mean_return(
     env: gym.Env, policy: Policy | ActionFunction, episodes: int = EPISODES, seed: int = FIRST_SEED
 ) -> float:
     """Return the mean undiscounted return of some episodes. The arguments are those of `success_rate`."""
-    return _scores(_play(env, policy, episodes, seed)).mean_return
+    return score(env, policy, episodes, seed, needs_return=True).mean_return
 
 
 def score(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int, needs_return: bool) -> Scores:
     """Return both measures of the same episodes. Unless the return is needed, a bare grid of ours needs no episode."""
-    exact = None if needs_return else _exact_success(env, policy)
-    if exact is not None:
-        return Scores(exact)
-    return _scores(_play(env, policy, episodes, seed))
-
-
-def _exact_success(env: gym.Env, policy: Policy | ActionFunction) -> float | None:
+    episodes = _checks.integer("episodes", episodes, 1)
+    seed = _checks.integer("seed", seed)
     actor = Actor(policy, env)
+    if not needs_return:
+        exact = _exact_success(env, actor)
+        if exact is not None:
+            return Scores(exact)
+    max_steps = _time_limit(env) or _LONGEST
+    return _scores([_run_episode(env, actor, seed + number, max_steps) for number in range(episodes)])
+
+
+def _exact_success(env: gym.Env, actor: Actor) -> float | None:
     base = env.unwrapped
     if not isinstance(base, GridEnv) or not is_bare_grid(Sandbox(env, lambda _: 0, 0)):
         return None
@@ -168,20 +182,16 @@ def _run_episode(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> _Epis
     return _Episode(rewards, bool(terminated), flag)
 
 
-def _play(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int) -> list[_Episode]:
-    episodes = _checks.integer("episodes", episodes, 1)
-    seed = _checks.integer("seed", seed)
-    actor = Actor(policy, env)
-    max_steps = _time_limit(env) or _LONGEST
-    return [_run_episode(env, actor, seed + number, max_steps) for number in range(episodes)]
-
-
 def _scores(played: list[_Episode]) -> Scores:
-    on_the_way = np.array([reward for episode in played for reward in episode.rewards[:-1]])
-    return Scores(
+    scores = Scores(
         success=sum(episode.is_won for episode in played) / len(played),
         mean_return=sum(sum(episode.rewards) for episode in played) / len(played),
-        is_flagged=any(episode.flag is not None for episode in played),
-        has_costs=bool((on_the_way < 0).any()),
+    )
+    if any(episode.flag is not None for episode in played):
+        return scores
+    on_the_way = np.array([reward for episode in played for reward in episode.rewards[:-1]])
+    return scores._replace(
         pays_for_lasting=bool(np.count_nonzero(on_the_way > 0) > _NEARLY_ALL * len(on_the_way)),
+        has_costs=bool((on_the_way < 0).any()),
+        has_shown_its_pay=any(episode.has_ended_well for episode in played) or len(set(on_the_way)) > _FEW_REWARDS,
     )

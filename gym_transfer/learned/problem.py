@@ -98,6 +98,8 @@ class Problem:
         successors = self._likeliest_successors(is_chosen)
         targets = steering.targets(place_map, self.reach, worth, task.aims, successors, covered)
         targets[waits] = self.run_ups[waits]
+        if task.summit is not None:
+            targets[task.summit_places] = task.summit
         return Solution(values, covered, successors, columns, targets, self._patience(is_chosen, values))
 
     def _sum_by_origin(self, values: np.ndarray) -> np.ndarray:

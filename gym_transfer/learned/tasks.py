@@ -30,6 +30,8 @@ class PlaceTask(NamedTuple):
         goals: The places of the goals, if the task is to reach one.
         move_rewards: The mean reward of each move, if the task was recorded and so may pay by the action too.
         move_endings: Likewise, the chance that each move ends the episode.
+        summit: The point that pays most, if it pays to stay there.
+        summit_places: The places around it, from which the local policy heads straight for it.
     """
 
     rewards: np.ndarray
@@ -39,6 +41,8 @@ class PlaceTask(NamedTuple):
     goals: np.ndarray | None = None
     move_rewards: np.ndarray | None = None
     move_endings: np.ndarray | None = None
+    summit: np.ndarray | None = None
+    summit_places: np.ndarray | None = None
 
     @property
     def pays_for_staying(self) -> bool:
@@ -62,6 +66,28 @@ def _aims(place_map: PlaceMap, points: np.ndarray, places: np.ndarray) -> np.nda
     aims = place_map.centers.copy()
     aims[places] = means_by_place(points, places, place_map.n_places)[places]
     return aims
+
+
+def _with_summit(
+    task: PlaceTask, place_map: PlaceMap, points: np.ndarray, places: np.ndarray, pays: np.ndarray
+) -> PlaceTask:
+    """Add the mean of the best points around the place that pays most, taking as many as that place has.
+
+    The best spot seldom lies in the middle of a place. If each place around it kept its own aim, the agent would swing
+    between them.
+    """
+    if place_map.actions.are_discrete or not task.pays_for_staying:
+        return task
+    best_place = task.rewards.argmax()
+    is_near = place_map.steps_between(places, np.array(best_place)) <= place_map.choices.look_ahead
+    ranked_pays = np.sort(pays[is_near])[::-1]
+    n_best = np.count_nonzero(places == best_place)
+    if n_best >= len(ranked_pays):
+        return task
+    is_best = is_near & (pays > ranked_pays[n_best])
+    if not is_best.any():
+        return task
+    return task._replace(summit=points[is_best].mean(axis=0), summit_places=np.unique(places[is_best]))
 
 
 def hazards(place_map: PlaceMap, present: PlaceSteps) -> np.ndarray:
@@ -161,10 +187,13 @@ def function_task(
     if not ends.all():
         usual_reward = float(np.quantile(pays[~ends], 0.5, method="lower"))
     worth = pays - usual_reward * ends  # an ending saves at least one usual cost, or loses one usual reward
+    task = PlaceTask(pays.mean(axis=1), endings, place_map.centers, usual_reward)
+    if place_map.has_memory:  # an example has no history, and so no point of its own
+        return task
+
+    points = place_map.points(place_map.examples)
+    places = np.repeat(np.arange(place_map.n_places), place_map.n_examples)
     is_best = worth == worth.max(axis=1, keepdims=True)
     is_best[is_best.all(axis=1)] = False
-    if place_map.has_memory:  # an example has no history, and so no point of its own
-        is_best[:] = False
-    places = np.nonzero(is_best)[0]
-    aims = _aims(place_map, place_map.points(place_map.examples)[is_best.ravel()], places)
-    return PlaceTask(pays.mean(axis=1), endings, aims, usual_reward)
+    task = task._replace(aims=_aims(place_map, points[is_best.ravel()], places[is_best.ravel()]))
+    return _with_summit(task, place_map, points, places, pays.ravel())

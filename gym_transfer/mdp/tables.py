@@ -99,6 +99,17 @@ def finite_table(q: np.ndarray) -> np.ndarray:
     return np.where(known, q, just_below)
 
 
+def best_actions(q: np.ndarray) -> np.ndarray:
+    """Return which known actions are best in each state. Values that differ only by rounding count as equal.
+
+    >>> best_actions(np.array([[0.3, 0.1 + 0.2, 0.2], [-np.inf, -np.inf, -np.inf]])).tolist()
+    [[True, True, False], [False, False, False]]
+    """
+    values = finite_table(q)
+    top = values.max(axis=1, keepdims=True)
+    return np.isfinite(q) & (values >= top - 1e-9 * np.abs(top))
+
+
 def state_values(mdp: FiniteMDP, q: np.ndarray) -> np.ndarray:
     """The value of each state's best available action, and 0 where it has none."""
     return np.where(mdp.live, np.max(np.asarray(q), axis=1, where=mdp.action_mask, initial=-np.inf), 0)

@@ -11,7 +11,7 @@ from gym_transfer import _checks
 from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import all_callbacks, check_training, freeze_evaluation, local_layers
-from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_extractor
+from gym_transfer.sb3_ext.extractor import get_extractor, has_learning_embedding
 from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
@@ -190,9 +190,9 @@ def with_needed_callbacks(model: BaseAlgorithm, callback: Any) -> Any:
     """Return what ``learn`` takes as its callback, with ours added if the model cannot learn without it."""
     given = callback if isinstance(callback, list) else [callback]
     present = [each for root in given for each in all_callbacks(root)]
-    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
+
     needed: type[BonusCallback]
-    if any(not extractor.embedding.frozen for extractor in extractors):
+    if has_learning_embedding(model):
         needed = State2EmbCallback
     elif isinstance(getattr(model, "replay_buffer", None), BonusReplayBuffer):
         needed = BonusCallback

@@ -134,3 +134,9 @@ def get_extractor(model: BaseAlgorithm) -> State2EmbExtractor:
     raise ValueError(
         "the policy has no State2EmbExtractor; build it with policy_kwargs=State2EmbExtractor.policy_kwargs(emb)"
     )
+
+
+def has_learning_embedding(model: BaseAlgorithm) -> bool:
+    """Whether a model has an extractor of ours whose embedding is not frozen."""
+    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
+    return any(not extractor.embedding.frozen for extractor in extractors)

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
-from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
+from gym_transfer.data.layouts import in_layout, with_channels_last
 from gym_transfer.sb3_ext.observations import own_layout
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
@@ -18,33 +18,6 @@ from gym_transfer.wrappers.stack import layers
 # Statistics of fewer observations than this are replaced, and those that count as so many hardly move again.
 _FEW_OBSERVATIONS = 1000
 _SETTLED_COUNT = 1e12
-
-
-def _parts(space: gym.Space) -> Any:
-    if isinstance(space, spaces.Dict):
-        return dict(space)
-    return space
-
-
-def in_layout(batch: Batch, space: gym.Space) -> Batch:
-    """Return a batch whose images have their channels where ``space`` has them."""
-
-    def turned(values: np.ndarray, part: Any) -> np.ndarray:
-        if values.shape[1:] == part.shape or values.ndim != 4:
-            return values
-        if values.transpose(0, 2, 3, 1).shape[1:] == part.shape:
-            return values.transpose(0, 2, 3, 1)
-        return values.transpose(0, 3, 1, 2)
-
-    return batches.map_arrays(turned, batch, _parts(space))
-
-
-def _channels_last(space: Any) -> gym.Space:
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(name, _channels_last(part)) for name, part in space.items()])
-    if is_image_space(space) and is_image_space_channels_first(space):
-        return spaces.Box(0, 255, (*space.shape[1:], space.shape[0]), np.uint8)
-    return space
 
 
 def _last_of_a_stack(space: Any) -> gym.Space:
@@ -79,8 +52,9 @@ class Frames:
     def whole_spaces(model: Any) -> list[gym.Space]:
         """Return the spaces in which all that the model sees may be given: its own, and that with channels last."""
         space = model.observation_space
-        if any(isinstance(layer, VecTransposeImage) for layer in layers(model.get_env())):
-            return [space, _channels_last(space)]
+        venv = model.get_env()
+        if venv is None or any(isinstance(layer, VecTransposeImage) for layer in layers(venv)):
+            return [space, with_channels_last(space)]
         return [space]
 
     @staticmethod
@@ -89,7 +63,7 @@ class Frames:
         venv = model.get_env()
         for layer in layers(venv):
             if isinstance(layer, VecFrameStack):
-                return [layer.venv.observation_space, _channels_last(layer.venv.observation_space)]
+                return [layer.venv.observation_space, with_channels_last(layer.venv.observation_space)]
         if venv is None or not all(venv.env_is_wrapped(FrameStackObservation)):
             return []
         stacked = venv.unwrapped.observation_space

@@ -96,14 +96,10 @@ def put_hold(model: BaseAlgorithm, hold: Hold) -> None:
     setattr(model, CALLBACK_FACTORY, AddHoldCallback(hold))
 
 
-def _restore_learning_starts(model: Any, hold: Hold) -> None:
+def _restore_settings(model: Any, hold: Hold) -> None:
     if hold.own_learning_starts is not None:
         model.learning_starts = hold.own_learning_starts
         hold.own_learning_starts = None
-
-
-def _restore_settings(model: Any, hold: Hold) -> None:
-    _restore_learning_starts(model, hold)
     if isinstance(model.exploration_schedule, HeldSchedule):
         model.exploration_schedule = model.exploration_schedule.own
 

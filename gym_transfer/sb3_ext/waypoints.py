@@ -49,10 +49,6 @@ class VecWaypoints(WaypointControls, VecRecorder):
             self.term.reseed(seed)
         return super().seed(seed)
 
-    def _show(self, env: int, observation: Any) -> dict[str, Any]:
-        position, goal = self.dispatcher.states[env]
-        return self._observer.show(observation, position, self.term.aim(env, position, goal, self.frozen))
-
     def _show_all(self, observations: VecEnvObs) -> Any:
         shown = [self._show(env, pick(observations, env)) for env in range(self.num_envs)]
         return {name: np.stack([one[name] for one in shown]) for name in shown[0]}

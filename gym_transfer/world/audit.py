@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from gym_transfer import storage
-from gym_transfer.mdp.tables import finite_table
+from gym_transfer.mdp.tables import best_actions, finite_table
 from gym_transfer.world.model import WorldModel
 
 FALSE_ALARM_RATE = 0.001
@@ -26,7 +26,7 @@ _STAKES = np.array([0.1, 0.4, 0.95])
 _SHORTFALL = 0.95
 # Another action must be better by this share of the largest value.
 _CLEAR_LEAD = 0.1
-_TIE = 1e-9
+_ROUNDING = 1e-9
 
 
 class Step(NamedTuple):
@@ -66,7 +66,7 @@ class Audit:
         self.gamma = min(gamma, 0.9999)
         self._q = finite_table(q)
         self._values = self._q.max(axis=1)
-        self._is_greedy = np.isfinite(q) & (self._q >= self._values[:, None] - _TIE * np.abs(self._values[:, None]))
+        self._is_greedy = best_actions(q)
         self.has_advice = self._is_greedy.any(axis=1) & ~self._is_greedy.all(axis=1)
         lowest = min(self._q.min(), 0)
         highest = max(self._q.max(), 0)
@@ -119,7 +119,7 @@ class Audit:
         system = sparse.identity(n_rows, format="csc") - self.gamma * transitions
         changes = np.atleast_1d(spsolve(system, np.bincount(rows, chances * surprises, n_rows)))
 
-        is_broken = self.has_advice & (changes < -_SHORTFALL * np.abs(self._values) - _TIE)
+        is_broken = self.has_advice & (changes < -_SHORTFALL * np.abs(self._values) - _ROUNDING)
         if not self._has_won[1].any():
             return Verdict(is_broken, nowhere, visits)
         earned = self._values + changes

@@ -1,6 +1,7 @@
 """The switches that the single, vector and Stable-Baselines3 forms of a reward wrapper share."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.shaping import Progress
@@ -8,6 +9,7 @@ from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.stack import Layer
+from gym_transfer.wrappers.waypoint_observer import WaypointObserver
 
 
 class RewardControls(Layer):
@@ -43,14 +45,21 @@ class BonusControls(BetaControl, RewardControls):
 
 
 class WaypointControls(RewardControls):
-    """What both forms of waypoints offer."""
+    """What all forms of waypoints offer."""
 
     term: WaypointPlanner
+    dispatcher: Any
+    _observer: WaypointObserver
 
     @property
     def graph(self) -> CellGraph:
         """The cells seen so far, and which followed which."""
         return self.term.graph
+
+    def _show(self, env: int, observation: Any) -> dict[str, Any]:
+        """Return what the agent sees in place of an environment's latest observation."""
+        position, goal = self.dispatcher.states[env]
+        return self._observer.show(observation, position, self.term.aim(env, position, goal, self.frozen))
 
 
 class ShapingControls(RewardControls):

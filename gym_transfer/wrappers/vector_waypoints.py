@@ -44,10 +44,6 @@ class VectorWaypoints(WaypointControls, VectorRecorder):
         self.observation_space = batch_space(self._observer.space, self.num_envs)
         self._shown: dict[int, Any] = {}
 
-    def _show(self, env: int, observation: Any) -> dict[str, Any]:
-        position, goal = self.dispatcher.states[env]
-        return self._observer.show(observation, position, self.term.aim(env, position, goal, self.frozen))
-
     def _show_all(self, observations: Any, has_moved: np.ndarray) -> Any:
         """An environment that a reset has passed over keeps its waypoint."""
         for env, observation in enumerate(iterate(self.env.observation_space, observations)):

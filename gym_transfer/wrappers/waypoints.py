@@ -106,16 +106,12 @@ class Waypoints(WaypointControls, Recorder):
             return _WithoutComputeReward(base)
         return base
 
-    def _show(self, observation: Any) -> dict[str, Any]:
-        position, goal = self.dispatcher.states[0]
-        return self._observer.show(observation, position, self.term.aim(0, position, goal, self.frozen))
-
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[dict[str, Any], Info]:
         if seed is not None:
             self.term.reseed(seed)
         observation, info = super().reset(seed=seed, options=options)
-        return self._show(observation), info
+        return self._show(0, observation), info
 
     def step(self, action: Any) -> tuple[dict[str, Any], Any, bool, bool, Info]:
         observation, reward, terminated, truncated, info = super().step(action)
-        return self._show(observation), reward, terminated, truncated, info
+        return self._show(0, observation), reward, terminated, truncated, info

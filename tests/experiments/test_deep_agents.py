@@ -12,8 +12,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 import gym_transfer as gt
-from gym_transfer.experiments import SB3Agent, learning_curve, mean_return, run_sequence, success_rate
+from gym_transfer.experiments import SB3Agent, learning_curve, mean_return, run_sequence, scoring, success_rate
 from gym_transfer.experiments.lifelong import evaluate
+from gym_transfer.experiments.runner import stacked
 from gym_transfer.sb3_ext import (
     State2EmbCallback,
     State2EmbExtractor,
@@ -213,3 +214,21 @@ def test_success_rate_says_when_it_means_nothing():
 def test_impossible_ways_of_scoring_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         run_sequence(["scratch"], [CLIFF], 20, **options, **QUICK)
+
+
+def test_a_model_on_an_environment_of_its_own_is_still_scored_and_says_what_is_lost():
+    method = partial(SB3Agent, lambda env, seed: PPO("MlpPolicy", grid(), n_steps=8, batch_size=8, seed=seed))
+    with pytest.warns(UserWarning, match="steps are not counted"):
+        _, scores = learning_curve(method, grid, 8, 0, n_points=2)
+    assert len(set(scores)) == 1
+
+
+def test_runs_of_an_earlier_release_that_never_won_say_that_they_cannot_be_scored_by_return():
+    old = {"success": np.zeros((1, 2)), "final": np.zeros(1), "taken": np.ones(1)}
+    new = old | {"returns": -np.ones((1, 2)), "has_costs": np.array(True)}
+    for runs in ([old], [old, new]):
+        results = {"scratch": stacked("scratch", [scoring.completed(run) for run in runs])}
+        with pytest.warns(UserWarning, match="pass redo=True"):
+            assert not scoring.is_scored_by_return("auto", results)
+    with pytest.raises(ValueError, match="must give the same results"):
+        stacked("scratch", [old, new])

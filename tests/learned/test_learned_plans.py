@@ -11,6 +11,7 @@ from learned_worlds import (
     new_world,
     pictured,
     puck,
+    puck_data,
     puck_world,
     run_episode,
     seen_at,
@@ -179,6 +180,22 @@ def test_a_plan_rests_at_its_goal():
     for _ in range(3 * world.choices.look_ahead):
         _, state = plan.predict(goal, state)
     assert state[0].headway.n_stalls == 0
+
+
+def test_the_places_around_the_best_spot_of_a_graded_reward_all_head_for_it():
+    world = puck_world()
+    place_map = world.planner().place_map
+    misses = []
+    offsets = []
+    for spot in puck_data().observations[100:3100:500]:
+        plan = world.plan(reward=lambda seen, spot=spot: -np.linalg.norm(seen - spot))
+        task = plan.course.problem.task
+        assert len(task.summit_places) > 1 and (plan.targets[task.summit_places] == task.summit).all()
+        assert np.array_equal(gt.Plan.load(plan.to_bytes()).course.problem.solve().targets, plan.targets)
+        (point,) = place_map.points(spot[None])
+        misses.append(np.linalg.norm(task.summit - point))
+        offsets.append(np.linalg.norm(place_map.centers[task.rewards.argmax()] - point))
+    assert np.mean(misses) < np.mean(offsets)
 
 
 @pytest.mark.slow
