@@ -46,6 +46,8 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/hard_worlds.py
 	$(BIN)/python benchmarks/ogbench_points.py
 	$(BIN)/python benchmarks/no_mazes.py
+	$(BIN)/python benchmarks/warm_starts.py
+	$(BIN)/python benchmarks/deep_sequence.py
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
 

@@ -10,8 +10,10 @@ nav:
       - world.md
       - recorded-data.md
       - learned-world.md
+      - warm-start.md
       - many-tasks.md
       - sb3.md
+      - zoo.md
       - agents.md
       - open-worlds.md
       - export.md

@@ -5,6 +5,9 @@ from . import sb3_ext as sb3_ext
 from . import wrappers as wrappers
 from .agents.explorer import Explorer as Explorer
 from .agents.qlearning import QLearning as QLearning
+from .cloning.course import Clone as Clone
+from .cloning.modules import warm_start_module as warm_start_module
+from .cloning.tether import Tether as Tether
 from .data.trajectories import Trajectories as Trajectories
 from .data.transition import Listener as Listener
 from .data.transition import Transition as Transition
@@ -16,8 +19,10 @@ from .embedding.state2emb import State2Emb as State2Emb
 from .embedding.successor_features import DeepSuccessorFeatures as DeepSuccessorFeatures
 from .envs.layout import Layout as Layout
 from .envs.sequence import task_sequence as task_sequence
+from .files import load as load
 from .learned.check import WorldCheck as WorldCheck
 from .learned.embedding import LearnedEmbedding as LearnedEmbedding
+from .learned.goal_policy import GoalPolicy as GoalPolicy
 from .learned.plan import Plan as Plan
 from .learned.world import LearnedWorld as LearnedWorld
 from .mdp import FiniteMDP as FiniteMDP
@@ -38,6 +43,7 @@ from .states import BinningKey as BinningKey
 from .states import Codec as Codec
 from .states import MiniGridKey as MiniGridKey
 from .transfer.entry import StoredTask as StoredTask
+from .transfer.learned_worlds import StoredWorld as StoredWorld
 from .transfer.library import RankedTask as RankedTask
 from .transfer.library import TaskLibrary as TaskLibrary
 from .transfer.ranking import RankedSource as RankedSource

@@ -12,7 +12,8 @@ import tokenize
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -38,6 +39,7 @@ VERSIONS = {
     "place-map": 1,
     "plan": 1,
     "hold": 1,
+    "tether": 1,
 }
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
@@ -121,6 +123,32 @@ def save(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Arrays) -
     write_atomically(path, pack(kind, header, arrays))
 
 
+@contextmanager
+def _archive(source: PathLike | bytes) -> Iterator[zipfile.ZipFile]:
+    """Open a file as an archive. Whatever goes wrong in reading it becomes a `FileFormatError`."""
+    name = _name_of(source)
+    with _open(source) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                if size > MAX_BYTES:
+                    raise FileFormatError(f"{name} unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
+                yield archive
+        except FileFormatError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, RuntimeError) as error:
+            raise FileFormatError(f"{name} is cut off, damaged or not a gym-transfer file ({error})") from error
+
+
+def kind_of(source: PathLike | bytes) -> str:
+    """Return the kind of a file, without reading its arrays."""
+    with _archive(source) as archive:
+        found = _format(json.loads(archive.read("header.json")))
+    if not isinstance(found, str) or not found.startswith("gym-transfer/"):
+        raise FileFormatError(f"{_name_of(source)} holds {found!r}, and is not a gym-transfer file")
+    return found.removeprefix("gym-transfer/")
+
+
 def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], Arrays], Loaded]) -> Loaded:
     """Read a file, or its bytes, and return ``build(header, arrays)``.
 
@@ -128,13 +156,8 @@ def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], A
         FileFormatError: If the file is not a whole, valid file of this kind in a version that we know.
     """
     name = _name_of(source)
-    with _open(source) as file:
-        try:
-            header, arrays = _unpack(file, name, kind)
-        except FileFormatError:
-            raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, RuntimeError) as error:
-            raise FileFormatError(f"{name} is cut off, damaged or not a gym-transfer file ({error})") from error
+    with _archive(source) as archive:
+        header, arrays = _unpack(archive, name, kind)
     try:
         return build(header, arrays)
     except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
@@ -166,22 +189,21 @@ def _open(source: PathLike | bytes) -> BinaryIO:
     return as_path(source).open("rb")
 
 
-def _unpack(file: Any, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
-    with zipfile.ZipFile(file) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_BYTES:
-            raise FileFormatError(f"{name} unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
-        header = json.loads(archive.read("header.json"))
-        found = header.get("format") if isinstance(header, dict) else None
-        if found != f"gym-transfer/{kind}":
-            raise FileFormatError(f"{name} holds {found!r}, not 'gym-transfer/{kind}'")
-        if header["version"] not in range(1, VERSIONS[kind] + 1):
-            raise NewerFormatError(
-                f"{name} has format version {header['version']!r}, newer than the {VERSIONS[kind]} that this "
-                "gym-transfer reads; upgrade gym-transfer"
-            )
-        members = [member for member in archive.namelist() if member != "header.json"]
-        return header, {member.removesuffix(".npy"): _array(archive.read(member)) for member in members}
+def _format(header: Any) -> Any:
+    return header.get("format") if isinstance(header, dict) else None
+
+
+def _unpack(archive: zipfile.ZipFile, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
+    header = json.loads(archive.read("header.json"))
+    if _format(header) != f"gym-transfer/{kind}":
+        raise FileFormatError(f"{name} holds {_format(header)!r}, not 'gym-transfer/{kind}'")
+    if header["version"] not in range(1, VERSIONS[kind] + 1):
+        raise NewerFormatError(
+            f"{name} has format version {header['version']!r}, newer than the {VERSIONS[kind]} that this "
+            "gym-transfer reads; upgrade gym-transfer"
+        )
+    members = [member for member in archive.namelist() if member != "header.json"]
+    return header, {member.removesuffix(".npy"): _array(archive.read(member)) for member in members}
 
 
 def _array(data: bytes) -> np.ndarray:

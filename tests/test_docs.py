@@ -15,6 +15,9 @@ CLAIMS = {  # each example prints lines of "name: number"
         min(found["plan after 400 steps"], found["started PPO"]) > 0.75
         and max(found["the same with nothing carried"], found["new PPO"]) < 0.3
     ),
+    "pytorch_warm_start": lambda found: (
+        found["new actor"] < 0.5 and min(found["started actor"], found["after further training"]) >= 0.9
+    ),
     "drop_in": lambda found: all(
         abs(found[f"reward at {goal}"] - (1 - 0.9 * found[f"steps to {goal}"] / 10_000)) < 1e-3
         for goal in [(1, 7), (7, 1)]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def last_observations(model: Any) -> Any:
     """Return the batch of observations from which a model will take its next step, or None before any reset."""
@@ -25,3 +27,17 @@ CALLBACK_FACTORY = "_init_callback"
 def stock_callback(model: Any, callback: Any, progress_bar: bool) -> Any:
     """Return the callback that ``learn`` would have made, ready for use."""
     return getattr(type(model), CALLBACK_FACTORY)(model, callback, progress_bar)
+
+
+def has_been_updated(model: Any) -> bool:
+    """Return whether a model has taken a gradient step of its own, in this process or before it was saved."""
+    return bool(model._n_updates)
+
+
+def begin_episodes(model: Any) -> None:
+    """Reset the environments of a model whose ``learn`` is about to start, as that call has done once already."""
+    model._last_obs = model.get_env().reset()
+    model._last_episode_starts = np.ones(model.n_envs, dtype=bool)
+    normalizer = model.get_vec_normalize_env()
+    if normalizer is not None:
+        model._last_original_obs = normalizer.get_original_obs()

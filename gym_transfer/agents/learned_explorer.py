@@ -82,6 +82,11 @@ class LearnedExplorer(Explorer):
         return self._is_explored
 
     @property
+    def latest_plan(self) -> Plan | None:
+        """The plan of its last `review`, or None if that knew no reward. Unlike `predict`, it never fits the world."""
+        return self._task_plan
+
+    @property
     def q(self) -> NoReturn:
         """A learned world's plan is no table."""
         raise AttributeError("a learned world's plan is no table; use predict(), or world.plan()")
@@ -105,7 +110,7 @@ class LearnedExplorer(Explorer):
 
     # Learning
 
-    def _review(self) -> None:
+    def review(self) -> None:
         """Take in all steps so far. The world fits itself anew if they call for that."""
         self._reviewed_at = self.steps
         self._is_review_due = False
@@ -138,7 +143,7 @@ class LearnedExplorer(Explorer):
         self.world.begin(id(self), self._observation)
         is_stale = self.steps - self._reviewed_at >= _FEWEST_STEPS_BETWEEN_REVIEWS
         if self._is_review_due or is_stale or self._task != self.world.task_number:
-            self._review()
+            self.review()
         self._decide_whether_to_follow()
         self._in_episode = True
 
@@ -152,7 +157,7 @@ class LearnedExplorer(Explorer):
 
     def _step(self) -> None:
         if self._is_review_due or self.steps - self._reviewed_at >= _MOST_STEPS_BETWEEN_REVIEWS:
-            self._review()
+            self.review()
             self._decide_whether_to_follow()
         action = plain_action(self._choose())
         observation, reward, terminated, truncated, info = self.env.step(action)

@@ -9,8 +9,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from gym_transfer import _checks
+from gym_transfer.envs.base import MapEnv
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.envs.layout import Layout
+from gym_transfer.envs.puck import PuckEnv
 from gym_transfer.envs.task import Task, draw_task
 from gym_transfer.envs.worlds import make_layout
 
@@ -72,15 +74,15 @@ def task_sequence(
     """Draw solvable tasks with the same spaces, as specs for ``gym.make``. Each has another goal than the one before.
 
     Args:
-        env_id: One of our grids, such as ``"GymTransfer/FourRooms-v0"``.
+        env_id: One of our grids or pucks, such as ``"GymTransfer/FourRooms-v0"``.
         n_tasks: How many.
         change: What else changes. With ``"goal"``, nothing. With ``"walls"``, each world after the first is the first
             with ``n_walls`` obstacles, which cut no cell off. With ``"layout"``, each world is drawn anew.
         seed: Seed of it all. A longer sequence begins with the shorter one.
         n_walls: See ``change``.
         n_worlds: After so many worlds, each task takes place in one of those again, drawn at random.
-        **arguments: For the environment. ``observation`` is ``"cell"`` by default. A given ``start`` or ``goal`` holds
-            for all tasks; otherwise the first start stays, unless layouts change.
+        **arguments: For the environment. On a grid, ``observation`` is ``"cell"`` by default. A given ``start`` or
+            ``goal`` holds for all tasks; otherwise the first start stays, unless layouts change.
 
     >>> specs = task_sequence("GymTransfer/EmptyRoom-v0", 3, "walls", size=6, n_walls=2)
     >>> [gym.make(spec).unwrapped.layout.n_states for spec in specs]
@@ -97,13 +99,22 @@ def task_sequence(
     if "task_seed" in arguments:
         raise ValueError("task_seed has no place here; seed= draws the tasks")
     spec = gym.registry.get(env_id.rpartition(":")[2])
-    if spec is None or not str(spec.entry_point).endswith(":GridEnv"):
-        raise ValueError(f"env_id must be one of our plain grids, such as 'GymTransfer/FourRooms-v0', got {env_id!r}")
+    if spec is None or not str(spec.entry_point).endswith((":GridEnv", ":PuckEnv")):
+        raise ValueError(
+            f"env_id must be one of our plain grids or pucks, such as 'GymTransfer/FourRooms-v0', got {env_id!r}"
+        )
 
     rng = np.random.default_rng(_checks.integer("seed", seed))
     seeds = _draw_seeds(rng)
-    options = {"observation": "cell", "layout_seed": next(seeds), **spec.kwargs, **arguments}
-    first = GridEnv(**options)  # this also checks the arguments
+    options = {"layout_seed": next(seeds), **spec.kwargs, **arguments}
+    first: MapEnv  # making it also checks the arguments
+    if str(spec.entry_point).endswith(":PuckEnv"):
+        task_id = "GymTransfer/Puck-Grid-v0"
+        first = PuckEnv(**options)
+    else:
+        task_id = "GymTransfer/Grid-v0"
+        options = {"observation": "cell"} | options
+        first = GridEnv(**options)
     map_arguments = {name: options.pop(name, None) for name in _MAP_ARGUMENTS}
     layouts = _layouts(options.pop("world"), map_arguments, chain([options.pop("layout_seed")], seeds))
     start = options.pop("start", None)
@@ -126,8 +137,8 @@ def task_sequence(
             worlds.append(layout)
         task = _new_task(layout, layout.start if start is None else start, goal, last_goal, seeds)
         last_goal = layout.named(task.goals)
-        kwargs = options | _task_arguments(layout, task, first.reward)
-        specs.append(EnvSpec("GymTransfer/Grid-v0", spec.entry_point, kwargs=kwargs))
+        kwargs = options | _task_arguments(layout, task, first)
+        specs.append(EnvSpec(task_id, spec.entry_point, kwargs=kwargs))
     return specs
 
 
@@ -136,7 +147,7 @@ def _draw_seeds(rng: np.random.Generator) -> Iterator[int]:
         yield int(rng.integers(1, 2**31))
 
 
-def _fixed_states(env: GridEnv, start: Any, goal: Any) -> np.ndarray:
+def _fixed_states(env: MapEnv, start: Any, goal: Any) -> np.ndarray:
     """The states that every task needs, so that no obstacle may stand on them. There is always at least one."""
     fixed = [env.layout.states(cells) for cells in (start, goal) if cells is not None and not isinstance(cells, str)]
     if not fixed:
@@ -144,11 +155,18 @@ def _fixed_states(env: GridEnv, start: Any, goal: Any) -> np.ndarray:
     return np.concatenate(fixed)
 
 
-def _task_arguments(layout: Layout, task: Task, reward: str) -> dict[str, Any]:
-    """The arguments of ``Grid-v0`` that give a task, with its map written out so that the spec is plain JSON."""
+def _task_arguments(layout: Layout, task: Task, first: MapEnv) -> dict[str, Any]:
+    """The arguments that give a task, with its map written out so that the spec is plain JSON."""
+    marks = [(task.goals, "G")]
+    start = None
     if task.start == "random":
-        return {"layout": layout.rows([(task.goals, "G")]), "reward": reward, "start": "random"}
-    return {"layout": layout.rows([(task.starts, "S"), (task.goals, "G")]), "reward": reward, "start": None}
+        start = "random"
+    else:
+        marks.insert(0, (task.starts, "S"))
+    arguments: dict[str, Any] = {"layout": layout.rows(marks)}
+    if isinstance(first, GridEnv):
+        arguments["reward"] = first.reward
+    return arguments | {"start": start}
 
 
 def _new_task(layout: Layout, start: Any, goal: Any, last: Any, seeds: Iterator[int]) -> Task:

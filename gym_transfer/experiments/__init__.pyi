@@ -1,3 +1,6 @@
+from .deep import CarriedLearnedWorld as CarriedLearnedWorld
+from .deep import StockPPO as StockPPO
+from .deep import WarmStartedPPO as WarmStartedPPO
 from .estimates import Estimate as Estimate
 from .estimates import bootstrap as bootstrap
 from .estimates import iqm as iqm

@@ -26,7 +26,10 @@ from gym_transfer.wrappers.stack import layers
 def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
     states = env.observation_space
     if not isinstance(states, spaces.Discrete):
-        raise ValueError(f"the tabular methods need Discrete observations, got {states}; on our grids, use 'cell'")
+        raise ValueError(
+            f"the tabular methods need Discrete observations, got {states}; on our grids, use 'cell', or take deep "
+            "methods such as 'ppo' and 'learned-world'"
+        )
     return states, _checks.discrete_actions(env.action_space)
 
 
@@ -281,4 +284,4 @@ READY: dict[str, AgentFactory] = {
     "planning": Planning,
     "explorer": partial(CarriedWorld, carry=False),
 }
-"""The methods that `run_sequence` knows by name."""
+"""The tabular methods that `run_sequence` knows by name."""

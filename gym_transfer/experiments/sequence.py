@@ -216,15 +216,17 @@ def _live(
 
 def _factories(methods: Mapping[str, AgentFactory | str] | Iterable[str]) -> dict[str, AgentFactory]:
     """Each method's function from a seed to an agent, by name."""
-    from gym_transfer.experiments.methods import READY  # this loads the solvers, which a user's own agents may not need
+    from gym_transfer.experiments.deep import DEEP  # these load the solvers, which a user's own agents may not need
+    from gym_transfer.experiments.methods import READY
 
+    ready = READY | DEEP
     if isinstance(methods, str):
         methods = [methods]
     if not isinstance(methods, Mapping):
         methods = {name: name for name in methods}
     factories = {}
     for name, method in methods.items():
-        factories[name] = method if callable(method) else READY[_checks.choice("a method", method, READY)]
+        factories[name] = method if callable(method) else ready[_checks.choice("a method", method, ready)]
     return factories
 
 
@@ -288,7 +290,9 @@ def run_sequence(
     Args:
         methods: Names of ready methods, or a dict from your names to those or to functions from a seed to an `Agent`.
             Ready are ``"scratch"``, ``"fine-tuning"``, ``"maxqinit"``, ``"ss2"``, ``"world"``, ``"planning"``, and
-            ``"explorer"``, which is ``"world"`` with nothing carried.
+            ``"explorer"``, which is ``"world"`` with nothing carried. For pictures, sensors and continuous actions,
+            there are ``"ppo"``, ``"ppo-fine-tuning"``, ``"learned-world"``, ``"ppo-warm-start"``, and
+            ``"learned-explorer"``, which is ``"learned-world"`` with nothing carried.
         tasks: Specs, ids or functions that make an environment, all with the same spaces. Or a function from the seed
             to such a list, so that the intervals cover the choice of tasks too.
         steps: Steps in each task.

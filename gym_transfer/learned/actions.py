@@ -49,6 +49,11 @@ class Actions:
         high = np.where(space.high < _LARGEST_BOUND, space.high, taken.max(axis=0))
         return cls(space, low.ravel().astype(float), high.ravel().astype(float))
 
+    @classmethod
+    def of_bounded(cls, space: Any) -> "Actions":
+        """Return those of a space that needs no data."""
+        return cls.fit(space, np.zeros((1, *space.shape)))
+
     @property
     def are_discrete(self) -> bool:
         """Whether the space is Discrete."""

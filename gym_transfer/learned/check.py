@@ -100,14 +100,20 @@ class WorldCheck:
         return "\n".join(lines)
 
 
+def is_known_move(known: tuple[np.ndarray, np.ndarray], moves: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """Return which of the moves are among the known ones. Both are given as origins and ends."""
+    origins, ends = moves
+    width = max(ends.max(initial=0), known[1].max()) + 1
+    return np.isin(origins * width + ends, known[0] * width + known[1])
+
+
 def share_on_known_edges(known: tuple[np.ndarray, np.ndarray], held_out: tuple[np.ndarray, np.ndarray]) -> float:
-    """Return the share of the held-out moves that are known. Both are given as origins and ends."""
+    """Return the share of the held-out moves to another place that are known."""
     origins, ends = held_out
-    moves = origins != ends
-    if not moves.any():
+    leaves = origins != ends
+    if not leaves.any():
         return 0.0
-    width = max(ends.max(), known[1].max()) + 1
-    return float(np.isin(origins[moves] * width + ends[moves], known[0] * width + known[1]).mean())
+    return float(is_known_move(known, held_out)[leaves].mean())
 
 
 def share_connected(origins: np.ndarray, ends: np.ndarray, n_places: int, held_out: np.ndarray) -> float:

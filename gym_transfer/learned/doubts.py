@@ -59,7 +59,7 @@ def warn_of_several_goals(experience: Experience) -> None:
     if len(goals) > 1:
         warnings.warn(
             f"this task's steps had {len(goals):,} different values of {TASK_KEY}, and the plan averages their "
-            "rewards; name one with goal= or reward=",
+            "rewards; name one with goal= or reward=, or use goal_policy()",
             stacklevel=4,
         )
 

@@ -68,26 +68,15 @@ def _aims(place_map: PlaceMap, points: np.ndarray, places: np.ndarray) -> np.nda
     return aims
 
 
-def _with_summit(
-    task: PlaceTask, place_map: PlaceMap, points: np.ndarray, places: np.ndarray, pays: np.ndarray
-) -> PlaceTask:
-    """Add the mean of the best points around the place that pays most, taking as many as that place has.
+def _best_around(place_map: PlaceMap, best_place: Any, places: np.ndarray, pays: np.ndarray) -> np.ndarray:
+    """Return which examples around the best place pay most, taking as many as one place has.
 
     The best spot seldom lies in the middle of a place. If each place around it kept its own aim, the agent would swing
-    between them.
+    between them, so they all head for the mean of these examples.
     """
-    if place_map.actions.are_discrete or not task.pays_for_staying:
-        return task
-    best_place = task.rewards.argmax()
-    is_near = place_map.steps_between(places, np.array(best_place)) <= place_map.choices.look_ahead
+    is_near = place_map.steps_between(places, best_place) <= place_map.choices.look_ahead
     ranked_pays = np.sort(pays[is_near])[::-1]
-    n_best = np.count_nonzero(places == best_place)
-    if n_best >= len(ranked_pays):
-        return task
-    is_best = is_near & (pays > ranked_pays[n_best])
-    if not is_best.any():
-        return task
-    return task._replace(summit=points[is_best].mean(axis=0), summit_places=np.unique(places[is_best]))
+    return is_near & (pays > ranked_pays[min(place_map.n_examples, len(ranked_pays) - 1)])
 
 
 def hazards(place_map: PlaceMap, present: PlaceSteps) -> np.ndarray:
@@ -112,6 +101,18 @@ def task_of_places(place_map: PlaceMap, endings: np.ndarray, goals: np.ndarray) 
     rewards = np.zeros(place_map.n_places)
     rewards[goals] = 1
     return PlaceTask(rewards, np.maximum(endings, rewards), place_map.centers, goals=goals)
+
+
+def nearest_task(place_map: PlaceMap, endings: np.ndarray, points: np.ndarray, distances: np.ndarray) -> PlaceTask:
+    """Return the task to reach the examples, at these ``points``, whose ``distances`` from a goal are least."""
+    places = np.repeat(np.arange(place_map.n_places), place_map.n_examples)
+    best_place = places[distances.argmin()]
+    if place_map.actions.are_discrete:
+        return task_of_places(place_map, endings, np.unique(places[distances == distances.min()]))
+    is_best = _best_around(place_map, best_place, places, -distances)
+    is_best[distances.argmin()] = True
+    task = task_of_places(place_map, endings, np.unique(places[is_best]))
+    return task._replace(summit=points[is_best].mean(axis=0), summit_places=task.goals)
 
 
 def _places_that_show(place_map: PlaceMap, goals: Batch) -> np.ndarray:
@@ -196,4 +197,9 @@ def function_task(
     is_best = worth == worth.max(axis=1, keepdims=True)
     is_best[is_best.all(axis=1)] = False
     task = task._replace(aims=_aims(place_map, points[is_best.ravel()], places[is_best.ravel()]))
-    return _with_summit(task, place_map, points, places, pays.ravel())
+    if place_map.actions.are_discrete or not task.pays_for_staying:
+        return task
+    is_at_summit = _best_around(place_map, task.rewards.argmax(), places, pays.ravel())
+    if not is_at_summit.any():
+        return task
+    return task._replace(summit=points[is_at_summit].mean(axis=0), summit_places=np.unique(places[is_at_summit]))

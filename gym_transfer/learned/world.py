@@ -16,6 +16,7 @@ from gym_transfer.learned.actions import check_action_space, checked_action
 from gym_transfer.learned.check import WorldCheck
 from gym_transfer.learned.embedding import LearnedEmbedding
 from gym_transfer.learned.experience import Experience
+from gym_transfer.learned.goal_policy import GoalPolicy
 from gym_transfer.learned.knowledge import Knowledge
 from gym_transfer.learned.place_map import Choices, PlaceFinder
 from gym_transfer.learned.plan import Plan
@@ -294,13 +295,22 @@ class LearnedWorld:
         """
         arguments = TaskArguments(goal, goals, reward, terminal, reversible=False)
         arguments.check()
-        if gamma is None:
-            gamma = self.planner().patient_gamma
-        gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        gamma = self._checked_gamma(gamma)
         plan = self.planner().solve(self._task(arguments), gamma)
         doubts.warn_of_problems(self.check(), stacklevel=3)
         doubts.warn_of_missing_routes(plan, self.planner())
         return plan
+
+    def goal_policy(self, gamma: float | None = None) -> GoalPolicy:
+        """Return a policy that plans for each observation's own ``desired_goal``. ``gamma`` is as in `plan`."""
+        policy = GoalPolicy(self.planner(), self._checked_gamma(gamma))
+        doubts.warn_of_problems(self.check(), stacklevel=3)
+        return policy
+
+    def _checked_gamma(self, gamma: float | None) -> float:
+        if gamma is None:
+            return self.planner().patient_gamma
+        return _checks.number("gamma", gamma, 0, 1, "()")
 
     def to_mdp(
         self,

@@ -6,8 +6,10 @@ from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
 from gym_transfer.sb3_ext.hold import Hold
 from gym_transfer.sb3_ext.holding import get_hold, release_hold
 from gym_transfer.sb3_ext.recorder import VecRecorder
+from gym_transfer.sb3_ext.table_fit import WarmStart
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
-from gym_transfer.sb3_ext.warm import WarmStart, warm_start
+from gym_transfer.sb3_ext.warm import warm_start
+from gym_transfer.sb3_ext.warm_callback import WarmStartCallback
 from gym_transfer.sb3_ext.waypoints import VecWaypoints
 
 __all__ = [
@@ -21,6 +23,7 @@ __all__ = [
     "VecRecorder",
     "VecWaypoints",
     "WarmStart",
+    "WarmStartCallback",
     "WorldModelCallback",
     "get_embedding",
     "get_graph",

@@ -1,5 +1,6 @@
 """Callbacks that teach an embedding or a world model, log, and keep counts in checkpoints."""
 
+from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
@@ -7,11 +8,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from gym_transfer import _checks
-from gym_transfer.learned.either import World, check_either_world, recording_key
+from gym_transfer import _checks, storage
+from gym_transfer.files import opened
+from gym_transfer.learned.either import World, check_either_world
+from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import all_callbacks, check_training, freeze_evaluation, local_layers
 from gym_transfer.sb3_ext.extractor import get_extractor, has_learning_embedding
+from gym_transfer.sb3_ext.frames import Frames
 from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
@@ -21,6 +25,7 @@ from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers.controls import RewardControls
 from gym_transfer.wrappers.dispatcher import BENEATH
+from gym_transfer.wrappers.stack import freeze
 
 _PREFIX = "gym_transfer"
 _LOGGED = {"intrinsic_reward": "bonus", "shaping_reward": "shaping", "waypoint_reward": "waypoints"}
@@ -38,6 +43,17 @@ class _SavedGraphs(dict[str, TransitionGraph]):
 def _monitor_counted_our_rewards(info: dict[str, Any]) -> bool:
     """Whether an episode's logged return comes from a monitor that lies outside one of our reward wrappers."""
     return "episode" in info and "extrinsic_so_far" in info and BENEATH not in info["episode"]
+
+
+def _checked_target(save: storage.PathLike | None) -> Path | None:
+    """Return where a callback will save. A path that cannot be written is refused now, and not after the training."""
+    if save is None:
+        return None
+    path = storage.as_path(save).absolute()
+    if path.is_dir():
+        raise IsADirectoryError(f"save must name a file, but {path} is a folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def get_graph(model: BaseAlgorithm) -> CellGraph:
@@ -58,15 +74,24 @@ class BonusCallback(BaseCallback):
     Args:
         restore_counts: Whether a loaded model's counts go into a wrapper that has seen no step yet. Turn this off to
             explore a new task afresh.
+        save: A file for the wrapper's graph, which is written when training ends.
+        thaw: Thaw our wrappers of the training environment. Where one configuration builds every environment, as in
+            the RL Zoo, build them frozen and pass this, so that they pay only in training.
     """
 
-    def __init__(self, restore_counts: bool = True) -> None:
+    def __init__(
+        self, restore_counts: bool = True, *, save: storage.PathLike | None = None, thaw: bool = False
+    ) -> None:
         super().__init__()
+        self.save = _checked_target(save)
+        self.thaw = thaw
         self.restore_counts = restore_counts
         self._graph: TransitionGraph | None = None
 
     def _on_training_start(self) -> None:
         model: Any = self.model
+        if self.thaw:
+            freeze(self.training_env, frozen=False)
         check_training(model, self.training_env)
         freeze_evaluation(self.locals.get("callback"), self.training_env)
         wrappers = [layer for layer in local_layers(self.training_env) if isinstance(layer, RewardControls)]
@@ -74,6 +99,15 @@ class BonusCallback(BaseCallback):
         bonus = next((wrapper for wrapper in wrappers if isinstance(wrapper, VecNeighborCountBonus)), None)
         if bonus is not None and isinstance(getattr(model, "replay_buffer", None), BonusReplayBuffer):
             model.replay_buffer.attach(bonus.term, model.n_steps, model.gamma)
+        if self.save is not None and self._to_save() is None:
+            raise ValueError(f"no wrapper of the training environment has a graph to save in {self.save}")
+
+    def _to_save(self) -> Any:
+        return self._graph
+
+    def _on_training_end(self) -> None:
+        if self.save is not None:
+            self._to_save().save(self.save)
 
     def _keep_graphs(self, graphs: _SavedGraphs) -> None:
         saved = getattr(self.model, _SAVED, {})
@@ -115,10 +149,19 @@ class State2EmbCallback(BonusCallback):
         update_every: Transitions for each gradient step of the embedding. The default is 8 for an off-policy agent,
             which learns in few steps and so needs its features early, and 32 for an on-policy one.
         restore_counts: See `BonusCallback`.
+        save: A file for the embedding, which is written when training ends.
+        thaw: See `BonusCallback`.
     """
 
-    def __init__(self, update_every: int | None = None, restore_counts: bool = True) -> None:
-        super().__init__(restore_counts)
+    def __init__(
+        self,
+        update_every: int | None = None,
+        restore_counts: bool = True,
+        *,
+        save: storage.PathLike | None = None,
+        thaw: bool = False,
+    ) -> None:
+        super().__init__(restore_counts, save=save, thaw=thaw)
         self.update_every = _checks.optional_integer("update_every", update_every, 1)
 
     def _on_training_start(self) -> None:
@@ -135,7 +178,7 @@ class State2EmbCallback(BonusCallback):
                 "the extractor sees only observations, and a MiniGrid view does not tell states apart; wrap the "
                 "environment in DiscreteObservation, or give the embedding a state_key"
             )
-        self._dispatcher = CallbackDispatcher(
+        self._dispatcher = CallbackDispatcher.of_states(
             self, self.embedding, self.embedding.observation_space, self.embedding.state_key, extractor.embed
         )
 
@@ -144,6 +187,10 @@ class State2EmbCallback(BonusCallback):
 
     def _on_training_end(self) -> None:
         self.embedding.train_online(self._interval)  # the last rollout counts too
+        super()._on_training_end()
+
+    def _to_save(self) -> Any:
+        return self.embedding
 
     def _on_step(self) -> bool:
         self._dispatcher.read_locals(self.locals)
@@ -155,27 +202,64 @@ class State2EmbCallback(BonusCallback):
 class WorldModelCallback(BaseCallback):
     """Teaches a `WorldModel` or a `LearnedWorld` every step of ``learn``, with its extrinsic reward.
 
-    It logs ``world_states`` for the first, and ``world_steps`` for the second, which is fitted only when it is used.
-    All environments must run the same task. A reward that falls with time is averaged. The model is not saved with the
-    agent, so call its own ``save``.
+    It logs ``world_states`` for the first, and ``world_steps`` for the second, which is fitted only when it is used or
+    saved. All environments must run the same task. A reward that falls with time is averaged. The world is not saved
+    with the agent.
 
     Args:
-        world: The model, made for one environment's spaces. It is updated in place.
+        world: A world for one environment's spaces, which is updated in place, or its file. By default a new one is
+            made when training starts.
+        learned: Whether that new one is a `LearnedWorld`. It learns from beneath ``VecNormalize`` and a frame stack.
+        new_task: Whether the first call of ``learn`` begins a new task in the given world. On our own environments a
+            goal that has moved is noticed anyway.
+        save: A file for the world, which is written when training ends.
+        **settings: For a new world, such as ``seed`` or ``history``.
     """
 
-    def __init__(self, world: World) -> None:
+    def __init__(
+        self,
+        world: World | storage.PathLike | None = None,
+        *,
+        learned: bool = False,
+        new_task: bool = False,
+        save: storage.PathLike | None = None,
+        **settings: Any,
+    ) -> None:
         super().__init__()
-        self.world = check_either_world(world)
+        if world is not None and (learned or settings):
+            raise ValueError(f"{['learned', *settings]} are for a new world, but one was given")
+        self.world: Any = None if world is None else check_either_world(opened(world))
+        self.save = _checked_target(save)
+        self._is_learned = learned
+        self._settings = settings
+        self._is_new_task_due = new_task
+
+    def _new_world(self) -> World:
+        whole_spaces = Frames.whole_spaces(self.model)
+        if not self._is_learned:
+            return WorldModel(whole_spaces[-1], self.model.action_space, **self._settings)
+        space = (Frames.frame_spaces(self.model, None) or whole_spaces)[-1]
+        return LearnedWorld(space, self.model.action_space, **self._settings)
 
     def _on_training_start(self) -> None:
-        world = self.world
         venv = self.training_env
-        world.check_fits(channels_last(venv.observation_space, world.observation_space), venv.action_space)
+        if self.world is None:
+            self.world = self._new_world()
+        world = self.world
         if any(vars(layer).get("world") is world for layer in local_layers(venv)):
             raise ValueError(
                 "RecordWorld already teaches this world model, so the callback would count each step twice"
             )
-        self._dispatcher = CallbackDispatcher(self, world, world.observation_space, recording_key(world))
+        if self._is_new_task_due:
+            self._is_new_task_due = False
+            world.new_task()
+        if isinstance(world, LearnedWorld):
+            frames = Frames.fitting(self.model, world.codec, "learned world")
+            world.check_fits(frames.space, venv.action_space)
+            self._dispatcher = CallbackDispatcher(self, world, lambda seen, recorded_key: frames.latest(seen))
+        else:
+            world.check_fits(channels_last(venv.observation_space, world.observation_space), venv.action_space)
+            self._dispatcher = CallbackDispatcher.of_states(self, world, world.observation_space, world.state_key)
 
     def _on_step(self) -> bool:
         self._dispatcher.read_locals(self.locals)
@@ -184,6 +268,15 @@ class WorldModelCallback(BaseCallback):
         else:
             self.logger.record(f"{_PREFIX}/world_steps", self.world.n_steps)
         return True
+
+    def _on_training_end(self) -> None:
+        if self.save is None:
+            return
+        try:
+            if isinstance(self.world, LearnedWorld):
+                self.world.planner()  # this fits it, so that no reader of the file has to
+        finally:
+            self.world.save(self.save)
 
 
 def with_needed_callbacks(model: BaseAlgorithm, callback: Any) -> Any:

@@ -1,6 +1,8 @@
 """An embedding as a features extractor. Model files name this module, so it must not move."""
 
+import os
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +12,12 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
+from gym_transfer.data.layouts import with_channels_last
 from gym_transfer.embedding.base import Embedding, check_embedding
+from gym_transfer.embedding.state2emb import State2Emb
+from gym_transfer.files import load, opened
 from gym_transfer.sb3_ext.observations import channels_last, states_of
+from gym_transfer.storage import PathLike
 
 Join = bool | str | list[str] | tuple[str, ...]
 
@@ -39,6 +45,19 @@ def _joined(join: Join, space: gym.Space) -> dict[str | None, gym.Space]:
     return {None: space}
 
 
+class NewEmbedding:
+    """An embedding that is made once the policy tells its space. All of the policy's extractors then share it."""
+
+    def __init__(self, make: Callable[[gym.Space], Embedding]) -> None:
+        self.make = make
+        self.embedding: Embedding | None = None
+
+    def of(self, space: gym.Space) -> Embedding:
+        if self.embedding is None:
+            self.embedding = self.make(with_channels_last(space))
+        return self.embedding
+
+
 class State2EmbExtractor(BaseFeaturesExtractor):
     """Encodes raw states with an embedding, in the policy's forward pass.
 
@@ -47,7 +66,8 @@ class State2EmbExtractor(BaseFeaturesExtractor):
 
     Args:
         observation_space: Given by SB3.
-        embedding: `State2Emb` or a baseline.
+        embedding: `State2Emb`, a baseline or a learned world's embedding. Given its file, the extractor has a frozen
+            copy of its own; `policy_kwargs` opens one that can learn on.
         join: What follows the embedding's features, flattened as SB3 does: ``True`` for the whole observation, or
             some keys of a ``Dict``. That keeps a goal or a velocity visible.
         embed: The one key of a ``Dict`` that the embedding is made for, such as ``"achieved_goal"``. The default is
@@ -55,12 +75,21 @@ class State2EmbExtractor(BaseFeaturesExtractor):
     """
 
     def __init__(
-        self, observation_space: gym.Space, embedding: Embedding, join: Join = False, embed: str | None = None
+        self,
+        observation_space: gym.Space,
+        embedding: Embedding | NewEmbedding | PathLike,
+        join: Join = False,
+        embed: str | None = None,
     ) -> None:
         embedded_space = observation_space
         if embed is not None:
             embedded_space = _entries("embed", [embed], observation_space)[embed]
-        check_embedding(embedding)
+        if isinstance(embedding, NewEmbedding):
+            embedding = embedding.of(embedded_space)
+        elif isinstance(embedding, str | os.PathLike):
+            embedding = check_embedding(load(embedding))
+            embedding.freeze()
+        embedding = check_embedding(embedding)
         check_embedding(embedding, channels_last(embedded_space, embedding.observation_space))
         joined = _joined(join, observation_space)
         super().__init__(observation_space, embedding.dim + sum(map(get_flattened_obs_dim, joined.values())))
@@ -77,14 +106,27 @@ class State2EmbExtractor(BaseFeaturesExtractor):
 
     @classmethod
     def policy_kwargs(
-        cls, embedding: Embedding, *, join: Join = False, embed: str | None = None, **others: object
+        cls,
+        embedding: Embedding | PathLike | Callable[[gym.Space], Embedding] = State2Emb,
+        *,
+        join: Join = False,
+        embed: str | None = None,
+        **others: object,
     ) -> dict[str, Any]:
-        """The ``policy_kwargs`` that put ``embedding`` into a policy, together with ``others`` such as ``net_arch``."""
+        """The ``policy_kwargs`` that put an embedding into a policy, together with ``others`` such as ``net_arch``.
+
+        ``embedding`` may also be its file, or a function from the observation space to a new one.
+        """
         options = {name: value for name, value in (("join", join), ("embed", embed)) if value}
+        given: Any
+        if callable(embedding):
+            given = NewEmbedding(embedding)
+        else:
+            given = check_embedding(opened(embedding))
         return {
             **others,
             "features_extractor_class": cls,
-            "features_extractor_kwargs": {"embedding": check_embedding(embedding), **options},
+            "features_extractor_kwargs": {"embedding": given, **options},
             "normalize_images": False,
         }
 

@@ -10,8 +10,8 @@ from gymnasium.wrappers import FrameStackObservation
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
 from gym_transfer.data.layouts import in_layout, with_channels_last
-from gym_transfer.sb3_ext.observations import own_layout
-from gym_transfer.states import batches
+from gym_transfer.sb3_ext.observations import normalizes_observations, own_layout
+from gym_transfer.states import Codec, batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.wrappers.stack import layers
 
@@ -41,12 +41,32 @@ class Frames:
         self.model = model
         self.space = space
         self.count = 1
+        self._is_one_frame = is_one_frame
+        self._normalizer = model.get_vec_normalize_env()
         self._layers = list(layers(model.get_env()))[::-1]
         self._vec_stack = next((layer for layer in self._layers if isinstance(layer, VecFrameStack)), None)
         if is_one_frame and self._vec_stack is not None:
             self.count = self._vec_stack.stacked_obs.n_stack
         elif is_one_frame:
             (self.count,) = model.get_env().get_attr("stack_size", 0)
+
+    @classmethod
+    def fitting(cls, model: Any, codec: Codec, owner: str) -> "Frames":
+        """Return the way from the observations that a policy or a world takes, whole stacks or single frames."""
+        whole_spaces = cls.whole_spaces(model)
+        if codec.observation_space is None:
+            return cls(model, whole_spaces[-1], is_one_frame=False)
+        for space in whole_spaces:
+            if codec.fits(space):
+                return cls(model, space, is_one_frame=False)
+        for space in cls.frame_spaces(model, codec.observation_space):
+            if codec.fits(space):
+                return cls(model, space, is_one_frame=True)
+        raise ValueError(
+            f"the {owner} was made for observations of {codec.observation_space}, but the model observes "
+            f"{model.observation_space}. Only a frame stack, VecNormalize and SB3's own handling of images may lie "
+            "between them"
+        )
 
     @staticmethod
     def whole_spaces(model: Any) -> list[gym.Space]:
@@ -112,13 +132,27 @@ class Frames:
         """Keep ``VecNormalize``'s statistics of the observations from drifting. Untrained ones are taken from these."""
         self._through_wrappers(observations, rng, settle=True)
 
+    def seen_by_the_model(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        """Return the observations as the model's environment would give them."""
+        return in_layout(self._through_wrappers(observations, rng), self.model.observation_space)
+
     def inputs(self, observations: Batch, rng: np.random.Generator) -> Any:
         """Return the tensors that the model's networks take."""
-        tensors, _ = self.model.policy.obs_to_tensor(self._through_wrappers(observations, rng))
+        tensors, _ = self.model.policy.obs_to_tensor(self.seen_by_the_model(observations, rng))
         return tensors
+
+    def _is_normalized_before_stacking(self) -> bool:
+        """The normaliser's copy of the original observation is then a single frame."""
+        if not normalizes_observations(self._normalizer) or self._vec_stack is None:
+            return False
+        return self._layers.index(self._normalizer) < self._layers.index(self._vec_stack)
 
     def latest(self, observation: Any) -> Any:
         """Return the observation of ``space`` in one that the model has seen, before any normalisation."""
+        if self._is_normalized_before_stacking():
+            if not self._is_one_frame:
+                raise ValueError("whole stacks cannot be read from beneath VecNormalize; put it around VecFrameStack")
+            return own_layout(observation, self.space)
         if self.count == 1:
             return own_layout(observation, self.space)
         batch = batches.map_arrays(lambda values: np.asarray(values)[None], observation)

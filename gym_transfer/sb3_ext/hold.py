@@ -25,7 +25,7 @@ class Hold:
         is_held: For each row of the table, whether the network is pulled towards its best action.
         reason: Why the hold has let go, or None while it lasts.
         pulls: Whether the network is pulled at all. If not, only the model's exploration is kept low.
-        own_learning_starts: The model's own setting, while ``learn`` runs with another.
+
     """
 
     def __init__(self, table: ObservedTable, is_fitted: np.ndarray, pulls: bool, rng: np.random.Generator) -> None:
@@ -34,7 +34,7 @@ class Hold:
         self.pulls = pulls
         self.rng = rng
         self.reason: str | None = None
-        self.own_learning_starts: int | None = None
+
         self._audit = Audit(table.q, table.gamma)
         self._is_fitted = is_fitted & self._audit.has_advice
         self.is_held = self._is_fitted
@@ -124,7 +124,6 @@ class Hold:
             "pulls": self.pulls,
             "rng": self.rng.bit_generator.state,
             "reason": self.reason,
-            "own_learning_starts": self.own_learning_starts,
             "steps": [self._steps_outside, self._steps_since_review],
         }
         return {"data": storage.pack("hold", header, arrays), "state_key": self.table.state_key}
@@ -142,7 +141,7 @@ class Hold:
             hold = Hold(table, arrays["is_fitted"], header["pulls"], np.random.default_rng(0))
             hold.rng.bit_generator.state = header["rng"]
             hold.reason = header["reason"]
-            hold.own_learning_starts = header["own_learning_starts"]
+
             hold.is_held = arrays["is_held"]
             hold._audit.restore(arrays)
             hold._steps_outside, hold._steps_since_review = header["steps"]

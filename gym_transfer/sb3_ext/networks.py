@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from gym_transfer.mdp.tables import finite_table
+from gym_transfer.cloning.students import SPREAD
+from gym_transfer.mdp.tables import best_actions, finite_table
+from gym_transfer.sb3_ext.students import is_actor_critic, name_of_value_network
 from gym_transfer.states import batches
 
-# Values that differ by less than this share count as equal.
-_TIE = 1e-9
 # The best action should lead by this share of the largest value.
 _MARGIN = 0.02
-# An actor spreads this much probability over all allowed actions, so that it goes on exploring.
-_SPREAD = 0.1
 
 
 Prepare = Callable[[Any], Any]
@@ -45,8 +43,9 @@ def make_targets(observations: Any, q: np.ndarray, device: torch.device) -> Targ
     values = finite_table(q)
     top = values.max(axis=1, keepdims=True)
     is_known = np.isfinite(q)
-    allowed = is_known | ~is_known.any(axis=1, keepdims=True)  # where no action is known, all are allowed
-    best = allowed & (values >= top - _TIE * np.abs(top))
+    knows_none = ~is_known.any(axis=1, keepdims=True)
+    allowed = is_known | knows_none
+    best = best_actions(q) | knows_none
     margin = _MARGIN * float(np.abs(top).max() or np.abs(values).max() or 1)
     values = np.where(best, values, np.minimum(values, top - margin))
     return Targets(
@@ -112,7 +111,7 @@ class ActorCritic:
         over_best = targets.best / targets.best.sum(dim=1, keepdim=True)
         over_allowed = targets.allowed / targets.allowed.sum(dim=1, keepdim=True)
         error = (values - targets.values.amax(dim=1)) / targets.margin
-        wanted = (1 - _SPREAD) * over_best + _SPREAD * over_allowed
+        wanted = (1 - SPREAD) * over_best + SPREAD * over_allowed
         cross_entropy = -(wanted * logits).sum(dim=1).mean()
         return cross_entropy + 0.1 * torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error))
 
@@ -120,22 +119,15 @@ class ActorCritic:
         """An actor-critic has no target network to bring up to date."""
 
 
-def _name_of_value_network(model: BaseAlgorithm) -> str | None:
-    policy = getattr(model, "policy", None)
-    return next((name for name in ("q_net", "quantile_net") if hasattr(policy, name)), None)
-
-
 def check_model(model: BaseAlgorithm) -> None:
-    """Refuse other agents. They are known by their parts, so that sb3-contrib need not be installed."""
-    policy = getattr(model, "policy", None)
-    is_actor_critic = hasattr(policy, "predict_values") and not hasattr(policy, "lstm_actor")
-    if not is_actor_critic and _name_of_value_network(model) is None:
+    """Refuse agents that can take no table."""
+    if not is_actor_critic(model) and name_of_value_network(model) is None:
         raise TypeError(f"model must be a DQN, QR-DQN, PPO, A2C or MaskablePPO, got {type(model).__name__}")
 
 
 def network_of(model: BaseAlgorithm, prepare: Prepare) -> ValueNetwork | ActorCritic:
     """Return what has to agree with the table."""
-    name = _name_of_value_network(model)
+    name = name_of_value_network(model)
     if name is None:
         return ActorCritic(model.policy, prepare)
     return ValueNetwork(getattr(model.policy, name), getattr(model.policy, f"{name}_target"), prepare)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecTransposeImage
+from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -49,3 +49,26 @@ def states_of(batch: Any, space: gym.Space) -> Any:
             "spread such a number over several smaller entries"
         )
     return [own_layout(row, space) for row in values]
+
+
+def normalizes_observations(normalizer: VecNormalize | None) -> bool:
+    """Whether there is a normaliser, and it changes the observations."""
+    return normalizer is not None and normalizer.norm_obs
+
+
+def original_observations(normalizer: Any, observations: Any) -> Any:
+    """Return a vector environment's latest observations as they were before any normalisation."""
+    if normalizes_observations(normalizer):
+        return normalizer.get_original_obs()
+    return observations
+
+
+def latest_frame(observation: Any, space: gym.Space) -> Any:
+    """Return the part of one observation that lies in ``space``, in case a ``VecFrameStack`` has stacked those."""
+    if isinstance(space, spaces.Dict):
+        return {name: latest_frame(observation[name], part) for name, part in space.items()}
+    if not isinstance(space, spaces.Box):
+        return observation
+    if is_image_space(space) and np.argmin(observation.shape) != np.argmin(space.shape):
+        observation = observation.transpose(1, 2, 0)
+    return observation[tuple(slice(-length, None) for length in space.shape)]

@@ -13,7 +13,7 @@ from gym_transfer._internals.sb3 import last_observations, pending_reset_options
 from gym_transfer.data.tasks import GOAL_ATTRIBUTE
 from gym_transfer.data.transition import Listener
 from gym_transfer.sb3_ext.buffers import RECEIPT
-from gym_transfer.sb3_ext.observations import own_layout
+from gym_transfer.sb3_ext.observations import latest_frame, normalizes_observations, original_observations, own_layout
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
 from gym_transfer.states.observations import pick
 from gym_transfer.wrappers.dispatcher import Dispatcher, Info
@@ -74,44 +74,42 @@ class VecDispatcher(Dispatcher):
 
 
 class CallbackDispatcher(VecDispatcher):
-    """A `VecDispatcher` for a callback, made when training starts. Its listener is given observations of ``space``.
+    """A `VecDispatcher` for a callback, made when training starts.
 
-    With ``entry`` they are that entry of a ``Dict``. With ``read`` it is given what that makes of each observation,
-    as it was before any normalisation.
+    Its listener is given what ``read`` makes of each observation, as that was before any normalisation, and of the key
+    that a `RecordStateKey` has recorded with it.
     """
 
-    def __init__(
-        self,
+    def __init__(self, callback: BaseCallback, listener: Listener, read: Callable[[Any, Any], Any]) -> None:
+        venv = callback.training_env
+        self._normalizer: Any = callback.model.get_vec_normalize_env()
+        super().__init__(venv, listener, read)
+        # After an early stop or an evaluation, the model's last observation is not where the environment is.
+        # Only a reset vouches for it; otherwise the first step is left out.
+        observations = last_observations(callback.model)
+        if callback.locals["reset_num_timesteps"] and observations is not None:
+            self.read_reset(original_observations(self._normalizer, observations), range(venv.num_envs))
+
+    @classmethod
+    def of_states(
+        cls,
         callback: BaseCallback,
         listener: Listener,
         space: gym.Space,
         key: KeyFunction | None,
         entry: str | None = None,
-        read: Callable[[Any], Any] | None = None,
-    ) -> None:
-        venv = callback.training_env
-        self._normalizer = callback.model.get_vec_normalize_env()
-        self._is_normalized = self._normalizer is not None and self._normalizer.norm_obs
-        if self._is_normalized and read is None:
+    ) -> "CallbackDispatcher":
+        """Return one whose listener is given observations of ``space``. With ``entry`` they are part of a ``Dict``."""
+        if normalizes_observations(callback.model.get_vec_normalize_env()):
             raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
-        keys = WorkerKey(space, key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
+        keys = WorkerKey(space, key, callback.training_env.has_attr(minigrid.MARKER_ATTRIBUTE))
+        if keys.hidden:
+            return cls(callback, listener, keys)
 
         def copy_observation(observation: Any, recorded_key: Any) -> Any:
-            if read is not None:
-                return read(observation)
             return own_layout(observation if entry is None else observation[entry], space)
 
-        super().__init__(venv, listener, keys if keys.hidden else copy_observation)
-        # After an early stop or an evaluation, the model's last observation is not where the environment is.
-        # Only a reset vouches for it; otherwise the first step is left out.
-        observations = last_observations(callback.model)
-        if callback.locals["reset_num_timesteps"] and observations is not None:
-            self.read_reset(self._original(observations), range(venv.num_envs))
-
-    def _original(self, observations: VecEnvObs) -> Any:
-        if self._normalizer is not None and self._is_normalized:
-            return self._normalizer.get_original_obs()
-        return observations
+        return cls(callback, listener, copy_observation)
 
     def read_locals(self, values: dict[str, Any]) -> None:
         """Take in the step that ``learn`` has just made."""
@@ -119,8 +117,19 @@ class CallbackDispatcher(VecDispatcher):
         if self._normalizer is not None:
             rewards = self._normalizer.get_original_reward()
         actions = values.get("clipped_actions", values["actions"])  # an on-policy agent draws beyond a Box's bounds
-        for _ in self.read_step(actions, self._original(values["new_obs"]), rewards, values["dones"], values["infos"]):
+        observations = original_observations(self._normalizer, values["new_obs"])
+        infos = values["infos"]
+        if normalizes_observations(self._normalizer):
+            infos = list(map(self._with_original_ending, infos))
+        for _ in self.read_step(actions, observations, rewards, values["dones"], infos):
             pass  # a callback changes no reward
+
+    def _with_original_ending(self, info: Info) -> Info:
+        """The normaliser keeps no copy of an episode's last observation, so that is worked out, to within rounding."""
+        if "terminal_observation" not in info:
+            return info
+        latest = latest_frame(info["terminal_observation"], self._normalizer.venv.observation_space)
+        return info | {"terminal_observation": self._normalizer.unnormalize_obs(latest)}
 
 
 class VecRecorder(Layer, VecEnvWrapper):

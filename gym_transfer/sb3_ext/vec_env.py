@@ -4,12 +4,14 @@ import warnings
 
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
+from gym_transfer.files import opened
 from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.sb3_ext.buffers import RECEIPT, Receipt
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states import KeyFunction
+from gym_transfer.storage import PathLike
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
 from gym_transfer.wrappers.dispatcher import Info
@@ -30,10 +32,10 @@ class VecNeighborCountBonus(BonusControls, VecRecorder):
         centered: bool = False,
         state_key: KeyFunction | None = None,
         *,
-        graph: TransitionGraph | None = None,
+        graph: TransitionGraph | PathLike | None = None,
         frozen: bool = False,
     ) -> None:
-        self.term = NeighborCounts(beta, centered, graph)
+        self.term = NeighborCounts(beta, centered, opened(graph))
         VecRecorder.__init__(self, venv, self.term, state_key, frozen)
 
     def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
@@ -51,7 +53,7 @@ class VecProgressShaping(ShapingControls, VecRecorder):
     def __init__(
         self,
         venv: VecEnv,
-        knowledge: Knowledge = None,
+        knowledge: Knowledge | PathLike = None,
         scale: float = 0.1,
         *,
         distance: Distance = "hops",
@@ -62,7 +64,7 @@ class VecProgressShaping(ShapingControls, VecRecorder):
         goal: object = None,
         is_goal: GoalTest | None = None,
     ) -> None:
-        self.term = Progress(knowledge, scale, distance, explore, directed, state_key, goal, is_goal)
+        self.term = Progress(opened(knowledge), scale, distance, explore, directed, state_key, goal, is_goal)
         VecRecorder.__init__(self, venv, self.term, self.term.state_key, frozen)
         is_transposed = any(isinstance(layer, VecTransposeImage) and not layer.skip for layer in layers(venv))
         if knowledge is not None and is_transposed:

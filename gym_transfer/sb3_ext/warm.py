@@ -1,171 +1,90 @@
-"""Starting a Stable-Baselines3 agent from a Q-table."""
+"""Starting a Stable-Baselines3 agent from a table or any other policy."""
 
-import math
 import warnings
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-import torch
-from numpy.typing import ArrayLike
-
-from gym_transfer import _checks
-from gym_transfer.sb3_ext.extractor import State2EmbExtractor
-from gym_transfer.sb3_ext.frames import Frames
-from gym_transfer.sb3_ext.hold import Hold
-from gym_transfer.sb3_ext.holding import put_hold
-from gym_transfer.sb3_ext.networks import (
-    ActorCritic,
-    Targets,
-    ValueNetwork,
-    check_model,
-    lead,
-    make_targets,
-    network_of,
-)
-from gym_transfer.sb3_ext.tables import ObservedTable, observed_table
-
-_BATCH = 1024
-_LEARNING_RATE = 0.003
-_CHECK_EVERY = 100
-_POOR_AGREEMENT = 0.9
+from gym_transfer.cloning.course import Budget, Clone
+from gym_transfer.cloning.tether import Tether
+from gym_transfer.files import opened
+from gym_transfer.learned.either import World
+from gym_transfer.mdp import QTable
+from gym_transfer.sb3_ext.cloning import clone_into
+from gym_transfer.sb3_ext.extractor import has_learning_embedding
+from gym_transfer.sb3_ext.holding import put_hold, release_hold
+from gym_transfer.sb3_ext.students import student_of
+from gym_transfer.sb3_ext.table_fit import WarmStart, fit_table
 
 
-class WarmStart(NamedTuple):
-    """How well a network took a table.
-
-    Attributes:
-        agreement: Of the states in which the table prefers some actions, the share where the network picks one.
-        value_error: The mean absolute error of the states' values.
-        states: How many states were fitted.
-        steps: Gradient steps taken.
-    """
-
-    agreement: float
-    value_error: float
-    states: int
-    steps: int
-
-
-def _warn_of_the_set_up(model: Any, table: ObservedTable) -> None:
-    if table.gamma not in (None, model.gamma):
-        warnings.warn(
-            f"q has the discount {table.gamma} and the model {model.gamma}, so learning will change its values",
-            stacklevel=3,
-        )
-    normalizer = model.get_vec_normalize_env()
-    if normalizer is not None and normalizer.norm_reward:
-        warnings.warn(
-            "VecNormalize rescales the rewards, so learning will change the table's values; use norm_reward=False",
-            stacklevel=3,
-        )
-    extractors = [module for module in model.policy.modules() if isinstance(module, State2EmbExtractor)]
-    if any(not extractor.embedding.frozen for extractor in extractors):
-        warnings.warn(
-            "the embedding is not frozen, and if it goes on learning the network loses the table; call its freeze()",
-            stacklevel=3,
-        )
-
-
-def _batches(n: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(n), math.ceil(n / _BATCH))
-
-
-@torch.no_grad()
-def _compare(network: ValueNetwork | ActorCritic, targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return in which states the network picks a best action, and the error of each state's value."""
-    parts = [network.scores(targets.take(rows)) for rows in _batches(len(targets.values))]
-    scores, values = (torch.cat(part) for part in zip(*parts, strict=True))
-    return lead(scores, targets.best) > 0, values - targets.values.amax(dim=1)
-
-
-def _judge(network: ValueNetwork | ActorCritic, targets: Targets, steps: int) -> WarmStart:
-    agrees, errors = _compare(network, targets)
-    agreement = agrees[~targets.best.all(dim=1)].double().mean().item()
-    return WarmStart(agreement, errors.abs().mean().item(), len(errors), steps)
-
-
-def _fit(network: ValueNetwork | ActorCritic, targets: Targets, max_steps: int, rng: np.random.Generator) -> WarmStart:
-    optimizer = torch.optim.Adam(network.module.parameters(), lr=_LEARNING_RATE)
-    n_states = len(targets.values)
-    check_every = _CHECK_EVERY * math.ceil(n_states / (10 * _BATCH))  # a check passes over all states
-    for step in range(1, max_steps + 1):
-        # The learning rate falls to zero over the last quarter of the steps.
-        share_left = 1 - (step - 1) / max_steps
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 4 * share_left)
-        batch = targets
-        if n_states > _BATCH:
-            batch = targets.take(rng.choice(n_states, _BATCH, replace=False))
-        optimizer.zero_grad()
-        network.loss(batch).backward()
-        optimizer.step()
-        if step % check_every == 0 and step >= 3 * _CHECK_EVERY:
-            report = _judge(network, targets, step)
-            if report.agreement == 1 and report.value_error < targets.margin / 2:
-                break
-    optimizer.zero_grad()
-    network.finish()
-    return _judge(network, targets, step)
+def _is_fitted_as_a_table(q: Any, env_steps: int | None) -> bool:
+    if isinstance(q, QTable):
+        return not env_steps
+    if isinstance(q, World):
+        raise TypeError("a world is no policy; pass its plan(), or its plan(goal=...)")
+    if hasattr(q, "predict") or callable(q):
+        return False
+    if env_steps:
+        raise ValueError("a plain array takes no env_steps; make it a policy with QTable(q)")
+    return True
 
 
 def warm_start(
     model: Any,
-    q: ArrayLike,
+    q: Any,
     *,
-    observations: Sequence[object] | None = None,
+    observations: Any = None,
+    env_steps: int | None = None,
     max_steps: int = 3000,
     hold: bool = True,
     seed: int = 0,
-) -> WarmStart:
-    """Fit a new DQN, QR-DQN, PPO, A2C or MaskablePPO to a Q-table, in place.
+) -> WarmStart | Clone:
+    """Fit a new agent to a table, a plan or any other policy, in place.
 
-    An actor is given the table's best actions with 10% spread over all, and its critic the values. Under a frame stack,
-    the table may be one of single frames. ``VecNormalize`` keeps its statistics of the observations from then on; if
-    it has none yet, it takes those of the table's states.
+    **A table** is fitted in all its states, with no step, into a DQN, QR-DQN, PPO, A2C or MaskablePPO. DQN and QR-DQN
+    would soon undo the fit, so they get a `Hold`. It pulls the network back to the table's best actions, leaves the
+    states in which the steps prove the table wrong, and lets go with a warning if most steps are taken in those.
 
-    DQN and QR-DQN would soon undo the fit, so they also get a `Hold`, which is saved with the model. While that lasts,
-    ``learn`` runs with ε at most 0.1 and without a random warm-up, and pulls the network back to the table's best
-    actions after its updates. The hold leaves the states in which the steps prove the table wrong. If most steps are
-    taken in those, it lets go with a warning, and the model's own schedule of ε starts again.
+    **Any other policy** is cloned, into those agents or into SAC, TD3 and their like. The clone practises in the
+    model's own environment, and the policy labels each state that it reaches. The critic learns the returns that
+    follow, ranked by the policy's values if it knows some. The actor gets a `Tether`.
+
+    An actor keeps exploring: with 10% spread over Discrete actions, or with a deviation of 0.3 times half the range of
+    continuous ones. SAC's learned weight of the entropy starts low. A hold or a tether is saved with the model, and
+    needs no callback. Under either, DQN runs with ε at most 0.1 and without a random warm-up.
+
+    Under a frame stack, the policy may be one of single frames. ``VecNormalize`` keeps its statistics of the
+    observations from then on; if it has none yet, it takes those of the policy's states.
 
     Args:
-        model: The agent, with a stock policy or `State2EmbExtractor`.
-        q: A `QTable`, or an array with a row for each ``Discrete`` observation, such as `transfer_q` gives.
-        observations: One for each row, if the table cannot tell them, as with an export of images.
-        max_steps: The most gradient steps. It stops sooner once the network agrees everywhere.
-        hold: Whether the network is pulled back. The exploration is kept low in either case.
-        seed: Seed of the batches, for tables of over 1,024 rows.
+        model: The agent.
+        q: A `QTable`, an array with a row for each ``Discrete`` observation, whatever has ``predict``, or a function
+            from one observation to its action. Or the file of a table or a plan.
+        observations: For a table, one for each row, if it cannot tell them. For a policy, any number to label beside
+            its own, as a list or as `Trajectories`.
+        env_steps: Steps to take in the model's environment: by default 10,000 for a policy, and none for a table.
+            With some, a table is cloned like any policy.
+        max_steps: The most gradient steps. A table's fit stops sooner once the network agrees everywhere.
+        hold: Whether the network is pulled back. After a table, DQN's exploration is kept low in either case.
+        seed: Seed of the batches and of the exploration.
 
     Returns:
-        How well the network agrees with the table. There is a warning below 90%.
+        How well the network agrees, and the steps taken. There is a warning if it agrees poorly.
 
     Raises:
-        ValueError: If the table does not fit the model, which is then left as it was.
+        ValueError: If ``q`` does not fit the model, which is then left as it was.
     """
-    check_model(model)
-    table = observed_table(model, q, observations)
-    max_steps = _checks.integer("max_steps", max_steps, 1)
-    rng = np.random.default_rng(_checks.integer("seed", seed))
-    targets = make_targets(table.observations, table.q, model.device)
-    if targets.best.all():
-        raise ValueError("q prefers no action in any state, so there is nothing to start from; has it seen a reward?")
-    _warn_of_the_set_up(model, table)
-
-    frames = Frames(model, table.space, table.is_one_frame)
-    frames.settle_statistics(table.observations, rng)
-    network = network_of(model, partial(frames.inputs, rng=rng))
-    report = _fit(network, targets, max_steps, rng)
-    if isinstance(network, ValueNetwork):
-        is_fitted, _ = _compare(network, targets)
-        put_hold(
-            model,
-            Hold(table._replace(gamma=float(table.gamma or model.gamma)), is_fitted.cpu().numpy(), bool(hold), rng),
-        )
-    if report.agreement < _POOR_AGREEMENT:
+    q = opened(q)
+    budget = Budget.checked(env_steps, max_steps, seed)
+    report: WarmStart | Clone
+    if _is_fitted_as_a_table(q, env_steps):
+        report = fit_table(model, q, observations, budget.max_steps, hold, budget.seed)
+    else:
+        report = clone_into(model, q, observations, budget)
+        release_hold(model)
+        if hold:
+            put_hold(model, Tether(student_of(model).actor_weights()))
+    if has_learning_embedding(model):
         warnings.warn(
-            f"the network agrees with the table in only {report.agreement:.0%} of states; raise max_steps or net_arch, "
-            "or use observations that tell the states apart",
+            "the embedding is not frozen, and if it goes on learning the network loses its start; call its freeze()",
             stacklevel=2,
         )
     return report

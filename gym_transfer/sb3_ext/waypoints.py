@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from gym_transfer.files import opened
 from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states.observations import pick
+from gym_transfer.storage import PathLike
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
@@ -34,13 +36,13 @@ class VecWaypoints(WaypointControls, VecRecorder):
         view: Reader | None = None,
         scale: float = 10.0,
         lookahead: int = 2,
-        graph: CellGraph | None = None,
+        graph: CellGraph | PathLike | None = None,
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
         refuse_frame_stack(venv, VecFrameStack, position)
         self._observer = WaypointObserver(venv.observation_space, position, goal, view)
-        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, graph, seed)
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(graph), seed)
         VecRecorder.__init__(self, venv, self.term, self._observer, frozen)
         self.observation_space = self._observer.space
 

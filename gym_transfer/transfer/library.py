@@ -16,14 +16,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer import storage
+from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.similarity.many import Measure, task_distances
 from gym_transfer.states import KeyFunction
 from gym_transfer.transfer.entry import StoredTask
+from gym_transfer.transfer.learned_worlds import Evidence, StoredWorld, weigh
 from gym_transfer.transfer.matching import TransferMethod
 from gym_transfer.transfer.ranking import rank_sources
 from gym_transfer.transfer.recognition import Recognizer
-from gym_transfer.world.model import Dynamics, WorldModel, check_world
+from gym_transfer.world.model import Dynamics, WorldModel
 
 _HEADER = {"format": "gym-transfer/library", "version": 1}
 # A name may have so many bytes once it is quoted, which leaves room for the rest of its file's name.
@@ -45,10 +47,11 @@ class RankedTask(NamedTuple):
 
 
 class TaskLibrary:
-    """Named tasks with their tables, in a folder that several processes may add to at once.
+    """Named tasks with their tables, and learned worlds, in a folder that several processes may add to at once.
 
-    ``library[name]`` is a `StoredTask`. A damaged entry raises `FileFormatError` there; all that looks at the whole
-    library passes it over with a warning. The tasks may differ in their states, but not in their number of actions.
+    ``library[name]`` is a `StoredTask` or a `StoredWorld`. A damaged entry raises `FileFormatError` there; all that
+    looks at the whole library passes it over with a warning. The tasks may differ in their states, but not in their
+    number of actions. Learned worlds have no table, so only `match` and `recognize` look at them.
 
     Args:
         path: The folder, which is made if it is missing. Without one, the library lives in memory.
@@ -66,7 +69,7 @@ class TaskLibrary:
     def __init__(self, path: storage.PathLike | None = None, *, state_key: KeyFunction | None = None) -> None:
         self.path = None if path is None else storage.as_path(path).absolute()
         self.state_key = state_key
-        self._held: dict[str, tuple[object, StoredTask]] = {}  # each with the stamp of the file that it came from
+        self._held: dict[str, tuple[object, Any]] = {}  # each with the stamp of the file that it came from
         if self.path is not None:
             self._open(self.path)
 
@@ -130,7 +133,7 @@ class TaskLibrary:
             return isinstance(name, str) and name in self._held
         return self._find_file(name) is not None
 
-    def __getitem__(self, name: str) -> StoredTask:
+    def __getitem__(self, name: str) -> Any:
         missing = KeyError(f"the library has no task {name!r}")
         if self.path is None:
             if name not in self:
@@ -143,13 +146,20 @@ class TaskLibrary:
         try:
             stamp = _stamp(file)
             if name not in self._held or self._held[name][0] != stamp:
-                task = storage.load(file, "task", partial(StoredTask.from_parts, state_key=self.state_key))
-                self._held[name] = (stamp, task)
+                self._held[name] = (stamp, self._read(file))
         except FileNotFoundError:  # another process has just removed it
             raise missing from None
         return self._held[name][1]
 
-    def items(self) -> Iterator[tuple[str, StoredTask]]:
+    def _read(self, file: str) -> StoredTask | StoredWorld:
+        if storage.kind_of(file) == "learned-world":
+            return StoredWorld(LearnedWorld.load(file))
+        return storage.load(file, "task", partial(StoredTask.from_parts, state_key=self.state_key))
+
+    def _tasks(self) -> dict[str, StoredTask]:
+        return {name: entry for name, entry in self.items() if isinstance(entry, StoredTask)}
+
+    def items(self) -> Iterator[tuple[str, Any]]:
         """Each name with its task, but for the damaged ones."""
         for name in self.names:
             try:
@@ -160,28 +170,42 @@ class TaskLibrary:
                 )
 
     def add(
-        self, name: str, task: FiniteMDP | WorldModel, q: ArrayLike | None = None, *, replace: bool = False
+        self,
+        name: str,
+        task: FiniteMDP | WorldModel | LearnedWorld,
+        q: ArrayLike | None = None,
+        *,
+        replace: bool = False,
+        experience: bool = True,
     ) -> None:
-        """Store a task as it is now.
+        """Store a task or a learned world as it is now.
 
         Args:
             name: Any text, up to about 200 letters.
-            task: Its MDP, or the model that an agent learned of it.
-            q: Its table. The default is the optimal one at a discount of 0.95.
+            task: Its MDP, or the world that an agent learned of it.
+            q: Its table. The default is the optimal one at a discount of 0.95. A `LearnedWorld` takes none.
             replace: Allow a name that is taken.
+            experience: Whether a `LearnedWorld` keeps its observations, as in its own ``save``.
         """
         if not isinstance(name, str) or not 0 < len(quote(name, safe="")) <= _LONGEST_NAME:
             raise ValueError(f"name must be a text of 1 to about {_LONGEST_NAME} letters, got {name!r}")
-        entry = StoredTask.of(task, q)
+        entry: StoredTask | StoredWorld
+        if not isinstance(task, LearnedWorld):
+            entry = StoredTask.of(task, q)
+        elif q is not None:
+            raise ValueError("a LearnedWorld is stored without a table; store its to_mdp() with one")
+        else:
+            entry = StoredWorld(task if experience else LearnedWorld.load(task.to_bytes(experience=False)))
         with self._lock():
             if name in self and not replace:
                 raise ValueError(f"the library has a task {name!r} already; choose another name, or pass replace=True")
-            self._check_actions(name, entry.mdp.n_actions)
+            if isinstance(entry, StoredTask):
+                self._check_actions(name, entry.mdp.n_actions)
             self._store(name, entry)
 
     def _check_actions(self, name: str, n_actions: int) -> None:
         for other_name, other in self.items():
-            if other_name == name:
+            if other_name == name or isinstance(other, StoredWorld):
                 continue
             if other.mdp.n_actions != n_actions:
                 raise ValueError(
@@ -190,11 +214,14 @@ class TaskLibrary:
                 )
             return  # all the others agree with each other, so one is enough
 
-    def _store(self, name: str, task: StoredTask) -> None:
+    def _store(self, name: str, task: StoredTask | StoredWorld) -> None:
         stamp = None
         if self.path is not None:
             file = self._find_file(name) or self._usual_file(name)
-            storage.save(file, "task", *task.to_parts())
+            if isinstance(task, StoredWorld):
+                task.world().save(file)
+            else:
+                storage.save(file, "task", *task.to_parts())
             stamp = _stamp(file)
         self._held[name] = (stamp, task)  # unlike the file, this keeps a state_key of the user's
 
@@ -210,7 +237,7 @@ class TaskLibrary:
 
     def rank(self, target: FiniteMDP, method: TransferMethod = "state-act", **options: Any) -> list[RankedTask]:
         """All tasks as sources for a known ``target``, the most promising first. `rank_sources` has the arguments."""
-        tasks = dict(self.items())
+        tasks = self._tasks()
         if not tasks:
             raise ValueError("the library holds no task to rank; add one first")
         names = list(tasks)
@@ -220,9 +247,9 @@ class TaskLibrary:
         return [RankedTask(names[entry.source], entry.score, entry.q) for entry in ranked]
 
     def distances(self, measure: Measure = "kantorovich", **options: Any) -> np.ndarray:
-        """`task_distances` between all tasks, in the order of `names`; NaN for a damaged one."""
+        """`task_distances` between all tasks, in the order of `names`; NaN for a damaged or a learned one."""
         names = self.names
-        tasks = dict(self.items())
+        tasks = self._tasks()
         whole = np.flatnonzero([name in tasks for name in names])
         mdps = [tasks[names[place]].mdp for place in whole]
         matrix = np.full((len(names), len(names)), np.nan)
@@ -231,7 +258,7 @@ class TaskLibrary:
 
     def dynamics(self, world: WorldModel) -> dict[str, Dynamics]:
         """What follows each state and action, in each task that has the spaces of ``world``."""
-        tasks = dict(self.items())
+        tasks = self._tasks()
         misfits = [name for name, task in tasks.items() if not task.fits(world)]
         if misfits:
             problem = (
@@ -243,10 +270,32 @@ class TaskLibrary:
             warnings.warn(f"{problem}, and are left out", stacklevel=3)
         return {name: task.dynamics for name, task in tasks.items() if task.fits(world)}
 
-    def match(self, world: WorldModel) -> dict[str, float]:
-        """For a target known only by the steps in ``world``: each task's log-likelihood of those, the best first."""
-        scores = Recognizer(self.dynamics(check_world(world)), world).scores
+    def match(self, world: Any) -> dict[str, float]:
+        """For a target known only by a few steps, return each entry's log-likelihood of those, the best first.
+
+        Args:
+            world: A `WorldModel` that holds the steps, which is compared with the tasks. Or `Trajectories` or a list
+                of observations, which are compared with the learned worlds of their spaces.
+        """
+        if not isinstance(world, WorldModel):
+            return {name: evidence.log_likelihood for name, evidence in self._weigh(world).items()}
+        scores = Recognizer(self.dynamics(world), world).scores
         return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+    def recognize(self, seen: Any) -> str | None:
+        """Return the name of the learned world that `Trajectories` or a list of observations most likely come from.
+
+        It is None if each world finds more than a fifth of the observations unfamiliar. Worlds are told apart only by
+        what was seen: a picture of the whole map tells it at once, and a position only where another map has a wall.
+        """
+        return next((name for name, evidence in self._weigh(seen).items() if evidence.is_plausible), None)
+
+    def _weigh(self, seen: Any) -> dict[str, Evidence]:
+        entries = dict(self.items())
+        worlds = {name: entry for name, entry in entries.items() if isinstance(entry, StoredWorld)}
+        if entries and not worlds:
+            raise TypeError(f"the library holds no learned world, so pass a WorldModel; got {seen!r:.200}")
+        return weigh(worlds, seen)
 
     def __repr__(self) -> str:
         return f"TaskLibrary({len(self)} tasks, in {self.path or 'memory'})"

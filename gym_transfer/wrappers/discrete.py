@@ -10,8 +10,10 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer._internals.gymnasium import set_generator
+from gym_transfer.files import opened
 from gym_transfer.mdp.finite import FiniteMDP, check_mdp
 from gym_transfer.states import KeyFunction, StateIndex, env_key
+from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.export import MDPExport
 from gym_transfer.wrappers.recorder import find_autoreset
 
@@ -34,7 +36,7 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
 
     Args:
         env: The environment.
-        mdp: Its export. The default is ``MDPExport(env, state_key).export(seed=seed)``.
+        mdp: Its export, or its file. The default is ``MDPExport(env, state_key).export(seed=seed)``.
         state_key: The one that the export used.
         seed: Seed of the export, if this makes one.
 
@@ -44,13 +46,19 @@ class DiscreteObservation(gym.Wrapper, RecordConstructorArgs):
     """
 
     def __init__(
-        self, env: gym.Env, mdp: FiniteMDP | None = None, state_key: KeyFunction | None = None, *, seed: int = 0
+        self,
+        env: gym.Env,
+        mdp: FiniteMDP | PathLike | None = None,
+        state_key: KeyFunction | None = None,
+        *,
+        seed: int = 0,
     ) -> None:
         gym.Wrapper.__init__(self, env)
         RecordConstructorArgs.__init__(self, mdp=mdp, state_key=state_key, seed=seed)
         if mdp is None:
             mdp = MDPExport(env, state_key).export(seed=seed)
-        self.mdp = check_mdp("mdp", mdp)
+        mdp = check_mdp("mdp", opened(mdp))
+        self.mdp = mdp
         self._numbers = StateIndex(_keys_of(mdp, env.observation_space))
         self._key = env_key(env, state_key)
         self._autoreset = find_autoreset(env)

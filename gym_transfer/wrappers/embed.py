@@ -10,6 +10,8 @@ from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding, check_embedding
+from gym_transfer.files import opened
+from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live
 
@@ -27,12 +29,12 @@ class EmbedObservation(Recorder):
 
     Args:
         env: The environment.
-        embedding: `State2Emb` or a baseline, made for this environment's observation space.
+        embedding: `State2Emb` or a baseline, made for this environment's observation space, or its file.
         update_every: Transitions for each gradient step of the embedding.
     """
 
-    def __init__(self, env: gym.Env, embedding: Embedding, update_every: int = 32) -> None:
-        self.embedding = check_embedding(current(embedding))
+    def __init__(self, env: gym.Env, embedding: Embedding | PathLike, update_every: int = 32) -> None:
+        self.embedding = check_embedding(opened(current(embedding)))
         self.update_every = _checks.integer("update_every", update_every, 1)
         RecordConstructorArgs.__init__(self, embedding=live(self.embedding), update_every=update_every)
         Recorder.__init__(self, env, self.embedding, self.embedding.state_key, raw=True)

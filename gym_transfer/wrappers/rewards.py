@@ -7,10 +7,12 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
+from gym_transfer.files import opened
 from gym_transfer.rewards.bonus import Fading, FirstVisits, FirstVisitsAndEvents, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
+from gym_transfer.storage import PathLike
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BetaControl, BonusControls, ShapingControls
 from gym_transfer.wrappers.recorder import Recorder, current, live
@@ -31,7 +33,7 @@ class NeighborCountBonus(BonusControls, Recorder):
         centered: Pay ``beta * (ρ - 1)`` instead. That stops the agent loitering, but rewards it for dying where an
             episode can end in failure.
         state_key: Maps an observation to its state; needed for continuous observations.
-        graph: Counts to go on from, such as a loaded `TransitionGraph`. It is updated in place.
+        graph: Counts to go on from, as a `TransitionGraph` or its file. The object is updated in place.
         frozen: Start in evaluation mode.
 
     >>> env = NeighborCountBonus(gym.make("GymTransfer/Grid-v0", layout=["S..G"]), beta=0.5)
@@ -47,10 +49,10 @@ class NeighborCountBonus(BonusControls, Recorder):
         centered: bool = False,
         state_key: KeyFunction | None = None,
         *,
-        graph: TransitionGraph | None = None,
+        graph: TransitionGraph | PathLike | None = None,
         frozen: bool = False,
     ) -> None:
-        graph = current(graph)
+        graph = opened(current(graph))
         self.term = NeighborCounts(beta, centered, graph)
         RecordConstructorArgs.__init__(
             self, beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen
@@ -142,8 +144,8 @@ class ProgressShaping(ShapingControls, Recorder):
 
     Args:
         env: The environment.
-        knowledge: An embedding, `WorldModel` or `TransitionGraph` of this world. Its graph is copied. The copy grows
-            and, if actions are Discrete, loses the edges that this task contradicts.
+        knowledge: An embedding, `WorldModel` or `TransitionGraph` of this world, or its file. Its graph is copied.
+            The copy grows and, if actions are Discrete, loses the edges that this task contradicts.
         scale: The pay for one step of progress.
         distance: ``"hops"`` in the graph, or ``"embedding"``: ``Dmax ‖φs − φg‖²`` over the largest such square.
         explore: Until the goal is found, the pay for a step towards the nearest known state that this task has not
@@ -158,7 +160,7 @@ class ProgressShaping(ShapingControls, Recorder):
     def __init__(
         self,
         env: gym.Env,
-        knowledge: Knowledge = None,
+        knowledge: Knowledge | PathLike = None,
         scale: float = 0.1,
         *,
         distance: Distance = "hops",
@@ -178,7 +180,7 @@ class ProgressShaping(ShapingControls, Recorder):
             "goal": goal,
             "is_goal": is_goal,
         }
-        self.term = Progress(current(knowledge), **settings)
+        self.term = Progress(opened(current(knowledge)), **settings)
         RecordConstructorArgs.__init__(self, knowledge=live(self.term.knowledge), frozen=frozen, **settings)
         Recorder.__init__(self, env, self.term, self.term.state_key, frozen)
 

@@ -8,10 +8,12 @@ from gymnasium.vector.utils import batch_space
 
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding, check_embedding
+from gym_transfer.files import opened
 from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import KeyFunction
+from gym_transfer.storage import PathLike
 from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
 from gym_transfer.wrappers.dispatcher import Info
@@ -29,10 +31,10 @@ class VectorNeighborCountBonus(BonusControls, VectorRecorder):
         centered: bool = False,
         state_key: KeyFunction | None = None,
         *,
-        graph: TransitionGraph | None = None,
+        graph: TransitionGraph | PathLike | None = None,
         frozen: bool = False,
     ) -> None:
-        self.term = NeighborCounts(beta, centered, graph)
+        self.term = NeighborCounts(beta, centered, opened(graph))
         VectorRecorder.__init__(self, env, self.term, state_key, frozen)
 
 
@@ -42,7 +44,7 @@ class VectorProgressShaping(ShapingControls, VectorRecorder):
     def __init__(
         self,
         env: VectorEnv,
-        knowledge: Knowledge = None,
+        knowledge: Knowledge | PathLike = None,
         scale: float = 0.1,
         *,
         distance: Distance = "hops",
@@ -53,7 +55,7 @@ class VectorProgressShaping(ShapingControls, VectorRecorder):
         goal: object = None,
         is_goal: GoalTest | None = None,
     ) -> None:
-        self.term = Progress(knowledge, scale, distance, explore, directed, state_key, goal, is_goal)
+        self.term = Progress(opened(knowledge), scale, distance, explore, directed, state_key, goal, is_goal)
         VectorRecorder.__init__(self, env, self.term, self.term.state_key, frozen)
 
 
@@ -64,8 +66,9 @@ class VectorEmbedObservation(VectorRecorder):
     embedded too, and ``infos["final_info"]["state"]`` holds its raw state.
     """
 
-    def __init__(self, env: VectorEnv, embedding: Embedding, update_every: int = 32) -> None:
-        self.embedding = check_embedding(embedding)
+    def __init__(self, env: VectorEnv, embedding: Embedding | PathLike, update_every: int = 32) -> None:
+        embedding = check_embedding(opened(embedding))
+        self.embedding = embedding
         super().__init__(env, embedding, embedding.state_key, raw=True)
         self.update_every = _checks.integer("update_every", update_every, 1)
         self.single_observation_space = feature_space(embedding, env.single_observation_space)

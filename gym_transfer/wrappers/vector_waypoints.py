@@ -7,8 +7,10 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import ArrayLike
 
+from gym_transfer.files import opened
 from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.states import batches
+from gym_transfer.storage import PathLike
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
@@ -32,13 +34,13 @@ class VectorWaypoints(WaypointControls, VectorRecorder):
         view: Reader | None = None,
         scale: float = 10.0,
         lookahead: int = 2,
-        graph: CellGraph | None = None,
+        graph: CellGraph | PathLike | None = None,
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
         space = getattr(env, "single_observation_space", env.observation_space)
         self._observer = WaypointObserver(space, position, goal, view)
-        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, graph, seed)
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(graph), seed)
         VectorRecorder.__init__(self, env, self.term, self._observer, frozen)
         self.single_observation_space = self._observer.space
         self.observation_space = batch_space(self._observer.space, self.num_envs)

@@ -6,7 +6,9 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
+from gym_transfer.files import opened
 from gym_transfer.rewards.waypoints import WaypointPlanner
+from gym_transfer.storage import PathLike
 from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
@@ -57,7 +59,7 @@ class Waypoints(WaypointControls, Recorder):
             the position out of it, and the policy carries over to other mazes.
         scale: The pay for each unit of distance gained.
         lookahead: Hops from the agent's cell to the waypoint.
-        graph: A graph to go on from, or to evaluate with. It is updated in place.
+        graph: A graph to go on from, or to evaluate with, or its file. The object is updated in place.
         frozen: Start in evaluation mode.
         seed: Seeds the exploring, together with the seed of ``reset``.
     """
@@ -74,7 +76,7 @@ class Waypoints(WaypointControls, Recorder):
         view: Reader | None = None,
         scale: float = 10.0,
         lookahead: int = 2,
-        graph: CellGraph | None = None,
+        graph: CellGraph | PathLike | None = None,
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
@@ -82,7 +84,7 @@ class Waypoints(WaypointControls, Recorder):
         self._observer = WaypointObserver(
             getattr(env, "single_observation_space", env.observation_space), position, goal, view
         )
-        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, current(graph), seed)
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(current(graph)), seed)
         RecordConstructorArgs.__init__(
             self,
             position=position,

@@ -9,8 +9,10 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
 from gym_transfer.data.transition import Transition
+from gym_transfer.files import opened
 from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.mdp.export.timed import without_clock
+from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
@@ -23,7 +25,8 @@ class RecordWorld(Recorder):
 
     Args:
         env: The environment.
-        world: A `WorldModel` or a `LearnedWorld`, made for this environment's spaces. It is updated in place.
+        world: A `WorldModel` or a `LearnedWorld`, made for this environment's spaces. It is updated in place. Given
+            its file, the wrapper's ``world`` is a copy, and the file stays as it is.
 
     >>> from gym_transfer import WorldModel
     >>> env = gym.make("GymTransfer/Grid-v0", layout=["SG"])
@@ -33,8 +36,8 @@ class RecordWorld(Recorder):
     [-inf, 1.0, -inf, -inf]
     """
 
-    def __init__(self, env: gym.Env, world: World) -> None:
-        self.world = check_either_world(current(world))
+    def __init__(self, env: gym.Env, world: World | PathLike) -> None:
+        self.world = check_either_world(opened(current(world)))
         RecordConstructorArgs.__init__(self, world=live(self.world))
         Recorder.__init__(self, env, self, recording_key(self.world), raw=True)
         self.world.check_fits(env.observation_space, env.action_space)
@@ -62,7 +65,8 @@ class RecordWorld(Recorder):
 class VectorRecordWorld(VectorRecorder):
     """`RecordWorld` for a vector environment, whose parts must run the same task. A timed reward is averaged."""
 
-    def __init__(self, env: VectorEnv, world: World) -> None:
-        self.world = check_either_world(world)
+    def __init__(self, env: VectorEnv, world: World | PathLike) -> None:
+        world = check_either_world(opened(world))
+        self.world = world
         VectorRecorder.__init__(self, env, world, recording_key(world), raw=True)
         world.check_fits(env.single_observation_space, env.single_action_space)
