@@ -164,14 +164,18 @@ class NeuralEmbedding(Embedding):
     def _losses(self) -> Iterator[tuple[torch.Tensor, int]]:
         """For one gradient step after another, the loss and the factor on its gradient."""
 
-    @torch.inference_mode(False)
-    def _fit(self, steps: int) -> np.ndarray:
-        self._grow()
+    def _descend(self, steps: int) -> None:
+        """Take gradient steps, and note the last one's loss."""
         for loss, factor in islice(self._losses(), steps):
             self._optimizer.zero_grad()
             (loss * factor).backward()
             self._optimizer.step()
         self.loss = loss.item()
+
+    @torch.inference_mode(False)
+    def _fit(self, steps: int) -> np.ndarray:
+        self._grow()
+        self._descend(steps)
         return self._forward(slice(None)).detach().cpu().numpy()
 
     def _generalize(self, states: list[Any]) -> np.ndarray | None:

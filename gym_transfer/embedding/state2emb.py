@@ -9,6 +9,7 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 
 from gym_transfer import _checks
+from gym_transfer.embedding import table_steps
 from gym_transfer.embedding.networks import Network, NeuralEmbedding
 from gym_transfer.states import KeyFunction
 
@@ -46,7 +47,7 @@ def state2emb_loss(
     """
     products = first @ second.T
     squares = torch.add(first.square().sum(1, keepdim=True) + second.square().sum(1), products, alpha=-2)
-    lengths = squares.clamp_min(1e-6).sqrt()  # the floor keeps a state's distance to itself out of the gradient
+    lengths = squares.clamp_min(table_steps.SMALLEST_SQUARE).sqrt()
     excess = lengths - margin if hinge == "near" else margin - lengths
     return torch.nn.functional.mse_loss(products, similarity) + excess.relu().mean()
 
@@ -155,3 +156,22 @@ class State2Emb(NeuralEmbedding):
             # Under a plain mean, a table row's gradient shrinks as the graph grows, and Adam, which remembers the
             # early large ones, would all but freeze the first states.
             yield loss, len(rows) if self.network == "table" else 1
+
+    def _descend(self, steps: int) -> None:
+        if self.network != "table" or self.device.type != "cpu":
+            super()._descend(steps)
+            return
+        if not self._optimizer.state:
+            super()._descend(1)  # this sets up Adam's moments
+            steps -= 1
+        self._refresh_targets()
+        table = self._weights[0].detach().numpy()
+        for _ in range(steps):
+            rows, columns, similarity = self._batch()
+            self.loss, by_row, by_column = table_steps.loss_and_gradients(
+                table[rows], table[columns], similarity, self.hinge, self.margin
+            )
+            gradient = np.zeros_like(table)
+            gradient[rows] = by_row
+            gradient[columns] += by_column
+            table_steps.adam_step(self._optimizer, len(rows) * gradient)

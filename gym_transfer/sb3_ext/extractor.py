@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -58,6 +59,27 @@ class NewEmbedding:
         return self.embedding
 
 
+class _FeatureCache:
+    """The features of the Discrete observations that an embedding has encoded since it last changed."""
+
+    def __init__(self, embedding: Embedding) -> None:
+        self.vectors = embedding.vectors
+        self.frozen = embedding.frozen
+        self.features = np.empty((embedding.observation_space.n, embedding.dim), dtype=np.float32)
+        self.is_known = np.zeros(len(self.features), dtype=bool)
+
+    def is_of(self, embedding: Embedding) -> bool:
+        return self.vectors is embedding.vectors and self.frozen == embedding.frozen
+
+    def encode(self, embedding: Embedding, states: np.ndarray) -> np.ndarray:
+        missing = states[~self.is_known[states]]
+        if len(missing):
+            missing = np.unique(missing)
+            self.features[missing] = embedding.encode(missing)
+            self.is_known[missing] = True
+        return self.features[states]
+
+
 class State2EmbExtractor(BaseFeaturesExtractor):
     """Encodes raw states with an embedding, in the policy's forward pass.
 
@@ -73,6 +95,8 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         embed: The one key of a ``Dict`` that the embedding is made for, such as ``"achieved_goal"``. The default is
             the whole observation.
     """
+
+    _cache: _FeatureCache | None = None  # a policy that was pickled whole by an earlier release has none
 
     def __init__(
         self,
@@ -143,16 +167,22 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         return torch.cat(parts, dim=1)
 
     def _encode(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
-        space = self.embedding.observation_space
+        embedding = self.embedding
+        space = embedding.observation_space
         any_tensor = next(iter(observations.values())) if isinstance(observations, dict) else observations
         options: dict[str, Any] = {"dtype": torch.get_default_dtype(), "device": any_tensor.device}
-        if not torch.jit.is_tracing():
-            return torch.as_tensor(self.embedding.encode(states_of(observations, space)), **options)
-        if isinstance(observations, dict) or not isinstance(space, spaces.Discrete):
-            # A trace cannot follow NumPy, and would give the features of its example for every input.
-            raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")
-        table = torch.as_tensor(self.embedding.encode(range(space.n)), **options)
-        return table[observations.argmax(dim=-1).flatten()]
+        if not isinstance(space, spaces.Discrete):
+            if torch.jit.is_tracing():
+                # A trace cannot follow NumPy, and would give the features of its example for every input.
+                raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")
+            return torch.as_tensor(embedding.encode(states_of(observations, space)), **options)
+        if torch.jit.is_tracing():
+            table = torch.as_tensor(embedding.encode(range(space.n)), **options)
+            return table[any_tensor.argmax(dim=-1).flatten()]
+        if self._cache is None or not self._cache.is_of(embedding):
+            self._cache = _FeatureCache(embedding)
+        states = any_tensor.detach().cpu().numpy().argmax(axis=-1).ravel()
+        return torch.as_tensor(self._cache.encode(embedding, states), **options)
 
     def get_extra_state(self) -> torch.Tensor:
         return torch.frombuffer(bytearray(self.embedding.to_bytes()), dtype=torch.uint8)

@@ -16,6 +16,7 @@ from stable_baselines3 import DQN
 
 import gym_transfer as gt
 from gym_transfer.embedding import baselines
+from gym_transfer.embedding.networks import NeuralEmbedding
 from gym_transfer.embedding.state2emb import graded_similarity, state2emb_loss
 from gym_transfer.sb3_ext import State2EmbExtractor, get_embedding
 from gym_transfer.wrappers import EmbedObservation
@@ -248,3 +249,20 @@ def test_an_mlp_encodes_a_continuous_observation_from_its_own_value():
     assert len(np.unique(binned.encode(walk), axis=0)) == 10
     assert (np.diff(smooth.distance(walk[:1].repeat(100, axis=0), walk[:100])) > 0).all()
     np.testing.assert_array_equal(gt.State2Emb.load(smooth.to_bytes()).encode(walk), smooth.encode(walk))
+
+
+@pytest.mark.parametrize("objective", ["graded", "paper"])
+def test_a_tables_steps_in_numpy_are_those_of_pytorch(objective):
+    class Plain(gt.State2Emb):
+        _descend = NeuralEmbedding._descend
+
+    found = []
+    for kind in (gt.State2Emb, Plain):
+        embedding = kind(gym.spaces.Discrete(40), objective=objective, batch_size=16, margin=0.3)
+        for first in (0, 20):
+            for state in range(first, first + 19):
+                embedding.observe(state, state + 1)
+            embedding.update(15)
+        found.append(embedding)
+    np.testing.assert_allclose(found[0].vectors, found[1].vectors, atol=1e-4)
+    assert found[0].loss == pytest.approx(found[1].loss, rel=1e-4)
