@@ -197,7 +197,6 @@ def clone(
         given.append(Lessons(inputs_of(known), student.actions.encode(advice.actions), advice.values, no_returns))
     n_known = sum(len(part.actions) for part in given)
 
-    student.prepare()
     practice = Practice(stage, teacher, student, gamma, rng) if budget.env_steps else None
     n_rounds = _N_ROUNDS if practice else 1
     with tqdm(total=budget.max_steps, desc="cloning", unit=" updates", delay=2, disable=None, leave=False) as bar:
@@ -208,6 +207,8 @@ def clone(
                 with student.in_mode(training=False):
                     practice.run(math.ceil(budget.env_steps * number / n_rounds), follows_teacher=number == 1)
                 practised.append(practice.lessons(n_stale=practice.n_steps // 2))
+            if number == 1:
+                student.prepare()  # only now, when the teacher has shown that it fits
             lessons = Lessons.joined(given + practised)
             fitted_rows, judged_rows = _split(n_known, len(lessons.actions))
             # The last round gets two shares of the steps.

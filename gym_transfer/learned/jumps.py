@@ -19,6 +19,8 @@ _RIDGE = 1e-4
 _EXCESS_OF_A_JUMP = 5.0
 _LEAST_RATIO_OF_A_LONG_STEP = 1.1
 _SHARE_OF_SPREAD = 0.5
+# A bounce comes to 0.1 to 0.4 on this scale, and a teleport to 0.7 or more.
+_LEAST_SLOWNESS = 0.5
 
 
 class StepSizes(NamedTuple):
@@ -30,12 +32,15 @@ class StepSizes(NamedTuple):
         whitening: Times this matrix, a change is measured by what is ordinary in its own direction. Otherwise a
             velocity, which changes quickly, would hide the jump of a position.
         quantiles: The median length of a whitened move, and that which nearly all stay within.
+        slowness: For each column of ``whitening``, how many ordinary steps the data spreads along it. This is scaled
+            so that the way between two random observations has a mean of 1.
     """
 
     usual: np.ndarray
     is_stepwise: np.ndarray
     whitening: np.ndarray
     quantiles: np.ndarray
+    slowness: np.ndarray
 
     @classmethod
     def fit(cls, values: np.ndarray, room: np.ndarray) -> "StepSizes":
@@ -44,7 +49,8 @@ class StepSizes(NamedTuple):
         changes = values[rows + 1] - values[rows]
         changes = changes[changes.any(axis=1)]
         if not len(changes):
-            return cls(np.array(1.0), np.array(False), np.eye(values.shape[1], dtype=np.float32), np.ones(2))
+            width = values.shape[1]
+            return cls(np.array(1.0), np.array(False), np.eye(width, dtype=np.float32), np.ones(2), np.ones(width))
         usual = np.quantile(np.linalg.norm(changes, axis=1), _USUAL_QUANTILE)
         spread = np.sqrt(2 * values[rows].var(axis=0).sum())
 
@@ -56,7 +62,13 @@ class StepSizes(NamedTuple):
             median, long = np.quantile(lengths, [0.5, _USUAL_QUANTILE])
             ordinary = changes[lengths <= long]
         quantiles = np.array([median, max(long, _LEAST_RATIO_OF_A_LONG_STEP * median)])
-        return cls(np.asarray(usual), np.asarray(usual >= _SHARE_OF_SPREAD * spread), whitening, quantiles)
+
+        whitened = (values[rows] - values[rows].mean(axis=0)) @ whitening
+        variances, axes = np.linalg.eigh(whitened.T @ whitened / len(whitened))
+        variances = variances.clip(min=1e-12)
+        slowness = np.sqrt(variances) / np.average(np.sqrt(variances), weights=variances)
+        is_stepwise = np.asarray(usual >= _SHARE_OF_SPREAD * spread)
+        return cls(np.asarray(usual), is_stepwise, whitening @ axes, quantiles, slowness)
 
     def are_distinct_states(self, actions: Actions) -> bool:
         """Whether the world is like a grid, so that its steps can simply be counted."""
@@ -70,7 +82,11 @@ class StepSizes(NamedTuple):
         return lengths
 
     def jumps(self, values: np.ndarray, ages: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """Return whether the step from each row is a jump. It must last, so one wild reading makes none."""
+        """Return whether the step from each row is a jump.
+
+        It must last, so one wild reading makes none. And it must change what otherwise changes slowly, as a position
+        does, so a velocity that turns at a wall makes none either.
+        """
         rows = np.arange(len(values))
         median, long = self.quantiles
         lengths = self._lengths(values, rows, rows + np.minimum(room, 1))
@@ -79,5 +95,7 @@ class StepSizes(NamedTuple):
         is_jump = lengths > limits
         rows = rows[is_jump]
         lasting = self._lengths(values, rows - np.minimum(ages[rows], 1), rows + np.minimum(room[rows], 2))
-        is_jump[rows] = lasting > limits[rows]
+        squares = np.square((values[rows + 1] - values[rows]) @ self.whitening)
+        is_slow = squares @ self.slowness > _LEAST_SLOWNESS * squares.sum(axis=1)
+        is_jump[rows] = (lasting > limits[rows]) & is_slow
         return is_jump

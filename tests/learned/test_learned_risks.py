@@ -64,6 +64,21 @@ def test_a_jump_is_found_beside_a_fast_velocity_and_a_wild_reading_is_none():
     assert np.flatnonzero(StepSizes.fit(values, room).jumps(values, room[::-1], room)).tolist() == [499]
 
 
+def test_a_bounce_off_a_wall_is_no_jump():
+    rng = np.random.default_rng(0)
+    states = [(0.0, 0.0)]
+    for step in range(4999):
+        position, velocity = states[-1]
+        velocity = np.clip(velocity + rng.normal(0, 0.002), -0.03, 0.03)
+        if abs(position + velocity) > 2:
+            velocity = -velocity
+        states.append((-np.sign(position) * 1.5 if step == 2500 else position + velocity, velocity))
+    values = np.array(states) / np.std(states, axis=0)
+    room = np.arange(5000)[::-1]
+    assert np.count_nonzero(np.abs(np.diff(np.array(states)[:, 1])) > 0.03) > 3
+    assert np.flatnonzero(StepSizes.fit(values, room).jumps(values, room[::-1], room)).tolist() == [2500]
+
+
 def test_options_without_loops_have_the_same_values():
     rng = np.random.default_rng(0)
     pairs = np.repeat(np.arange(12), 3)
