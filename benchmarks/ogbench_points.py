@@ -1,6 +1,6 @@
 """The learned world on OGBench's eight point-maze data sets, which are made anew. It needs the ogbench extra.
 
-As in OGBench, all seeds share one data set of each kind. The parts take about 90 core-minutes, and resume from
+As in OGBench, all seeds share one data set of each kind. The parts take about two core-hours, and resume from
 results/ogbench.
 """
 
@@ -13,8 +13,8 @@ from protocols import ogbench_mazes
 
 from gym_transfer.experiments.runner import over_seeds
 
-DATA_SEED = 100
-SEEDS = range(100, 103)
+DATA_SEED = 200
+SEEDS = range(200, 203)
 OUT = RESULTS / "ogbench"
 
 

@@ -112,7 +112,7 @@ class Plan:
         place_map = self.place_map
         targets = np.empty_like(percept.points)
         columns = np.empty(len(targets), dtype=np.int64)
-        is_stalled = np.zeros(len(targets), dtype=bool)
+        has_stalled = np.zeros(len(targets), dtype=bool)
         moved = []
         for row, place in enumerate(percept.places.tolist()):
             state = states[row].moved_to(place, percept.points[row])
@@ -121,10 +121,10 @@ class Plan:
             targets[row] = state.course.solution.targets[place]
             if state.headway is not None and state.headway.detour_steps:
                 targets[row] = place_map.centers[state.headway.detour]
-                is_stalled[row] = True
+            has_stalled[row] = state.headway is not None and state.headway.n_stalls > 0
 
         if not place_map.actions.are_discrete:
-            return place_map.actions.decode(place_map.head_for(percept, targets, is_stalled)), moved
+            return place_map.actions.decode(place_map.head_for(percept, targets, has_stalled)), moved
         if (columns == NO_ACTION).any():
             columns = np.where(columns == NO_ACTION, place_map.head_for(percept, targets), columns)
         return place_map.actions.decode(columns), moved

@@ -16,7 +16,6 @@ from gym_transfer.world.naming import ObservationFunction, checked_flag, checked
 
 # Observations look alike if they differ by less than so many usual steps.
 _LOOK_ALIKE = 1.0
-_FRINGE_IN_TIME_SCALES = 2
 
 
 class PlaceTask(NamedTuple):
@@ -153,9 +152,9 @@ def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any], is
     places = located.places[counting]
     points = located.points[counting]
     if not place_map.actions.are_discrete:
-        # Some places on the fringe have only ever been left. From next to one, the local policy will get there.
+        # Some places on the fringe have only ever been left. The local policy gets there from within its horizon.
         neighbors = np.flatnonzero(is_within_reach)[nearest(points, place_map.centers[is_within_reach])]
-        is_next_to = place_map.steps_between(places, neighbors) <= _FRINGE_IN_TIME_SCALES * place_map.choices.time_scale
+        is_next_to = place_map.steps_between(places, neighbors) <= place_map.horizon
         places = np.append(places, neighbors[is_next_to])
         points = np.vstack([points, points[is_next_to]])
     # The mean of several goals need not be a goal, so a place that has several heads for its first.
