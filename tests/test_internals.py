@@ -35,6 +35,14 @@ def test_sb3_makes_its_callback_by_init_callback():
     assert steps == [model.learn(4)] * 4
 
 
+def test_sb3_has_n_updates_and_last_episode_starts():
+    model = DQN("MlpPolicy", grid(["S" + "." * 9 + "G"]), buffer_size=10, learning_starts=0, train_freq=1, seed=0)
+    assert not sb3.has_been_updated(model)
+    assert sb3.has_been_updated(model.learn(4)) and {"_last_episode_starts", "_last_original_obs"} <= vars(model).keys()
+    sb3.begin_episodes(model)
+    assert sb3.last_observations(model).tolist() == [0]
+
+
 def test_sb3_keeps_reset_options_in_options():
     venv = VecMonitor(DummyVecEnv([grid, grid]))
     venv.set_options({"goal": (0, 1)})
@@ -95,7 +103,7 @@ def test_the_protected_methods_that_our_subclasses_use_exist(base, name):
 
 def test_no_other_module_reaches_for_them():
     private = re.compile(
-        r"\.(_last_obs|_options|_current_progress_remaining|_np_random\w*|_max_episode_steps|_cache)\b"
+        r"\.(_last_obs|_options|_current_progress_remaining|_np_random\w*|_max_episode_steps|_cache|_n_updates)\b"
     )
     users = {path.parent.name for path in (ROOT / "gym_transfer").rglob("*.py") if private.search(path.read_text())}
     assert users == {"_internals"}

@@ -33,6 +33,8 @@ each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASE
 
 def accepts(new, old):
     """Whether every call that fits the parameters ``old`` means the same under ``new``."""
+    required = {name for name, _, default in old if default is None}
+    new = [[name, kind, None if name in required else default] for name, kind, default in new]  # it may gain a default
     positional = [one for one in old if one[1].startswith("POSITIONAL")]
     added = [one for one in new if one not in old]
     optional = all(default is not None or kind.startswith("VAR") for _, kind, default in added)

@@ -1,16 +1,12 @@
 """The shipped YAML files, under the real RL Baselines3 Zoo."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT
-from rl_zoo3.enjoy import enjoy
-from rl_zoo3.train import train
+from helpers import ROOT, python
 
 import gym_transfer as gt
-from gym_transfer.experiments.workers import isolated
 
 ROOMS = "GymTransfer/FourRooms-v0"
 PUCK = "GymTransfer/Puck-FourRooms-v0"
@@ -24,29 +20,28 @@ def task(env_id, number):
 
 
 @pytest.fixture
-def zoo(tmp_path, monkeypatch, capsys):
+def zoo(tmp_path):
+    """Runs one of the Zoo's commands in a process of its own, because its import replaces Gymnasium's TimeLimit."""
+
     def run(command, env_id, *arguments):
         common = ["--algo", "ppo", "--env", env_id, "--gym-packages", "gym_transfer", "--seed", "1", "-f", "logs"]
-        monkeypatch.setattr(sys, "argv", ["zoo", *common, *map(str, arguments)])
-        capsys.readouterr()
-        with isolated():
-            command()
-        return capsys.readouterr().out
+        return python("-m", f"rl_zoo3.{command}", *common, *map(str, arguments), cwd=tmp_path)
 
-    monkeypatch.chdir(tmp_path)
     return run
 
 
 def enjoyed_returns(zoo, env_id):
-    printed = zoo(enjoy, env_id, "--no-render", "--exp-id", 0, "-n", 1500)
+    printed = zoo("enjoy", env_id, "--no-render", "--exp-id", 0, "-n", 1500)
     return np.array(re.findall(r"Episode Reward: (\S+)", printed), dtype=float)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", [ROOMS, PUCK])
 def test_a_world_is_carried_from_one_run_to_the_next(zoo, tmp_path, env_id):
-    zoo(train, env_id, "--conf-file", ROOT / "examples/zoo/source.yml", "--eval-freq", -1, *task(env_id, 0))
-    printed = zoo(train, env_id, "--conf-file", ROOT / "examples/zoo/target.yml", "--eval-freq", 500, *task(env_id, 1))
+    zoo("train", env_id, "--conf-file", ROOT / "examples/zoo/source.yml", "--eval-freq", -1, *task(env_id, 0))
+    printed = zoo(
+        "train", env_id, "--conf-file", ROOT / "examples/zoo/target.yml", "--eval-freq", 500, *task(env_id, 1)
+    )
     assert "warm_start_env_steps" in printed
     (evaluations,) = tmp_path.glob("logs/ppo/*_2/evaluations.npz")
     assert (np.load(evaluations)["results"] > 0).mean() >= 0.9
@@ -54,9 +49,10 @@ def test_a_world_is_carried_from_one_run_to_the_next(zoo, tmp_path, env_id):
     assert len(returns) >= 10 and (returns > 0).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_a_bonus_pays_in_training_and_neither_in_evaluation_nor_in_enjoy(zoo, tmp_path):
     arguments = ["--conf-file", ROOT / "examples/zoo/source.yml", "-n", 500, "--eval-freq", 500]
-    printed = zoo(train, ROOMS, *arguments)
+    printed = zoo("train", ROOMS, *arguments)
     assert float(re.search(r"\| +bonus +\| (\S+)", printed)[1]) > 0
     assert gt.load(tmp_path / "carried/embedding.npz").graph.n_edges > 0
     (evaluations,) = tmp_path.glob("logs/ppo/*/evaluations.npz")

@@ -96,7 +96,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
             the whole observation.
     """
 
-    _cache: _FeatureCache | None = None  # a policy that was pickled whole by an earlier release has none
+    _features: _FeatureCache | None = None  # a policy that was pickled whole by an earlier release has none
 
     def __init__(
         self,
@@ -179,10 +179,10 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         if torch.jit.is_tracing():
             table = torch.as_tensor(embedding.encode(range(space.n)), **options)
             return table[any_tensor.argmax(dim=-1).flatten()]
-        if self._cache is None or not self._cache.is_of(embedding):
-            self._cache = _FeatureCache(embedding)
+        if self._features is None or not self._features.is_of(embedding):
+            self._features = _FeatureCache(embedding)
         states = any_tensor.detach().cpu().numpy().argmax(axis=-1).ravel()
-        return torch.as_tensor(self._cache.encode(embedding, states), **options)
+        return torch.as_tensor(self._features.encode(embedding, states), **options)
 
     def get_extra_state(self) -> torch.Tensor:
         return torch.frombuffer(bytearray(self.embedding.to_bytes()), dtype=torch.uint8)

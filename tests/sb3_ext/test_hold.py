@@ -19,7 +19,7 @@ import gym_transfer as gt
 from gym_transfer.sb3_ext import BonusCallback, VecNeighborCountBonus, get_hold, release_hold, warm_start
 from gym_transfer.wrappers import MDPExport
 
-LETS_GO = "has let go of its table, because .* earns next to none"
+LETS_GO = "has let go, because .* earns next to none"
 
 
 class Watch(BaseCallback):
