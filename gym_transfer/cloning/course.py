@@ -85,6 +85,11 @@ def known_observations(teacher: Teacher, given: Any) -> Batch | None:
     return batches.concatenate(parts)
 
 
+def share_of_learning_rate(steps_taken: int, max_steps: int) -> float:
+    """Return 1 at first, and a share that falls to zero over the last quarter of the steps."""
+    return min(1, 4 * (1 - steps_taken / max_steps))
+
+
 class _Fitter:
     """Takes the gradient steps of all rounds, and keeps the scale of the latest values."""
 
@@ -114,8 +119,7 @@ class _Fitter:
         values = self.standardized(lessons)
         with self.student.in_mode(training=True):
             while self.n_steps < until:
-                # The learning rates fall to zero over the last quarter of the steps.
-                share = min(1, 4 * (1 - self.n_steps / self.max_steps))
+                share = share_of_learning_rate(self.n_steps, self.max_steps)
                 for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                     group["lr"] = share * rate
                 batch = self.rng.choice(rows, _BATCH)

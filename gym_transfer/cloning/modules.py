@@ -37,8 +37,6 @@ class _ModuleStudent(Student):
         self.values_actions = values_actions
         self.observation_space = env.observation_space
         self.tensors = prepare or self._as_floats
-        self.middle = self.tensor((self.actions.high + self.actions.low) / 2)
-        self.half_range = self.tensor(np.maximum(self.actions.high - self.actions.low, 1e-12) / 2)
 
     def _as_floats(self, observations: Batch) -> Any:
         space = self.observation_space

@@ -47,6 +47,8 @@ class Student(ABC):
     Attributes:
         module: Holds all weights that are taught.
         actions: The space of the actions.
+        middle: The middle of each continuous action's range.
+        half_range: The distance from there to its bounds.
         value_layers: The last layer of each critic.
         values_actions: Whether the critics take a continuous action, or only the state.
     """
@@ -61,6 +63,8 @@ class Student(ABC):
         self.actions = Actions.of_bounded(action_space)
         self.value_layers = [_last_layer(critic) for critic in critics]
         self.device = next(module.parameters()).device
+        self.middle = self.tensor((self.actions.high + self.actions.low) / 2)
+        self.half_range = self.tensor(np.maximum(self.actions.high - self.actions.low, 1e-12) / 2)
 
     @abstractmethod
     def answer(self, inputs: Batch, tried: torch.Tensor | None = None) -> Answer:

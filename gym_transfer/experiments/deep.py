@@ -19,8 +19,8 @@ from gym_transfer.policy import plain_action
 from gym_transfer.transfer.library import TaskLibrary
 
 _N_ENVS = 4
-_PPO_SETTINGS = {"n_steps": 125, "batch_size": 125, "n_epochs": 4, "ent_coef": 0.01, "device": "cpu"}
 _ROLLOUT = 500
+_PPO_SETTINGS = {"n_steps": _ROLLOUT // _N_ENVS, "batch_size": 125, "n_epochs": 4, "ent_coef": 0.01, "device": "cpu"}
 # SB3's convolutions leave nothing of a picture with a shorter side.
 _SMALLEST_FOR_CONVOLUTIONS = 36
 _STEPS_TO_RECOGNIZE = 32

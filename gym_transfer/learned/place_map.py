@@ -114,6 +114,11 @@ class PlaceMap:
         """The number of examples of each place."""
         return batches.length(self.examples) // self.n_places
 
+    @property
+    def example_places(self) -> np.ndarray:
+        """The place of each of the `examples`."""
+        return np.repeat(np.arange(self.n_places), self.n_examples)
+
     def example(self, place: int, number: int = 0) -> Any:
         """Return a copy of an observation that lies in a place."""
         row = place * self.n_examples + number

@@ -76,8 +76,9 @@ class Plan:
         states = self._remembered(state, episode_start, len(features))
         percept = self.place_map.perceive(features, [each.memory for each in states])
         actions, states = self.act_on(percept, states)
-        for row, action in enumerate(actions):
-            states[row] = replace(states[row], memory=self.place_map.remembered(percept, row, action))
+        if self.place_map.has_memory:  # this saves copying each state at every step
+            for row, action in enumerate(actions):
+                states[row] = replace(states[row], memory=self.place_map.remembered(percept, row, action))
         if is_single:
             return Prediction(actions[0], tuple(states))
         return Prediction(actions, tuple(states))

@@ -104,7 +104,7 @@ def task_of_places(place_map: PlaceMap, endings: np.ndarray, goals: np.ndarray) 
 
 def nearest_task(place_map: PlaceMap, endings: np.ndarray, points: np.ndarray, distances: np.ndarray) -> PlaceTask:
     """Return the task to reach the examples, at these ``points``, whose ``distances`` from a goal are least."""
-    places = np.repeat(np.arange(place_map.n_places), place_map.n_examples)
+    places = place_map.example_places
     best_place = places[distances.argmin()]
     if place_map.actions.are_discrete:
         return task_of_places(place_map, endings, np.unique(places[distances == distances.min()]))
@@ -192,7 +192,7 @@ def function_task(
         return task
 
     points = place_map.points(place_map.examples)
-    places = np.repeat(np.arange(place_map.n_places), place_map.n_examples)
+    places = place_map.example_places
     is_best = worth == worth.max(axis=1, keepdims=True)
     is_best[is_best.all(axis=1)] = False
     task = task._replace(aims=_aims(place_map, points[is_best.ravel()], places[is_best.ravel()]))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from gym_transfer.cloning.course import Budget, Clone, clone, known_observations
 from gym_transfer.cloning.practice import Outcome, View
@@ -97,7 +96,7 @@ def clone_into(model: Any, policy: Any, observations: Any, budget: Budget) -> Cl
             f"the environment draws its {TASK_KEY}, and a plan has one goal of its own; pass world.goal_policy()",
             stacklevel=3,
         )
-    is_deterministic = isinstance(model.action_space, spaces.Box) and hasattr(model.policy, "actor_target")
+    is_deterministic = hasattr(model.policy, "actor_target")
     if is_deterministic and model.action_noise is None:
         warnings.warn("the model has no action_noise, so it will not explore beyond its start", stacklevel=3)
     return report._replace(env_steps=report.env_steps + spent)

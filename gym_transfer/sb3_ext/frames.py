@@ -1,5 +1,6 @@
 """The way from an environment's own observations to a model's inputs, through frame stacks and normalisation."""
 
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -141,6 +142,7 @@ class Frames:
         tensors, _ = self.model.policy.obs_to_tensor(self.seen_by_the_model(observations, rng))
         return tensors
 
+    @cached_property
     def _is_normalized_before_stacking(self) -> bool:
         """The normaliser's copy of the original observation is then a single frame."""
         if not normalizes_observations(self._normalizer) or self._vec_stack is None:
@@ -149,7 +151,7 @@ class Frames:
 
     def latest(self, observation: Any) -> Any:
         """Return the observation of ``space`` in one that the model has seen, before any normalisation."""
-        if self._is_normalized_before_stacking():
+        if self._is_normalized_before_stacking:
             if not self._is_one_frame:
                 raise ValueError("whole stacks cannot be read from beneath VecNormalize; put it around VecFrameStack")
             return own_layout(observation, self.space)

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 
 from gym_transfer.cloning.students import NOISE, Answer, Student
@@ -37,12 +36,9 @@ class _ActorCritic(PolicyStudent):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model, [model.policy.value_net])
-        # Unless they are squashed, its actions are in the environment's own units.
-        self.middle = self.tensor(np.zeros_like(self.actions.low))
-        self.half_range = self.tensor(np.ones_like(self.actions.low))
-        if not self.policy.squash_output:
-            self.middle = self.tensor((self.actions.high + self.actions.low) / 2)
-            self.half_range = self.tensor(np.maximum(self.actions.high - self.actions.low, 1e-12) / 2)
+        if self.policy.squash_output:  # its actions then lie in [-1, 1], and not in the environment's own units
+            self.middle = torch.zeros_like(self.middle)
+            self.half_range = torch.ones_like(self.half_range)
 
     def prepare(self) -> None:
         if not self.actions.are_discrete and not self.model.use_sde:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from gym_transfer.cloning.course import share_of_learning_rate
 from gym_transfer.sb3_ext.frames import Frames
 from gym_transfer.sb3_ext.hold import Hold
 from gym_transfer.sb3_ext.holding import put_hold, release_hold
@@ -74,9 +75,7 @@ def _fit(network: ValueNetwork | ActorCritic, targets: Targets, max_steps: int, 
     n_states = len(targets.values)
     check_every = _CHECK_EVERY * math.ceil(n_states / (10 * _BATCH))  # a check passes over all states
     for step in range(1, max_steps + 1):
-        # The learning rate falls to zero over the last quarter of the steps.
-        share_left = 1 - (step - 1) / max_steps
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 4 * share_left)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * share_of_learning_rate(step - 1, max_steps)
         batch = targets
         if n_states > _BATCH:
             batch = targets.take(rng.choice(n_states, _BATCH, replace=False))
