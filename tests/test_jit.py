@@ -53,3 +53,15 @@ for slip in (0, 0.2):
     assert python("-W", "error::RuntimeWarning", "-c", program, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}) == python(
         "-c", program
     )
+
+
+@pytest.mark.slow
+def test_the_first_run_says_once_that_it_compiles_and_the_next_is_silent(tmp_path):
+    program = """
+import logging, sys, gym_transfer as gt
+logging.basicConfig(stream=sys.stdout, format="%(message)s")
+gt.value_iteration(gt.FiniteMDP.from_arrays([[[1.0]]], [[1.0]]))
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python("-c", program, env=env).count("is compiling") == 1
+    assert python("-c", program, env=env) == ""

@@ -12,7 +12,7 @@ _OUTCOMES_PER_CALL = 10**7
 _MOST_SWEEPS = 10**8
 
 
-@kernel()
+@kernel(_nrt=False)
 def _sweeps(
     first_outcome: np.ndarray,
     next_states: np.ndarray,

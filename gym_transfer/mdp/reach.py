@@ -10,22 +10,31 @@ NEVER = 2**62
 """The steps from a state that has no route."""
 
 
-@kernel()
-def _search(first_outcome: np.ndarray, next_states: np.ndarray, marked: np.ndarray) -> np.ndarray:
+@kernel(_nrt=False)
+def _search(
+    first_outcome: np.ndarray,
+    next_states: np.ndarray,
+    marked: np.ndarray,
+    steps: np.ndarray,
+    by_state: np.ndarray,
+    by_outcome: np.ndarray,
+) -> None:
     """Search breadth first and backwards. State s has the outcomes ``first_outcome[s]:first_outcome[s + 1]``.
 
-    SciPy could do this too, but setting up its graph takes longer than all of SS2 on a small maze.
+    ``by_state`` and ``by_outcome`` are two rows of room each. SciPy could do this too, but setting up its graph takes
+    longer than all of SS2 on a small maze.
     """
-    n_states = len(first_outcome) - 1
-    steps = np.full(n_states, NEVER)
-    queue = np.empty(n_states, dtype=np.int64)
+    queue = by_state[0]
     n_queued = 0
 
     # The outcomes that lead into each state form a linked list.
-    last_way_in = np.full(n_states, -1)
-    earlier_way_in = np.empty_like(next_states)
-    origin = np.empty_like(next_states)
-    for state in range(n_states):
+    last_way_in = by_state[1]
+    earlier_way_in = by_outcome[0]
+    origin = by_outcome[1]
+    for state in range(len(steps)):
+        steps[state] = NEVER
+        last_way_in[state] = -1
+    for state in range(len(steps)):
         for outcome in range(first_outcome[state], first_outcome[state + 1]):
             origin[outcome] = state
             earlier_way_in[outcome] = last_way_in[next_states[outcome]]
@@ -47,13 +56,17 @@ def _search(first_outcome: np.ndarray, next_states: np.ndarray, marked: np.ndarr
                 n_queued += 1
             outcome = earlier_way_in[outcome]
         place += 1
-    return steps
 
 
 def steps_to(mdp: FiniteMDP, marked: np.ndarray) -> np.ndarray:
     """The fewest steps in which each state may meet one of the ``marked`` outcomes; 0 for a state without actions."""
     first = mdp.transitions.indptr[:: mdp.n_actions].astype(np.int64)
-    return _search(first, mdp.transitions.indices.astype(np.int64), marked) * mdp.live
+    next_states = mdp.transitions.indices.astype(np.int64)
+    steps = np.empty(mdp.n_states, dtype=np.int64)
+    by_state = np.empty((2, mdp.n_states), dtype=np.int64)
+    by_outcome = np.empty((2, len(next_states)), dtype=np.int64)
+    _search(first, next_states, marked, steps, by_state, by_outcome)
+    return steps * mdp.live
 
 
 def endings(mdp: FiniteMDP) -> np.ndarray:

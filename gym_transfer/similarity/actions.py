@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gym_transfer._jit import kernel
+from gym_transfer._jit import inlined, kernel
 from gym_transfer.mdp.finite import FiniteMDP
 from gym_transfer.similarity.transport import transport_cost
 
@@ -56,7 +56,7 @@ class Columns(NamedTuple):
     rewards: np.ndarray
 
 
-@kernel(_nrt=False, inline="always")
+@inlined
 def _repeats_an_action(
     alpha: int, first: int, start: np.ndarray, rewards: np.ndarray, ends: np.ndarray, chances: np.ndarray
 ) -> bool:
@@ -75,24 +75,20 @@ def _repeats_an_action(
     return False
 
 
-@kernel()
+@kernel(_nrt=False)
 def _list_actions(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, paid: np.ndarray, order: np.ndarray, repeats: bool
-) -> Actions:
-    """Build `Actions` from the three arrays of a sparse transition matrix and the rewards ``paid``."""
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    paid: np.ndarray,
+    order: np.ndarray,
+    repeats: bool,
+    last_listed_for: np.ndarray,
+    out: Actions,
+) -> None:
+    """Fill ``out`` from the rewards ``paid``, and from a sparse transition matrix whose next states are renumbered."""
+    first, start, rewards, ends, chances, first_successor, successors = out
     n_states, n_actions = paid.shape
-    first = np.zeros(n_states + 1, np.int64)
-    start = np.zeros(paid.size + 1, np.int64)
-    rewards = np.empty(paid.size)
-    ends = np.empty(len(data), np.uint32)
-    chances = np.empty(len(data))
-    first_successor = np.zeros(n_states + 1, np.int64)
-    successors = np.empty(len(data), np.uint32)
-    new_number = np.empty(n_states, np.uint32)
-    for state in range(n_states):
-        new_number[order[state]] = state
-
-    last_listed_for = np.full(n_states, -1)
     alpha = 0
     n_successors = 0
     for state in range(n_states):
@@ -100,7 +96,7 @@ def _list_actions(
             pair = order[state] * n_actions + action
             width = indptr[pair + 1] - indptr[pair]
             for i in range(width):
-                end = new_number[indices[indptr[pair] + i]]
+                end = indices[indptr[pair] + i]
                 # An insertion sort keeps the action's outcomes in the new order.
                 place = start[alpha] + i
                 while place > start[alpha] and ends[place - 1] > end:
@@ -121,17 +117,6 @@ def _list_actions(
         first[state + 1] = alpha
         first_successor[state + 1] = n_successors
 
-    n_outcomes = start[alpha]
-    return Actions(
-        first,
-        start[: alpha + 1],
-        rewards[:alpha],
-        ends[:n_outcomes],
-        chances[:n_outcomes],
-        first_successor,
-        successors[:n_successors],
-    )
-
 
 def read_actions(task: ComparedMDP, order: np.ndarray, repeats: bool = False) -> Actions:
     """The available actions, with state i standing for the MDP's ``order[i]``.
@@ -140,8 +125,28 @@ def read_actions(task: ComparedMDP, order: np.ndarray, repeats: bool = False) ->
     of its state is dropped: that changes no Hausdorff distance.
     """
     table = task.mdp.transitions
-    return _list_actions(
-        table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data, task.rewards, order, repeats
+    n_states = len(order)
+    new_number = np.empty(n_states, np.uint32)
+    new_number[order] = np.arange(n_states)
+    room = Actions(
+        first=np.zeros(n_states + 1, np.int64),
+        start=np.zeros(task.rewards.size + 1, np.int64),
+        rewards=np.empty(task.rewards.size),
+        ends=np.empty(len(table.data), np.uint32),
+        chances=np.empty(len(table.data)),
+        first_successor=np.zeros(n_states + 1, np.int64),
+        successors=np.empty(len(table.data), np.uint32),
+    )
+    matrix = (table.indptr.astype(np.int64), new_number[table.indices], table.data)
+    _list_actions(*matrix, task.rewards, order, repeats, np.full(n_states, -1), room)
+    n_actions = room.first[-1]
+    n_outcomes = room.start[n_actions]
+    return room._replace(
+        start=room.start[: n_actions + 1],
+        rewards=room.rewards[:n_actions],
+        ends=room.ends[:n_outcomes],
+        chances=room.chances[:n_outcomes],
+        successors=room.successors[: room.first_successor[-1]],
     )
 
 

@@ -52,7 +52,7 @@ def action_value_bounds(actions: Actions, values: np.ndarray, how: Recursion, lo
     )
 
 
-@kernel()
+@kernel(_nrt=False)
 def fill_lower_bounds(e: np.ndarray, ours: np.ndarray, theirs: np.ndarray, both: float) -> None:
     """Fill in the best bound. Each side has the rows V, V' and the chance of an ending."""
     for u in range(len(e)):

@@ -96,7 +96,9 @@ class _DeterministicSweeper:
         self.stamps = np.zeros((n, 1), dtype=np.uint8)
 
     def __call__(self, tiles: np.ndarray, sweep: int) -> None:
-        sweep_deterministic(tiles, sweep, self.old, self.new, self.stamps.ravel(), self.source, self.target, self.how)
+        space = np.empty((3 + len(self.target.ends), self.new.shape[1]))
+        stamps = self.stamps.ravel()
+        sweep_deterministic(tiles, sweep, self.old, self.new, stamps, self.source, self.target, self.how, space)
 
 
 class _Sizes(NamedTuple):

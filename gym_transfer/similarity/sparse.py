@@ -32,20 +32,18 @@ def step_reward(source: ComparedMDP, target: ComparedMDP) -> float | str:
     return float(paid[0])
 
 
-@kernel()
-def _from_afar(actions: Actions, levels: np.ndarray, how: Recursion, one_end: float, usual: float) -> np.ndarray:
-    """Each state's distance from any state on a higher level."""
-    far = np.where(levels == 0, one_end, 0.0)
+@kernel(_nrt=False)
+def _from_afar(far: np.ndarray, actions: Actions, levels: np.ndarray, how: Recursion, usual: float) -> None:
+    """Fill in each state's distance from any state on a higher level, given those of level 0."""
     for state in range(len(levels)):
         for action in range(actions.first[state], actions.first[state + 1]):
             end = actions.ends[action]
             if levels[end] < levels[state]:
                 x = how.weight * abs(actions.rewards[action] - usual) + how.c * far[end]
                 far[state] = max(far[state], how.scale * x)
-    return far
 
 
-@kernel()
+@kernel(_nrt=False)
 def _start(e: Bands, top: int, bottom: int, ours: np.ndarray, theirs: np.ndarray, both_ends: float) -> None:
     """Fill the bands of some rows with their lower bounds, given each state's chance of an ending."""
     for u in range(top, bottom):
@@ -53,13 +51,18 @@ def _start(e: Bands, top: int, bottom: int, ours: np.ndarray, theirs: np.ndarray
             e.values[e.offsets[u] + v] = both_ends * min(ours[u], theirs[v]) + 0.0  # no negative zeros
 
 
-@kernel()
+@kernel(_nrt=False)
 def _sweep(
-    rows: np.ndarray, sweep: int, e: Bands, stamps: np.ndarray, source: Actions, target: Columns, how: Recursion
+    rows: np.ndarray,
+    sweep: int,
+    e: Bands,
+    stamps: np.ndarray,
+    source: Actions,
+    target: Columns,
+    how: Recursion,
+    space: np.ndarray,
 ) -> bool:
     """Sweep the rows' bands in place, and return whether anything changed."""
-    widest_band = (e.high[rows] - e.low[rows]).max()
-    space = np.empty((4 + len(target.ends), widest_band))
     changed = False
     for u in rows:
         if not is_due(u, source, stamps, sweep):
@@ -82,7 +85,8 @@ def _side(task: ComparedMDP, how: Recursion, ends: bounds.Ends, usual: float) ->
     levels = steps_to(task.mdp, endings(task.mdp))
     order = np.argsort(levels, kind="stable")
     actions = read_actions(task, order)
-    far = _from_afar(actions, levels[order], how, ends.one, usual)
+    far = np.where(levels[order] == 0, ends.one, 0.0)
+    _from_afar(far, actions, levels[order], how, usual)
     ending_chances = bounds.ending_chance(task, levels, how)[order]
     return Side(order, levels[order], far), actions, ending_chances
 
@@ -119,10 +123,12 @@ def solve(
     outwards = np.array_split(swept_rows, n_blocks) if n_blocks else []
     inwards = [block[::-1].copy() for block in reversed(outwards)]
 
+    space = np.empty((4 + len(their_columns.ends), sizes[top:bottom].max(initial=0)))
+
     def sweep(number: int) -> Iterator[bool]:
         # What tells two states apart may lie on either side of them, so the direction alternates.
         for block in outwards if number % 2 else inwards:
-            yield _sweep(block, number, e, stamps, our_actions, their_columns, how)
+            yield _sweep(block, number, e, stamps, our_actions, their_columns, how, space)
 
     convergence = fixed_point.iterate(sweep, limits)
     fixed_point.warn_of_underflow(how, e.values, e.of_rows, e.of_columns)

@@ -73,10 +73,9 @@ def _shares_band(e: Bands, u: int) -> bool:
     return u > 0 and e.offsets[u] == e.offsets[u - 1] and e.low[u] == e.low[u - 1] and e.high[u] == e.high[u - 1]
 
 
-@kernel()
-def _least_in_bands(e: Bands) -> tuple[np.ndarray, np.ndarray]:
-    by_column = np.full(len(e.of_columns), np.inf)
-    by_row = np.full(len(e.of_rows), np.inf)
+@kernel(_nrt=False)
+def _least_in_bands(e: Bands, by_column: np.ndarray, by_row: np.ndarray) -> None:
+    """Lower each column's entry, and each row's, to the least that it stores."""
     for u in range(len(by_row)):
         if _shares_band(e, u):
             by_row[u] = by_row[u - 1]
@@ -85,14 +84,12 @@ def _least_in_bands(e: Bands) -> tuple[np.ndarray, np.ndarray]:
             value = e.values[e.offsets[u] + v]
             by_column[v] = min(by_column[v], value)
             by_row[u] = min(by_row[u], value)
-    return by_column, by_row
 
 
-@kernel()
-def _first_within(e: Bands, order: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """For each column, the lowest number in ``order`` among the rows at ``most`` or less."""
+@kernel(_nrt=False)
+def _first_within(e: Bands, order: np.ndarray, most: np.ndarray, first: np.ndarray) -> None:
+    """Lower each column's ``first`` to the lowest number in ``order`` among the rows at ``most`` or less."""
     n_rows = len(order)
-    first = np.full(len(most), n_rows)
 
     # The rows on the column's own level.
     for u in range(n_rows):
@@ -126,7 +123,6 @@ def _first_within(e: Bands, order: np.ndarray, most: np.ndarray) -> np.ndarray:
             u -= 1
         if e.of_columns[v] <= most[v]:
             first[v] = min(first[v], lowest_number)
-    return first
 
 
 @dataclass(frozen=True)
@@ -163,7 +159,9 @@ class Levels:
         own = sides[1 - axis]
         least_so_far = np.minimum.accumulate(np.append(np.inf, others.far))
         on_lower_levels = least_so_far[np.searchsorted(others.levels, own.levels)]
-        on_own_level = _least_in_bands(self.bands)[axis]
+        in_bands = (np.full(len(self.columns.order), np.inf), np.full(len(self.rows.order), np.inf))
+        _least_in_bands(self.bands, *in_bands)
+        on_own_level = in_bands[axis]
         on_higher_levels = np.where(own.levels < others.levels[-1], own.far, np.inf)
         least = np.minimum.reduce([on_lower_levels, on_own_level, on_higher_levels])
         return least[self._places[1 - axis]]
@@ -171,4 +169,6 @@ class Levels:
     def nearest(self) -> np.ndarray:
         """See `Matrix.nearest`."""
         most = within_rounding(self.least(0))[self.columns.order]
-        return _first_within(self.bands, self.rows.order, most)[self._places[1]]
+        first = np.full(len(most), len(self.rows.order))
+        _first_within(self.bands, self.rows.order, most, first)
+        return first[self._places[1]]

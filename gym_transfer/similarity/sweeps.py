@@ -115,7 +115,7 @@ def deterministic_row(
         out[v] = how.scale * hausdorff[v]
 
 
-@kernel()
+@kernel(_nrt=False)
 def sweep_deterministic(
     tiles: np.ndarray,
     sweep: int,
@@ -125,11 +125,13 @@ def sweep_deterministic(
     source: Actions,
     target: Columns,
     how: Recursion,
+    space: np.ndarray,
 ) -> None:
     """Sweep when every action has one outcome. ``stamps`` has one for each row."""
-    space = np.empty((3 + len(target.ends), (tiles[:, 3] - tiles[:, 2]).max()))
-    for top, bottom, first, last in tiles:
-        for u in range(top, bottom):
+    for tile in range(len(tiles)):
+        first = tiles[tile, 2]
+        last = tiles[tile, 3]
+        for u in range(tiles[tile, 0], tiles[tile, 1]):
             if is_due(u, source, stamps, sweep):
                 deterministic_row(new[u, first:last], u, first, old, source, target, how, space)
 

@@ -255,6 +255,7 @@ import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 import gym_transfer as gt
 from gym_transfer.studies.ss2.protocol import maze_mdp
 mdp = maze_mdp(["S" + "." * 49] + ["." * 50] * 48 + ["." * 49 + "G"], slip=0.1)[0]
+import logging; logging.disable()  # on a new install, the notice of compiling would come before the bar
 import sys; sys.stderr.isatty = lambda: True  # the bar tells that it is under way
 gt.ss2_distance(mdp, mdp)
 """
