@@ -95,6 +95,17 @@ class BoundPolicy:
             )
 
 
+class CallablePolicy:
+    """A policy's greedy actions, both through ``predict`` and as a plain function, which remembers no earlier step."""
+
+    def __init__(self, policy: Any) -> None:
+        self.predict = policy.predict
+
+    def __call__(self, observation: Any) -> Any:
+        action, _ = self.predict(observation, deterministic=True)
+        return plain_action(action)
+
+
 class Actor:
     """Runs a `Policy` or a plain function in one environment, and carries a recurrent policy's state between steps.
 

@@ -15,7 +15,7 @@ from gym_transfer.experiments.lifelong import AgentFactory
 from gym_transfer.experiments.methods import SB3Agent
 from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.world import LearnedWorld
-from gym_transfer.policy import plain_action
+from gym_transfer.policy import ActionFunction, CallablePolicy
 from gym_transfer.transfer.library import TaskLibrary
 
 _N_ENVS = 4
@@ -84,7 +84,7 @@ class CarriedLearnedWorld:
         self.gamma = gamma
         self.settings: dict[str, Any] = {"progress": False} | settings
         self.library = TaskLibrary()
-        self.policies: list[Any] = []
+        self.policies: list[ActionFunction] = []
         self._rng = np.random.default_rng(seed)
 
     def _seed(self) -> int:
@@ -125,9 +125,9 @@ class CarriedLearnedWorld:
         self._explore(steps)
         self._end(name)
 
-    def _policy(self) -> Any:
+    def _policy(self) -> ActionFunction:
         if self._explorer is not None and self._explorer.latest_plan is not None:
-            return self._explorer.latest_plan
+            return CallablePolicy(self._explorer.latest_plan)
         action = self._idle_action
         return lambda observation: action
 
@@ -136,12 +136,9 @@ class CarriedLearnedWorld:
         return env, self._policy()
 
     def act(self, observation: Any) -> Any:
-        policy = self._policy()
-        if callable(policy):
-            return policy(observation)
-        return plain_action(policy.predict(observation, deterministic=True)[0])
+        return self._policy()(observation)
 
-    def recall(self, number: int) -> Any:
+    def recall(self, number: int) -> ActionFunction:
         return self.policies[number]
 
 
@@ -206,10 +203,10 @@ class WarmStartedPPO(CarriedLearnedWorld):
             warnings.filterwarnings("ignore", "the warm start has let go")
             model.learn(steps - report.env_steps)
 
-    def _policy(self) -> Any:
+    def _policy(self) -> ActionFunction:
         if self.model is None:
             return super()._policy()
-        return self.model
+        return CallablePolicy(self.model)
 
 
 DEEP: dict[str, AgentFactory] = {

@@ -16,7 +16,7 @@ from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.experiments.lifelong import AgentFactory, EvaluatedEnv
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.policy import ActionFunction, plain_action
+from gym_transfer.policy import ActionFunction, BoundPolicy, CallablePolicy
 from gym_transfer.transfer.library import TaskLibrary
 from gym_transfer.world.model import WorldModel
 from gym_transfer.wrappers import MDPExport
@@ -196,19 +196,8 @@ class CarriedWorld:
         """On MiniGrid the policy is the table itself, since its states are read from the environment."""
         world = self._agent.world
         if world.codec.hidden and (world.counts.task or world.counts.carried):
-            return env, self._agent.q
+            return env, CallablePolicy(BoundPolicy(self._agent.q, env))
         return env, self.act
-
-
-class _ModelPolicy:
-    """A model's greedy policy, both as SB3's ``predict`` and as a plain function."""
-
-    def __init__(self, model: Any) -> None:
-        self.predict = model.predict
-
-    def __call__(self, observation: Any) -> Any:
-        action, _ = self.predict(observation, deterministic=True)
-        return plain_action(action)
 
 
 class SB3Agent:
@@ -259,7 +248,7 @@ class SB3Agent:
         wrappers: list[Any] = []
         for layer in layers(getattr(vector_layers[0], "envs", [None])[0]):
             if layer is self._env or isinstance(layer, EvaluatedEnv):
-                return frozen_twin(wrappers, layer, vector_layers, env), _ModelPolicy(self.model)
+                return frozen_twin(wrappers, layer, vector_layers, env), CallablePolicy(self.model)
             wrappers.insert(0, layer)
         warnings.warn(
             "the model does not train on the environment that make is given, nor on env.another(). So its steps are "
@@ -272,7 +261,7 @@ class SB3Agent:
         normalizer = self.model.get_vec_normalize_env()
         if normalizer is not None:
             observation = normalizer.normalize_obs(observation)
-        return _ModelPolicy(self.model)(observation)
+        return CallablePolicy(self.model)(observation)
 
 
 READY: dict[str, AgentFactory] = {

@@ -108,7 +108,7 @@ def fit(
     used, place_of_row = np.unique(nearest(points, centers), return_inverse=True)
     centers = centers[used]
     clones = None
-    if settings.history and not series.history.length:
+    if settings.history and step_sizes.are_distinct_states(actions):
         clones, place_of_row = _cloned(series, place_of_row, rng)
         centers = centers[clones.looks]
 
@@ -155,7 +155,7 @@ def _series(
 
 def _cloned(series: Series, looks: np.ndarray, rng: np.random.Generator) -> tuple[Clones, np.ndarray]:
     """Return the clones of the places, and that of each row. Each clone has a row, and so an example."""
-    from gym_transfer.learned.cloning import fit_clones  # this loads Numba, which a fitted world does not need
+    from gym_transfer.learned.clone_fit import fit_clones  # this loads Numba, which a fitted world does not need
 
     is_step = ~series.is_held_out & (series.room > 0)
     clones = fit_clones(looks, series.actions, is_step, series.history.n_actions, places.MOST_PLACES, rng)

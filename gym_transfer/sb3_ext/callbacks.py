@@ -226,8 +226,11 @@ class WorldModelCallback(BaseCallback):
         **settings: Any,
     ) -> None:
         super().__init__()
-        if world is not None and (learned or settings):
-            raise ValueError(f"{['learned', *settings]} are for a new world, but one was given")
+        for_a_new_world = list(settings)
+        if learned:
+            for_a_new_world.append("learned")
+        if world is not None and for_a_new_world:
+            raise ValueError(f"{for_a_new_world} are for a new world, but one was given")
         self.world: Any = None if world is None else check_either_world(opened(world))
         self.save = _checked_target(save)
         self._is_learned = learned

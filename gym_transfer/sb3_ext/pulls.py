@@ -27,7 +27,8 @@ _MOST_PULLS = 32
 _LONGEST_PULL = 0.01  # as a share of the length of the weights
 
 _N_RECENT = 64
-# One in so many observations replaces one of the recent ones, which so reach back about a thousand steps.
+# Each environment in turn replaces one of the recent observations, once in so many steps of all environments together.
+# The recent ones so reach back about a thousand steps.
 _REPLACE_EVERY = 16
 _STEPS_BETWEEN_PULLS = 8
 
@@ -126,8 +127,13 @@ class TetherPuller:
         self._dispatcher.read_locals(values)
         for env in range(self.model.n_envs):
             self._n_seen += 1
-            if len(self._recent) < _N_RECENT or self._n_seen % _REPLACE_EVERY == 0:
-                self._recent.append(deepcopy(batches.select(values["new_obs"], [env])))
+            if len(self._recent) < _N_RECENT:
+                self._remember(values["new_obs"], env)
+            elif self._n_seen % _REPLACE_EVERY == 0:
+                self._remember(values["new_obs"], self._n_seen // _REPLACE_EVERY % self.model.n_envs)
+
+    def _remember(self, observations: Batch, env: int) -> None:
+        self._recent.append(deepcopy(batches.select(observations, [env])))
         del self._recent[:-_N_RECENT]
 
     def pull(self, is_last: bool) -> None:

@@ -61,7 +61,6 @@ def test_the_plan_hands_over_to_ppo_within_the_tasks_steps():
 
 
 def test_stock_ppo_takes_the_policy_that_suits_the_observations():
-
     found = []
     for task in (
         pictured,
@@ -72,3 +71,18 @@ def test_stock_ppo_takes_the_policy_that_suits_the_observations():
         learn_and_evaluate(agent, task, np.array([8]), lambda env, policy: 0, [0, 0])
         found.append(type(agent.model.policy.features_extractor).__name__)
     assert found == ["NatureCNN", "FlattenExtractor", "CombinedExtractor"]
+
+
+@pytest.mark.slow
+def test_a_users_own_success_can_call_each_ready_methods_policy():
+    def success(env, policy):
+        observation, _ = env.reset(seed=0)
+        return float(policy(observation) in env.action_space)
+
+    method = partial(WarmStartedPPO, max_steps=5, updates=20)
+    options = {"n_seeds": 1, "n_points": 4, "n_jobs": 1, "progress": False, "success": success}
+    result = run_sequence({"scratch": method}, [partial(pictured, start="random")], 4000, **options)
+    assert result.success["scratch"].min() == result.final["scratch"].min() == 1
+
+    result = run_sequence(["world"], ["MiniGrid-Empty-5x5-v0"], 100, baseline="world", **options)
+    assert result.success["world"].min() == 1

@@ -232,3 +232,16 @@ def test_a_callback_explores_a_stored_worlds_new_task_and_starts_only_a_new_mode
         model.learn(4, WarmStartCallback(tmp_path / "world.npz"))
     with pytest.raises(ValueError, match="need a world"):
         WarmStartCallback(puck_plan(), explore_steps=5)
+
+
+def test_the_tether_compares_the_actors_on_observations_of_every_environment(monkeypatch):
+    def showing(number):
+        space = gym.spaces.Box(0, 3, (1,))
+        return lambda: gym.wrappers.TransformObservation(grid(["S.G"]), lambda _: np.float32([number]), space)
+
+    model = new_model(PPO, DummyVecEnv([showing(number) for number in range(4)]), n_steps=400, n_epochs=1)
+    warm_start(model, lambda observation: 0, env_steps=500, max_steps=50)
+    compared = []
+    monkeypatch.setattr(gt.Tether, "pull", lambda self, weights, behavior: compared.append(behavior.args[0]))
+    model.learn(1600)
+    assert np.bincount(compared[-1].astype(int).ravel()).tolist() == [16] * 4
