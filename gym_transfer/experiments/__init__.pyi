@@ -19,8 +19,8 @@ from .metrics import compare as compare
 from .runner import JobsFailed as JobsFailed
 from .runner import load_results as load_results
 from .runner import run_jobs as run_jobs
-from .sequence import SequenceResult as SequenceResult
 from .sequence import run_sequence as run_sequence
+from .sequence_result import SequenceResult as SequenceResult
 from .success import mean_return as mean_return
 from .success import success_rate as success_rate
 from .table import Table as Table

@@ -11,6 +11,7 @@ from gym_transfer.learned.plan import Plan
 from gym_transfer.learned.planning import Planner
 from gym_transfer.learned.steps import PlaceSteps
 from gym_transfer.learned.tasks import PlaceTask
+from gym_transfer.world.naming import MISSING_REWARDS
 
 _LEAST_COVERED = 0.9
 _LEAST_EXPLAINED = 0.3
@@ -26,11 +27,7 @@ def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
 def warn_of_missing_rewards(present: PlaceSteps) -> None:
     """Warn if the recorded task's steps do not say what to do."""
     if not present.has_reward.all():
-        warnings.warn(
-            "some of this task's steps came from data without rewards, and count as paying 0. Name a task with "
-            "goal= or reward=, or call new_task() before you record one",
-            stacklevel=4,
-        )
+        warnings.warn(MISSING_REWARDS, stacklevel=4)
     elif not present.terminated.any() and len(np.unique(present.rewards)) <= 1:
         warnings.warn(
             f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so the "

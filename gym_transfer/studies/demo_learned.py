@@ -4,9 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gym_transfer import plots
+from gym_transfer import plots, storage
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.envs.puck import PuckEnv
 from gym_transfer.experiments.report import figure, markdown_table
@@ -26,7 +24,7 @@ def learn_from_pictures(seed: int, scale: float) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the demo prints the world's check instead
         world = LearnedWorld(env.observation_space, env.action_space, seed, progress=False).fit(data)
-    return {"world": np.frombuffer(world.to_bytes(experience=False), np.uint8)}
+    return {"world": storage.nest(world.to_bytes(experience=False))}
 
 
 def show_learned_world(out: Path, run: Result) -> str:

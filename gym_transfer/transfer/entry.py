@@ -111,7 +111,7 @@ class StoredTask:
         """The header and the arrays that a file holds."""
         header, arrays = self.mdp.to_parts()
         header |= {"gamma": self.q.gamma, "spaces": self._spaces}
-        return storage.Parts(header, arrays | {"q": np.asarray(self.q), "world": np.frombuffer(self._world, np.uint8)})
+        return storage.Parts(header, arrays | {"q": np.asarray(self.q), "world": storage.nest(self._world)})
 
     @classmethod
     def from_parts(

@@ -17,7 +17,7 @@ from gym_transfer.states import Codec, KeyFunction, describe
 from gym_transfer.world import conflicts, planning, records
 from gym_transfer.world.counts import Counts
 from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.naming import ObservationFunction, TaskArguments, goal_key
+from gym_transfer.world.naming import MISSING_REWARDS, ObservationFunction, TaskArguments, goal_key
 from gym_transfer.world.planning import TaskSteps
 from gym_transfer.world.revision import revise
 
@@ -240,11 +240,7 @@ class WorldModel:
         if not arguments.is_recorded:
             return self._bare_world(arguments).goal_task(self._goal_nodes(arguments))
         if self.counts.missing_rewards:
-            warnings.warn(
-                "some of this task's steps came from data without rewards, and count as paying 0. Name a task with "
-                "goal= or reward=, or call new_task() before you record one",
-                stacklevel=3,
-            )
+            warnings.warn(MISSING_REWARDS, stacklevel=3)
         return TaskSteps.recorded(self.counts, self.counts.estimate())
 
     def to_mdp(

@@ -12,6 +12,12 @@ from gym_transfer.states import Codec, observations
 
 ObservationFunction = Callable[[Any], Any]
 
+MISSING_REWARDS = (
+    "some of this task's steps came from data without rewards, and count as paying 0. Name a task with goal= or "
+    "reward=, or call new_task() before you record one"
+)
+"""The warning of either kind of world."""
+
 
 class TaskArguments(NamedTuple):
     """The arguments of `WorldModel.plan` that name a task. With none of them, the task is the recorded one."""

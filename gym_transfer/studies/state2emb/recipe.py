@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_transfer import storage
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.experiments.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping
@@ -82,7 +83,7 @@ def learn_source(name: str, seed: int, scale: float = 1) -> Result:
     deep.train(venv, "dqn", seed, embedding, steps=int(scale * MAPS[name].source_steps))
     embedding.update(steps=int(scale * 500) + 1)
     embedding.freeze()
-    return {"embedding": np.frombuffer(embedding.to_bytes(), dtype=np.uint8)}
+    return {"embedding": storage.nest(embedding.to_bytes())}
 
 
 def carries(variant: str) -> bool:
