@@ -5,19 +5,24 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Guides:
-      - environments.md
+  - tutorial.md
+  - troubleshooting.md
+  - By what you have:
+      - learned-world.md
       - world.md
       - recorded-data.md
-      - learned-world.md
-      - warm-start.md
-      - many-tasks.md
       - sb3.md
       - zoo.md
+      - cleanrl.md
+      - tensorboard.md
+      - tabular.md
+  - By what you want to do:
+      - environments.md
+      - warm-start.md
+      - many-tasks.md
       - agents.md
       - open-worlds.md
       - export.md
-      - tabular.md
       - experiments.md
       - extending.md
   - Reference:
