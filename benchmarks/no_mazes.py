@@ -1,6 +1,6 @@
 """The learned world on tasks that are no mazes, beside PPO or SAC at equal steps.
 
-Name the parts to run, or none for both. They take about 80 core-minutes, and resume from results/no_mazes.
+Name the parts to run, or none for all. They take about 100 core-minutes, and resume from results/no_mazes.
 FetchReach of Gymnasium-Robotics 1.4.2 fails under MuJoCo 4.2, so these ran under MuJoCo 3.3.7.
 """
 
@@ -37,5 +37,12 @@ def worlds():
         show(f"{task}: growth; known edges", f"{np.median(runs['growth']):.1f}; {np.median(runs['known edges']):.0%}")
 
 
+def balancing():
+    cases = {"random steps": partial(control.balancing, False), "an Explorer": partial(control.balancing, True)}
+    for name, runs in over_seeds(cases, SEEDS, OUT / "balancing").items():
+        show(f"Pendulum from {name}", scored(runs["score"]))
+        show(f"Pendulum from {name}: seeds in which plan() warned", np.count_nonzero(runs["warnings"]))
+
+
 if __name__ == "__main__":
-    main(agents, worlds)
+    main(agents, worlds, balancing)

@@ -142,3 +142,18 @@ def by_world(task: str, seed: int) -> dict[str, Any]:
     check = world.check()
     figures = {"problems": len(check.problems), "growth": check.growth, "known edges": check.known_edges}
     return {"score": score(task, seed, plan_for(task, world)), **figures}
+
+
+def balancing(explores: bool, seed: int) -> dict[str, Any]:
+    """Pendulum, from random steps or from as many of an `Explorer`, and whether ``plan`` warns."""
+    warnings.simplefilter("ignore")
+    if explores:
+        env = gym.make(IDS["Pendulum"])
+        world = gt.LearnedWorld(env.observation_space, env.action_space, seed, progress=False)
+        gt.Explorer(env, world, seed=seed).learn(STEPS)
+    else:
+        world = learned("Pendulum", seed)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        plan = world.plan()
+    return {"score": score("Pendulum", seed, lambda first: plan), "warnings": len(caught)}

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from gym_transfer.learned import outcomes
 from gym_transfer.learned.check import WorldCheck
 from gym_transfer.learned.experience import Experience
 from gym_transfer.learned.inputs import TASK_KEY
@@ -16,6 +17,11 @@ from gym_transfer.world.naming import MISSING_REWARDS
 _LEAST_COVERED = 0.9
 _LEAST_EXPLAINED = 0.3
 _FEWEST_UNUSUAL_REWARDS = 20
+# In a world of momentum, such as a pendulum's, about nine crossings in ten have no reverse.
+_MOST_ONE_WAY = 0.7
+# A place pays nearly the most if it falls short by less than this share of the most's lead over the usual reward.
+_NEARLY_THE_MOST = 0.05
+_LOOK_AHEADS_OF_A_REST = 8
 
 
 def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
@@ -46,6 +52,32 @@ def warn_of_unexplained_rewards(present: PlaceSteps, task: PlaceTask, check: Wor
             f"the places explain only {explained:.0%} of this task's rewards, which may depend on what was left out: "
             f"{check.left_out}. Name the task with goal= or reward=, or pass ignore_distractors=False",
             stacklevel=4,
+        )
+
+
+def _longest_stay(steps: PlaceSteps, is_inside: np.ndarray) -> int:
+    """Return the most steps in a row that one stretch has spent in these places, counting the step that left them."""
+    stays = is_inside[steps.ends] & (steps.room > 0)
+    return int(np.diff(np.flatnonzero(~stays), prepend=-1).max())
+
+
+def warn_of_untried_rest(planner: Planner, task: PlaceTask) -> None:
+    """Warn if the task is to hold a spot against momentum, and no recorded episode has done so.
+
+    The few steps that have passed through such a spot cannot tell where in it the agent can rest.
+    """
+    place_map = planner.place_map
+    lead = task.rewards.max() - task.usual_reward
+    if not task.pays_for_staying or lead <= 0 or place_map.step_sizes.are_distinct_states(place_map.actions):
+        return
+    if outcomes.share_one_way(planner.moves, place_map.n_places) <= _MOST_ONE_WAY:
+        return
+    longest = _longest_stay(planner.steps, task.rewards >= task.rewards.max() - _NEARLY_THE_MOST * lead)
+    if longest < min(_LOOK_AHEADS_OF_A_REST * place_map.choices.look_ahead, planner.steps.room.max() / 2):
+        warnings.warn(
+            "this task pays for holding one spot against momentum, and no recorded episode has stayed there for more "
+            f"than {longest} steps. The plan may reach the spot and fall off; let an Explorer practise the task first",
+            stacklevel=3,
         )
 
 

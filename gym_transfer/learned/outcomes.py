@@ -76,6 +76,13 @@ def _drift_chances(moves: Moves, n_places: int) -> np.ndarray:
     return moves.is_edge * surplus.clip(min=0) / np.bincount(moves.origins, moves.counts)[moves.origins]
 
 
+def share_one_way(moves: Moves, n_places: int) -> float:
+    """Return the share of all crossings of edges that the data has not made in reverse too."""
+    steps_in_origin = np.bincount(moves.origins, moves.counts)[moves.origins]
+    surplus = _drift_chances(moves, n_places) @ steps_in_origin
+    return float(surplus / max(moves.counts[moves.is_edge].sum(), 1))
+
+
 def _by_chance(moves: Moves, chances: np.ndarray, n_places: int) -> tuple[np.ndarray, "coo_array"]:
     """Given the chance of each move, return for each option the chance that none is made, and a row of them all."""
     from scipy.sparse import csr_array

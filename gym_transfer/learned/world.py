@@ -282,7 +282,7 @@ class LearnedWorld:
 
         In a named task, the recorded one's wins neither pay nor end the episode. Its other endings, such as holes,
         stay, unless ``terminal`` is given. It warns if the world has failed its `check`, if a goal is like nothing
-        that was seen, and if no route is known.
+        that was seen, if no route is known, and if the task is to hold a balance that the data has never held.
 
         Args:
             gamma: The discount. The default is 0.99, or more in a world whose routes are long: a plan that is impatient
@@ -296,9 +296,11 @@ class LearnedWorld:
         arguments = TaskArguments(goal, goals, reward, terminal, reversible=False)
         arguments.check()
         gamma = self._checked_gamma(gamma)
-        plan = self.planner().solve(self._task(arguments), gamma)
+        task = self._task(arguments)
+        plan = self.planner().solve(task, gamma)
         doubts.warn_of_problems(self.check(), stacklevel=3)
         doubts.warn_of_missing_routes(plan, self.planner())
+        doubts.warn_of_untried_rest(self.planner(), task)
         return plan
 
     def goal_policy(self, gamma: float | None = None) -> GoalPolicy:

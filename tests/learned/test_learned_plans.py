@@ -239,3 +239,25 @@ def test_ss2_moves_a_table_between_two_worlds_that_were_learned_from_pictures():
         warnings.simplefilter("ignore")
         moved = gt.transfer_q(gt.value_iteration(source), gt.ss2_distance(source, target))
     assert success_rate(env, moved) >= 0.8
+
+
+@pytest.mark.slow
+def test_a_plan_warns_if_it_must_hold_a_balance_that_the_data_has_never_held():
+    def balances(observation):
+        angle = np.arctan2(observation[1], observation[0])
+        return np.clip([-10 * angle - 2 * observation[2]], -2, 2)
+
+    env = gym.make("Pendulum-v1")
+    world = new_world(env, updates=400, n_places=200).fit(gt.Trajectories.collect(env, 8000))
+    with pytest.warns(UserWarning, match="holding one spot against momentum"):
+        world.plan()
+
+    class Upright(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options={"x_init": 0.05, "y_init": 0.05})
+
+    world.fit(gt.Trajectories.collect(Upright(env), 400, balances))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "this task pays for holding")
+        world.plan()
+        puck_world().plan(reward=lambda seen: seen[0])  # a puck can rest anywhere
