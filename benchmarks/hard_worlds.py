@@ -12,6 +12,7 @@ from protocols import hard, risks, sensed
 from gym_transfer.experiments.runner import over_seeds
 
 SEEDS = range(100, 105)
+SEEDS_WITH_A_PAD = range(200, 205)  # the usual ones have played a part in the design of jumps
 OUT = RESULTS / "hard_worlds"
 
 
@@ -48,7 +49,9 @@ def hidden_state():
 
 
 def risk():
-    for name, runs in over_seeds({name: partial(risks.run, name) for name in risks.CASES}, SEEDS, OUT / "risk").items():
+    for name in risks.CASES:
+        seeds = SEEDS_WITH_A_PAD if "pad" in name else SEEDS
+        (runs,) = over_seeds({name: partial(risks.run, name)}, seeds, OUT / "risk").values()
         show(name, with_worst(runs["success"], ".0%"))
         if "closed" in name:
             show("    the same if the state is not passed back", with_worst(runs["without state"], ".0%"))

@@ -13,20 +13,20 @@ from protocols import ogbench_mazes
 
 from gym_transfer.experiments.runner import over_seeds
 
-DATA_SEED = 200
-SEEDS = range(200, 203)
+# Lower seeds have played a part in the design. A data set has the first of its maze's seeds.
+SEEDS = dict.fromkeys(ogbench_mazes.MAZES, range(200, 203)) | {"teleport": range(300, 303)}
 OUT = RESULTS / "ogbench"
 
 
 def data_file(maze, kind):
-    return ogbench_mazes.stored(maze, kind, DATA_SEED, OUT / "data")
+    return ogbench_mazes.stored(maze, kind, SEEDS[maze][0], OUT / "data")
 
 
 def success():
     for maze, kind in itertools.product(ogbench_mazes.MAZES, ogbench_mazes.KINDS):
         name = f"{maze}-{kind}"
         (runs,) = over_seeds(
-            {name: partial(ogbench_mazes.run, maze, data_file(maze, kind))}, SEEDS, OUT / name
+            {name: partial(ogbench_mazes.run, maze, data_file(maze, kind))}, SEEDS[maze], OUT / name
         ).values()
         won = np.isfinite(runs["steps"])
         tasks = ", ".join(f"{share:.0%}" for share in won.mean(axis=(0, 2)))

@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gym_transfer.learned.clusters import squared_distances
 from gym_transfer.learned.moves import LAST_RESORT, Moves
+from gym_transfer.learned.place_map import PlaceMap
 from gym_transfer.learned.tasks import PlaceTask
 from gym_transfer.mdp.assemble import Steps
 from gym_transfer.world.planning import TaskSteps
 
 if TYPE_CHECKING:
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_array, csr_array
 
 # A Discrete action that was tried n times counts as _DOUBT / n steps slower.
 _DOUBT = 0.5
+# In telling where a place's jumps lead, those from the places around it count like so many of its own.
+_WEIGHT_OF_NEARBY_JUMPS = 20
 
 
 def counted(moves: Moves, task: PlaceTask, n_actions: int) -> Steps:
@@ -64,6 +68,40 @@ def jump_chances(moves: Moves) -> np.ndarray:
     return moves.is_jump * moves.counts / np.bincount(moves.origins, moves.counts)[moves.origins]
 
 
+def _by_place(moves: Moves, values: np.ndarray, n_places: int) -> "csr_array":
+    """Return a value of each move as a matrix, from the place that it leaves to the one that it enters."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((values, (moves.origins, moves.ends)), shape=(n_places, n_places))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def jump_matrix(moves: Moves, place_map: PlaceMap) -> "csr_array":
+    """Return the chance that a step in each place jumps to each other.
+
+    Of the many places around one teleporter, some have only had lucky jumps, and a plan would seek out just those. So
+    where a place's jumps lead is also judged by the jumps within a look-ahead of it.
+    """
+    from scipy.sparse import csr_array
+
+    n_places = place_map.n_places
+    counts = _by_place(moves, moves.is_jump * moves.counts, n_places)
+    origins = np.unique(moves.origins[moves.is_jump])
+    if not len(origins):
+        return counts.astype(float)
+    centers = place_map.centers[origins]
+    is_near = squared_distances(centers, centers) <= (place_map.speed * place_map.choices.look_ahead) ** 2
+    np.fill_diagonal(is_near, True)
+    n_jumps = counts.sum(axis=1)[origins]
+    weights = np.eye(len(origins)) + _WEIGHT_OF_NEARBY_JUMPS * is_near / (is_near @ n_jumps)[:, None]
+    # How often a place jumps at all stays as it was counted.
+    rates = np.bincount(moves.origins, jump_chances(moves))[origins]
+    weights *= (rates / (n_jumps + _WEIGHT_OF_NEARBY_JUMPS))[:, None]
+    rows, columns = np.nonzero(weights)
+    return csr_array((weights[rows, columns], (origins[rows], origins[columns])), shape=counts.shape) @ counts
+
+
 def _drift_chances(moves: Moves, n_places: int) -> np.ndarray:
     """Return for each edge the chance that a step in its place is carried along it, as a fast body is by its momentum.
 
@@ -83,17 +121,13 @@ def share_one_way(moves: Moves, n_places: int) -> float:
     return float(surplus / max(moves.counts[moves.is_edge].sum(), 1))
 
 
-def _by_chance(moves: Moves, chances: np.ndarray, n_places: int) -> tuple[np.ndarray, "coo_array"]:
-    """Given the chance of each move, return for each option the chance that none is made, and a row of them all."""
-    from scipy.sparse import csr_array
-
-    by_place = csr_array((chances, (moves.origins, moves.ends)), shape=(n_places, n_places))
-    by_place.eliminate_zeros()
-    return (1 - by_place.sum(axis=1)[moves.origins]).clip(min=0), by_place[moves.origins].tocoo()
+def _by_chance(moves: Moves, chances: "csr_array") -> tuple[np.ndarray, "coo_array"]:
+    """Given the chances between places, return for each option the chance that none comes, and a row of them all."""
+    return (1 - chances.sum(axis=1)[moves.origins]).clip(min=0), chances[moves.origins].tocoo()
 
 
-def of_options(moves: Moves, task: PlaceTask, n_options: int, gamma: float) -> TaskSteps:
-    """Return the outcomes of options.
+def of_options(moves: Moves, jumping: "csr_array", task: PlaceTask, n_options: int, gamma: float) -> TaskSteps:
+    """Return the outcomes of options. ``jumping`` is the `jump_matrix`.
 
     At each step the agent jumps as often as the data did in its place, whatever it is heading for. Otherwise the
     option arrives with a chance of one in its duration, or else the agent stays. In a task that pays for staying, it
@@ -103,8 +137,8 @@ def of_options(moves: Moves, task: PlaceTask, n_options: int, gamma: float) -> T
     drift_chances = np.zeros(len(moves.origins))
     if task.pays_for_staying:
         drift_chances = _drift_chances(moves, n_places)
-    walks, jumps = _by_chance(moves, jump_chances(moves), n_places)
-    rests, drifts = _by_chance(moves, drift_chances, n_places)
+    walks, jumps = _by_chance(moves, jumping)
+    rests, drifts = _by_chance(moves, _by_place(moves, drift_chances, n_places))
     arrives = walks * (moves.origins != moves.ends) / moves.durations
     waits = walks - arrives
 

@@ -1,6 +1,7 @@
 """One task between the places, and its solution by value iteration."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,10 @@ class Problem:
     task: PlaceTask
     gamma: float
 
+    @cached_property
+    def _jumping(self) -> Any:
+        return outcomes.jump_matrix(self.moves, self.place_map)
+
     def _table(self) -> np.ndarray:
         """Return the value of each choice in each place."""
         actions = self.place_map.actions
@@ -61,7 +66,7 @@ class Problem:
             steps = outcomes.with_doubt(counted, self.moves, self.task, n_choices, self.gamma)
         else:
             n_choices = int(outcomes.option_numbers(self.moves).max()) + 1
-            steps = outcomes.of_options(self.moves, self.task, n_choices, self.gamma)
+            steps = outcomes.of_options(self.moves, self._jumping, self.task, n_choices, self.gamma)
         n_places = self.place_map.n_places
         codec = Codec(spaces.Discrete(n_places), spaces.Discrete(n_choices))
         return np.asarray(planning.solve(steps, list(range(n_places)), codec, self.gamma))
@@ -108,7 +113,7 @@ class Problem:
     def _waits_for_a_jump(self, is_chosen: np.ndarray, worth: np.ndarray) -> np.ndarray:
         """Return in which places the best option takes no edge, because their jumps are worth more."""
         moves = self.moves
-        gains = self._sum_by_origin(outcomes.jump_chances(moves) * (worth[moves.ends] - worth[moves.origins]))
+        gains = self._jumping @ worth - self._jumping.sum(axis=1) * worth
         return (self._sum_by_origin(is_chosen & ~moves.is_edge) > 0) & (gains > 0)
 
     def _likeliest_successors(self, is_chosen: np.ndarray) -> np.ndarray:

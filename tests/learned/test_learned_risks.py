@@ -1,5 +1,7 @@
 """Jumps are weighed by their chances, and an edge that keeps failing is given up."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from learned_worlds import new_world, puck, run_episode
 import gym_transfer as gt
 from gym_transfer.learned import outcomes
 from gym_transfer.learned.jumps import StepSizes
+from gym_transfer.learned.moves import LAST_RESORT, Moves
+from gym_transfer.learned.outcomes import jump_matrix
 from gym_transfer.mdp.assemble import Steps
 from gym_transfer.states import Codec
 from gym_transfer.world import planning
@@ -126,3 +130,17 @@ def test_slip_alone_hardly_ever_makes_a_plan_give_up():
             observation, _, terminated, _, _ = env.step(action)
         n_given_up += state[0].n_given_up
     assert n_given_up <= 1
+
+
+def test_one_lucky_jump_is_judged_by_the_jumps_around_it():
+    lucky, beside, far_off, prize, pit = range(5)
+    rows = [(lucky, lucky, 3), (lucky, prize, 1), (beside, prize, 9), (beside, pit, 10), (far_off, prize, 1)]
+    origins, ends, counts = np.transpose(rows)
+    moves = Moves(origins, 0 * origins, ends, counts, np.full(5, LAST_RESORT), is_jump=origins != ends)
+    centers = np.array([[0.0], [1], [20], [40], [60]])
+    place_map = SimpleNamespace(n_places=5, centers=centers, speed=1.0, choices=SimpleNamespace(look_ahead=4))
+
+    chances = jump_matrix(moves, place_map).toarray()
+    np.testing.assert_allclose(chances.sum(axis=1), [1 / 4, 1, 1, 0, 0])
+    np.testing.assert_allclose(chances[lucky, [prize, pit]], np.array([11, 10]) / 21 / 4)
+    assert chances[far_off, prize] == pytest.approx(1)
