@@ -42,6 +42,12 @@ def learned_world():
     yield f"In five mazes, it reaches at least {min(shares):.0f}% of the goals"
 
 
+def ogbench():
+    shares = [number(parts[0]) for parts in results("ogbench_points.success", "")]
+    assert len(shares) == 8
+    yield f"the learned world wins at least {int(min(shares))}% of the episodes"
+
+
 def open_worlds():
     yield f"`DoorKey-8x8` in {number(results('open_worlds.events', 'DoorKey-8x8')[0][0]):,.0f} steps"
     success = number(results("open_worlds.continuous", "Large maze, PPO, waypoints:")[0][0])
@@ -77,6 +83,7 @@ def speed():
     [
         carried_world,
         learned_world,
+        ogbench,
         warm_start,
         open_worlds,
         ss2,
