@@ -126,11 +126,13 @@ def plan_for(task: str, world: gt.LearnedWorld) -> Any:
     return lambda first: plan
 
 
-def learned(task: str, seed: int, env: gym.Env | None = None, **settings: Any) -> gt.LearnedWorld:
-    """`Explorer` learns a task that random actions rarely finish. The others are learned from random steps."""
+def learned(
+    task: str, seed: int, env: gym.Env | None = None, *, explores: bool = False, **settings: Any
+) -> gt.LearnedWorld:
+    """`Explorer` learns a task that random actions rarely finish, or any if asked. Otherwise the steps are random."""
     env = env or gym.make(IDS[task])
     world = gt.LearnedWorld(env.observation_space, env.action_space, seed, progress=False, **settings)
-    if task in PPO_SETTINGS:
+    if explores or task in PPO_SETTINGS:
         gt.Explorer(env, world, seed=seed).learn(STEPS)
         return world
     return world.fit(gt.Trajectories.collect(env, STEPS, seed=seed, progress=False))
@@ -147,12 +149,7 @@ def by_world(task: str, seed: int) -> dict[str, Any]:
 def balancing(explores: bool, seed: int) -> dict[str, Any]:
     """Pendulum, from random steps or from as many of an `Explorer`, and whether ``plan`` warns."""
     warnings.simplefilter("ignore")
-    if explores:
-        env = gym.make(IDS["Pendulum"])
-        world = gt.LearnedWorld(env.observation_space, env.action_space, seed, progress=False)
-        gt.Explorer(env, world, seed=seed).learn(STEPS)
-    else:
-        world = learned("Pendulum", seed)
+    world = learned("Pendulum", seed, explores=explores)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         plan = world.plan()

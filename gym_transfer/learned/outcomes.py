@@ -102,23 +102,23 @@ def jump_matrix(moves: Moves, place_map: PlaceMap) -> "csr_array":
     return csr_array((weights[rows, columns], (origins[rows], origins[columns])), shape=counts.shape) @ counts
 
 
-def _drift_chances(moves: Moves, n_places: int) -> np.ndarray:
-    """Return for each edge the chance that a step in its place is carried along it, as a fast body is by its momentum.
-
-    Only so many of its crossings count as the data has not made in reverse too.
-    """
+def _one_way_crossings(moves: Moves, n_places: int) -> np.ndarray:
+    """Return for each edge how many of its crossings the data has not made in reverse too."""
     codes = moves.origins * n_places + moves.ends
     reverse_codes = moves.ends * n_places + moves.origins
     reverse = np.searchsorted(codes, reverse_codes).clip(max=len(codes) - 1)
     surplus = moves.counts - (codes[reverse] == reverse_codes) * moves.counts[reverse]
-    return moves.is_edge * surplus.clip(min=0) / np.bincount(moves.origins, moves.counts)[moves.origins]
+    return moves.is_edge * surplus.clip(min=0)
+
+
+def _drift_chances(moves: Moves, n_places: int) -> np.ndarray:
+    """Return for each edge the chance that a step in its place is carried along it, as a fast body is by momentum."""
+    return _one_way_crossings(moves, n_places) / np.bincount(moves.origins, moves.counts)[moves.origins]
 
 
 def share_one_way(moves: Moves, n_places: int) -> float:
-    """Return the share of all crossings of edges that the data has not made in reverse too."""
-    steps_in_origin = np.bincount(moves.origins, moves.counts)[moves.origins]
-    surplus = _drift_chances(moves, n_places) @ steps_in_origin
-    return float(surplus / max(moves.counts[moves.is_edge].sum(), 1))
+    """Return the share of all crossings of edges that have no reverse."""
+    return float(_one_way_crossings(moves, n_places).sum() / max(moves.counts[moves.is_edge].sum(), 1))
 
 
 def _by_chance(moves: Moves, chances: "csr_array") -> tuple[np.ndarray, "coo_array"]:
