@@ -82,6 +82,12 @@ def stays():
         )
 
 
+def false_alarms():
+    cases = {task: partial(warm.false_alarm, task) for task in warm.NOISY_TASKS}
+    for task, found in over_seeds(cases, range(100, 225), RESULTS / "world/false-alarms").items():
+        show(f"The optimal table of {task}", f"refuted in {found['refuted'].sum()} of {len(found['refuted'])} runs")
+
+
 def unlearn():
     scratch, wrong = (found["steps"] for found in over_cases(warm.unlearn, (False, True), out="unlearn").values())
     ratio = bootstrap(scratch, wrong, statistic=speedup)
@@ -105,4 +111,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(goals, lake, ss2, fit, keep, stays, unlearn, scale)
+    main(goals, lake, ss2, fit, keep, stays, false_alarms, unlearn, scale)

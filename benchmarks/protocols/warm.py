@@ -14,8 +14,10 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping, get_hold, warm_start
+from gym_transfer.sb3_ext.hold import STEPS_BETWEEN_REVIEWS
 from gym_transfer.studies import deep
 from gym_transfer.studies.curves import CurveCallback, Record, model_success
+from gym_transfer.world.audit import Audit, Step
 from gym_transfer.wrappers import FirstVisitBonus, MDPExport
 from protocols import world
 
@@ -99,6 +101,32 @@ def stays(task: str, bonus: str | None, seed: int, steps: int = 10_000) -> dict[
     warm_start(model, q, seed=seed)
     hold = get_hold(model.learn(steps))
     return {"held": 0 if hold is None else hold.share, "optimal": _share_optimal(model, mdp, q)}
+
+
+def false_alarm(task: str, seed: int, steps: int = 10_000) -> dict[str, bool]:
+    """Whether the hold's test ever refutes an optimal table in any state, while it is followed with ε = 0.1."""
+    env = NOISY_TASKS[task](seed)
+    q = np.array(value_iteration(MDPExport(env).export(), 0.99))[: env.observation_space.n]
+    greedy = q.argmax(axis=1).tolist()
+    audit = Audit(q, 0.99)
+    rng = np.random.default_rng([seed, 1])
+    state, _ = env.reset(seed=seed)
+    for _ in range(steps // STEPS_BETWEEN_REVIEWS):
+        taken = []
+        for _ in range(STEPS_BETWEEN_REVIEWS):
+            action = greedy[state]
+            if rng.random() < 0.1:
+                action = int(rng.integers(q.shape[1]))
+            next_state, reward, terminated, truncated, _ = env.step(action)
+            taken.append(Step(state, action, reward, next_state, terminated))
+            state = next_state
+            if terminated or truncated:
+                state, _ = env.reset()
+        audit.hear(taken)
+        verdict = audit.verdict()
+        if verdict.is_broken.any() or verdict.is_beaten.any():
+            return {"refuted": True}
+    return {"refuted": False}
 
 
 def unlearn(wrong: bool, seed: int, steps: int = 60_000) -> dict[str, float]:

@@ -67,7 +67,10 @@ def _state_key(data: "Trajectories", bins: int | None) -> Any:
     if "without_goal" in data.hidden_states and not isinstance(space, spaces.Discrete):
         return MiniGridKey()
     if not is_countable(space):
-        raise ValueError(f"observations of {space} are continuous, so no state would ever recur; pass --bins")
+        raise ValueError(
+            f"observations of {space} are continuous, so no state would ever recur; pass --bins, or fit a LearnedWorld "
+            "in Python"
+        )
     return None
 
 

@@ -13,7 +13,7 @@ from gym_transfer.sb3_ext.tables import ObservedTable
 from gym_transfer.states import as_key, batches, describe
 from gym_transfer.world.audit import Audit, Step
 
-_STEPS_BETWEEN_REVIEWS = 250
+STEPS_BETWEEN_REVIEWS = 250
 # Steps in states that the table lacks count against it, once there are so many.
 _FEWEST_STEPS_OUTSIDE = 1000
 
@@ -25,7 +25,6 @@ class Hold:
         is_held: For each row of the table, whether the network is pulled towards its best action.
         reason: Why the hold has let go, or None while it lasts.
         pulls: Whether the network is pulled at all. If not, only the model's exploration is kept low.
-
     """
 
     def __init__(self, table: ObservedTable, is_fitted: np.ndarray, pulls: bool, rng: np.random.Generator) -> None:
@@ -77,7 +76,7 @@ class Hold:
                 Step(transition.state, column, transition.reward, transition.next_state, transition.terminated)
             )
         self._steps_since_review += 1
-        if self._steps_since_review >= _STEPS_BETWEEN_REVIEWS:
+        if self._steps_since_review >= STEPS_BETWEEN_REVIEWS:
             self._review()
 
     def _review(self) -> None:
@@ -91,18 +90,18 @@ class Hold:
 
         steps_outside = self._steps_outside if self._steps_outside >= _FEWEST_STEPS_OUTSIDE else 0
         if not verdict.visits.any():
-            if 0 < steps_outside < _FEWEST_STEPS_OUTSIDE + _STEPS_BETWEEN_REVIEWS:
+            if 0 < steps_outside < _FEWEST_STEPS_OUTSIDE + STEPS_BETWEEN_REVIEWS:
                 warnings.warn(
                     f"none of {steps_outside:,} observations was one of the table's, so the warm start cannot check "
                     "the table, and will hold it for good. Give the table a state_key, or call release_hold(model)",
                     stacklevel=2,
                 )
             return
+        steps_where_broken = verdict.visits[verdict.is_broken].sum()
+        steps_where_beaten = verdict.visits[verdict.is_beaten & ~verdict.is_broken].sum()
         steps_against = {
-            "in which the table's policy earns next to none of what it promised": verdict.visits[
-                verdict.is_broken
-            ].sum(),
-            "in which another action earns clearly more": verdict.visits[verdict.is_beaten & ~verdict.is_broken].sum(),
+            "in which the table's policy earns next to none of what it promised": steps_where_broken,
+            "in which another action earns clearly more": steps_where_beaten,
             "that the table has no row for": steps_outside,
         }
         n_steps = verdict.visits[self._audit.has_advice].sum() + steps_outside

@@ -96,7 +96,8 @@ def _walk_at_random(task: dict[str, Any], embedding: Embedding, episodes: int, s
     record = Record()
     for _ in range(episodes):
         state, _ = env.reset()
-        terminated = truncated = False
+        terminated = False
+        truncated = False
         while not (terminated or truncated):
             next_state, reward, terminated, truncated, _ = env.step(rng.integers(4))
             embedding.observe(state, next_state)
