@@ -9,7 +9,7 @@ from protocols import clones
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.runner import over_seeds
 
-SEEDS = range(100, 110)
+SEEDS = range(200, 210)
 OUT = RESULTS / "warm_starts"
 
 

@@ -18,17 +18,21 @@ from protocols import learned, sensed
 CASE = sensed.PICTURE
 N_EPISODES = 50
 CHECK_EVERY = 4000
-N_CHECKS = 5
+N_CHECKS = {"PPO": 15, "SAC": 5, "TD3": 5}
+"""PPO's steps are the cheapest, and it learns the least from each."""
 
 _N_ENVS = 4
 _TEST_SEEDS = 10**6
-_OFF_POLICY = {"buffer_size": 50_000, "batch_size": 64, "train_freq": 2}
+_OFF_POLICY = {"buffer_size": 50_000, "batch_size": 64, "train_freq": 2, "n_steps": 8}
 SETTINGS: dict[str, tuple[Any, dict[str, Any]]] = {
     "PPO": (PPO, {"n_steps": 500, "batch_size": 125, "n_epochs": 4}),
     "SAC": (SAC, _OFF_POLICY),
     "TD3": (TD3, _OFF_POLICY | {"action_noise": NormalActionNoise(np.zeros(2), np.full(2, 0.3))}),
 }
-"""With four environments, SAC and TD3 make one update for every 8 steps."""
+"""With four environments, SAC and TD3 make one update for every 8 steps.
+
+Their critics learn from returns of 8 steps, since most of a push goes into the velocity, which one picture hides.
+"""
 
 
 def _task(seed: int) -> Any:
@@ -79,7 +83,7 @@ def started(folder: Path, name: str, hold: bool, seed: int) -> dict[str, Any]:
     model.set_logger(Logger(None, []))
     report = warm_start(model, plan, hold=hold, seed=seed)
     lengths = [episode_lengths(model, seed)]
-    for check in range(N_CHECKS):
+    for check in range(N_CHECKS[name]):
         model.learn(CHECK_EVERY, reset_num_timesteps=not check)
         lengths.append(episode_lengths(model, seed))
     tether = get_hold(model)

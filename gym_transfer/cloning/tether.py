@@ -11,10 +11,15 @@ from gym_transfer import _checks, storage
 
 _SHORTEST = 0.05
 _LONGEST = 1.0
+_FIRST_SLACK = 0.1
 _FIRST_EPISODES = 20
-# The tether lengthens as long as the returns are, on average, less than so many deviations below the start's.
-_TOLERANCE = 0.3
-_PACE = 0.15
+_RECENT_EPISODES = 20
+# The slack grows as long as the returns are, on average, less than so many deviations below the start's.
+_TOLERANCE = 0.1
+# At a faster pace, the noise of the returns alone would carry the slack to lengths at which a young critic does harm.
+_PACE = 0.01
+# Where the returns have no noise, any harm shows at once. The slack then doubles in every ten harmless episodes.
+_GROWTH_WITHOUT_NOISE = 2 ** (1 / 10)
 _MOST_DEVIATIONS = 4
 _MOST_PULLS = 4
 
@@ -24,9 +29,9 @@ class Tether:
 
     A critic that is still learning sends its actor astray, most of all from pictures, and a good start is soon lost.
     The tether lets the actor's behaviour differ from its start's by at most `length`. It is short for the first 20
-    episodes, which show what the start earns. From then on it shortens after a worse episode and lengthens after any
-    other, so that the mean return stays within 0.3 deviations of the start's, or above it. It lets go for good once the
-    actor behaves altogether differently and does no worse.
+    episodes, which show what the start earns. From then on it is longer the better the recent episodes are than those,
+    and shorter the worse. Over hundreds of episodes it also gives way to an actor that merely does as well. It lets go
+    for good once the actor has earned a length of 1.
 
     Args:
         weights: The actor's parameters.
@@ -43,6 +48,9 @@ class Tether:
         self.length = _SHORTEST
         self.reason: str | None = None
         self._first_returns: list[float] = []
+        self._slack = _FIRST_SLACK
+        self._recent_lead = 0.0
+        self._has_done_worse = False
         self._distance = 0.0
 
     @property
@@ -59,14 +67,25 @@ class Tether:
             self._first_returns.append(episode_return)
             return
         lead = (episode_return - np.mean(self._first_returns)) / self._usual_gap()
+        lead = float(np.clip(lead, -_MOST_DEVIATIONS, _MOST_DEVIATIONS))
+        self._recent_lead += (lead - self._recent_lead) / _RECENT_EPISODES
+        if episode_return < min(self._first_returns):
+            self._has_done_worse = True
+        self._adjust_slack(lead)
         if self.length == _SHORTEST:
             self._first_returns.append(episode_return)  # this corrects a first estimate that was too high
-        change = _PACE * (np.clip(lead, -_MOST_DEVIATIONS, _MOST_DEVIATIONS) + _TOLERANCE)
-        if change > 0 and self._distance < self.length / 2:
-            return  # an actor that has not used its room has shown nothing about more of it
-        self.length = max(self.length * math.exp(change), _SHORTEST)
+        self.length = max(self._slack * math.exp(self._recent_lead), _SHORTEST)
         if self.length >= _LONGEST:
             self.reason = "the agent has left its start far behind, and does no worse"
+
+    def _adjust_slack(self, lead: float) -> None:
+        """Move the length that the actor gets when its recent episodes are just as good as the start's."""
+        growth = math.exp(_PACE * (lead + _TOLERANCE))
+        if np.ptp(self._first_returns) == 0 and not self._has_done_worse:
+            growth = _GROWTH_WITHOUT_NOISE
+        if growth > 1 and self._distance < self.length / 2:
+            return  # an actor that has not used its room has shown nothing about more of it
+        self._slack = max(self._slack * growth, _SHORTEST)
 
     def _usual_gap(self) -> float:
         return max(float(np.std(self._first_returns)), 0.01 * abs(float(np.mean(self._first_returns))), 1e-9)
@@ -104,6 +123,9 @@ class Tether:
         header = {
             "length": self.length,
             "reason": self.reason,
+            "slack": self._slack,
+            "recent_lead": self._recent_lead,
+            "has_done_worse": self._has_done_worse,
             "distance": self._distance,
             "n_weights": len(self._start),
         }
@@ -115,6 +137,9 @@ class Tether:
             self._first_returns = arrays["first_returns"].tolist()
             self.length = header["length"]
             self.reason = header["reason"]
+            self._slack = header["slack"]
+            self._recent_lead = header["recent_lead"]
+            self._has_done_worse = header["has_done_worse"]
             self._distance = header["distance"]
 
         storage.load(state["data"], "tether", restore)

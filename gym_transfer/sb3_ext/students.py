@@ -10,8 +10,9 @@ from gym_transfer.states.batches import Batch
 
 # DQN's best action should lead by a third of the values' deviation, which is 3.6 such temperatures with four actions.
 _TEMPERATURE = 0.1
-# SAC's entropy should add about this share of the values' deviation to them.
-_SHARE_OF_ENTROPY = 0.1
+# SAC's entropy should add about this share of the values' deviation to them. Ten times as much keeps its actions from
+# their bounds, where the quickest ones often lie.
+_SHARE_OF_ENTROPY = 0.01
 
 
 class PolicyStudent(Student):

@@ -134,26 +134,50 @@ def test_a_poor_clone_a_critic_without_values_and_a_plan_for_another_world_are_n
     assert all(words in text for words in ("agreement", "critic was not started", "knows what to do in only 0%"))
 
 
-def run_tether(returns_at, n_episodes):
+def run_tether(returns_at, n_episodes, noise=0.1, seed=0):
     """An actor whose one weight drifts away. Return its tether, and how far it was in each episode."""
     weight = nn.Parameter(torch.zeros(1))
     tether = gt.Tether([weight])
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     distances = []
-    for _ in range(n_episodes):
+    for episode in range(n_episodes):
         weight.data += 0.2
         tether.pull([weight], weight.clone)
         distances.append(weight.item())
-        tether.hear(returns_at(weight.item()) + rng.normal(0, 0.1))
-        tether = pickle.loads(pickle.dumps(tether))
+        tether.hear(returns_at(weight.item()) + rng.normal(0, noise))
+        if episode % 30 == 0:
+            copied = pickle.loads(pickle.dumps(tether))
+            np.testing.assert_equal(vars(copied), vars(tether))
+            tether = copied
     return tether, np.array(distances)
 
 
 def test_a_tether_holds_an_actor_that_straying_harms_and_lets_a_better_one_go():
-    tether, distances = run_tether(lambda distance: float(distance < 0.3), 400)
+    tether, distances = run_tether(lambda distance: float(distance < 0.3), 2000)
     assert tether.reason is None and np.mean(distances > 0.3) < 0.12 and distances[20:].mean() > 0.1
-    tether, distances = run_tether(lambda distance: distance, 80)
+    tether, distances = run_tether(lambda distance: 2 * distance, 120)
     assert "does no worse" in repr(tether) and tether.share == 0 and distances[:20].max() < 0.06 < 2 < distances[-1]
+
+
+def test_noise_alone_does_not_loosen_a_tether_within_two_hundred_episodes():
+    runs = [run_tether(lambda distance: 0.5, 200, seed=seed) for seed in range(20)]
+    assert all(tether.reason is None for tether, _ in runs)
+    assert np.median([distances.max() for _, distances in runs]) < 0.25
+
+
+def test_a_tether_gives_way_in_the_long_run_to_an_actor_that_does_as_well():
+    tether, _ = run_tether(lambda distance: 0.5, 5000)
+    assert tether.reason is not None
+
+
+def test_a_start_that_never_earns_anything_is_soon_let_go():
+    tether, _ = run_tether(lambda distance: 0.0, 60, noise=0)
+    assert tether.reason is not None
+
+
+def test_a_start_that_always_earns_the_same_is_kept_once_straying_has_lost_some_of_it():
+    tether, distances = run_tether(lambda distance: float(distance < 0.3), 500, noise=0)
+    assert tether.reason is None and np.mean(distances > 0.3) < 0.06
 
 
 def test_a_tether_grows_no_slack_that_the_actor_has_not_tried():
@@ -162,6 +186,6 @@ def test_a_tether_grows_no_slack_that_the_actor_has_not_tried():
     for _ in range(200):
         tether.pull([weight], weight.clone)
         tether.hear(1.0)
-    assert tether.share == 1
+    assert tether.length == 0.1
     with pytest.raises(ValueError, match="not the weights"):
         tether.pull([weight, weight], weight.clone)
