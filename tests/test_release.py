@@ -12,6 +12,7 @@ import pytest
 import stored_study
 import surface
 from helpers import CLIFF, DATA, ROOT, counts, edges, grid
+from learned_worlds import pictured, puck, seen_at
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -25,6 +26,7 @@ from gym_transfer.sb3_ext import (
     VecProgressShaping,
     get_embedding,
     get_graph,
+    get_hold,
 )
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted(DATA.glob("api/*.json"))}
@@ -202,6 +204,66 @@ def test_the_sb3_models_of_0_2_0():
     values = policy.predict_values(policy.obs_to_tensor(np.array(CELLS))[0]).detach().flatten()
     np.testing.assert_allclose(values, written["joined_values"], atol=1e-5)
     assert list(get_graph(PPO.load(V020 / "waypoints.zip")).visits) == written["cell_visits"]
+
+
+V030 = DATA / "0.3.0"  # also never rewritten
+CORRIDOR = ["S..G"]
+WRITTEN_BY_030 = json.loads((V030 / "expected.json").read_text())
+# The learned worlds were fitted on few steps, to keep their files small, and their stored checks say so.
+from_few_steps = pytest.mark.filterwarnings("ignore:this world may not have learned")
+
+
+def test_the_recording_the_world_and_the_table_of_0_3_0():
+    assert gt.load(V030 / "trajectories.npz").actions.tolist() == WRITTEN_BY_030["recorded_actions"]
+    world = gt.load(V030 / "world.npz")
+    assert world.counts.steps == 30
+    for table in (world.plan(0.5), gt.load(V030 / "q.npz")):
+        np.testing.assert_allclose(table[table.rows([0, 1, 2])].max(axis=1), [0.25, 0.5, 1])
+
+
+def test_the_agents_of_0_3_0_go_on_as_if_they_had_never_stopped():
+    explorer = gt.Explorer.load(V030 / "explorer.npz", grid(CORRIDOR))
+    assert list(explorer.learn(30).episode_lengths) == WRITTEN_BY_030["explorer_episodes"]
+    learner = gt.QLearning.load(V030 / "q-learning.npz", grid(CORRIDOR))
+    np.testing.assert_allclose(learner.learn(40).q, WRITTEN_BY_030["later_q"])
+
+
+@from_few_steps
+def test_the_world_that_0_3_0_learned_from_pictures():
+    env = pictured(CORRIDOR, noise=0.0)
+    pictures = [seen_at(env, cell) for cell in CELLS]
+    world = gt.load(V030 / "pictures.npz")
+    assert [world.place(picture) for picture in pictures] == WRITTEN_BY_030["picture_places"]
+    assert world.n_steps == 600
+    assert world.plan().predict(np.array(pictures[:3])).actions.tolist() == [1, 1, 1]
+    features = gt.load(V030 / "embedding.npz").encode([pictures[1]])
+    np.testing.assert_allclose(features, WRITTEN_BY_030["embedding"], atol=1e-4)
+    explorer = gt.Explorer.load(V030 / "learned-explorer.npz", env)
+    assert explorer.steps == 20
+    assert explorer.learn(10).episode_lengths[-1] == 3
+
+
+@from_few_steps
+def test_the_plan_and_the_library_of_0_3_0_with_a_history_and_continuous_actions(tmp_path):
+    env = puck(CORRIDOR, "position")
+    observations = np.array([seen_at(env, cell) for cell in CELLS])
+    library = gt.TaskLibrary(shutil.copytree(V030 / "library", tmp_path / "library"))
+    world = library["puck"].world()
+    assert world.n_places == WRITTEN_BY_030["puck_places"]
+    assert world.plan(goal=observations[3]).covers(observations[0])
+    actions, _ = gt.load(V030 / "plan.npz").predict(observations[:3])
+    np.testing.assert_allclose(actions, WRITTEN_BY_030["plan_actions"], atol=1e-3)
+
+
+@pickled
+def test_the_sb3_models_of_0_3_0_keep_their_hold_and_their_tether():
+    held = DQN.load(V030 / "held.zip", grid(CORRIDOR))
+    tethered = PPO.load(V030 / "tethered.zip", grid(CORRIDOR))
+    assert get_hold(held).share == 1
+    assert get_hold(tethered).length == WRITTEN_BY_030["tether_length"]
+    for model in (held, tethered):
+        model.learn(64)
+        assert model.predict(np.arange(3), deterministic=True)[0].tolist() == [1, 1, 1]
 
 
 def test_the_version_is_the_same_everywhere():
