@@ -9,7 +9,8 @@ from protocols import clones
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.runner import over_seeds
 
-SEEDS = range(200, 210)
+SEEDS = range(300, 310)  # lower ones have played a part in the design of the tether
+SEEDS_WITHOUT_A_TETHER = range(200, 203)
 OUT = RESULTS / "warm_starts"
 
 
@@ -40,7 +41,7 @@ def tethered():
 
 
 def untethered():
-    report(False, SEEDS[:3])
+    report(False, SEEDS_WITHOUT_A_TETHER)
 
 
 if __name__ == "__main__":

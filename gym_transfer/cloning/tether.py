@@ -13,11 +13,14 @@ _SHORTEST = 0.05
 _LONGEST = 1.0
 _FIRST_SLACK = 0.1
 _FIRST_EPISODES = 20
+# Later episodes count as the start's too, up to this many in all, while the length is below this.
+_MOST_FIRST_EPISODES = 100
+_NEAR_THE_START = 0.15
 _RECENT_EPISODES = 20
 # The slack grows as long as the returns are, on average, less than so many deviations below the start's.
 _TOLERANCE = 0.1
 # At a faster pace, the noise of the returns alone would carry the slack to lengths at which a young critic does harm.
-_PACE = 0.01
+_PACE = 0.005
 # Where the returns have no noise, any harm shows at once. The slack then doubles in every ten harmless episodes.
 _GROWTH_WITHOUT_NOISE = 2 ** (1 / 10)
 _MOST_DEVIATIONS = 4
@@ -30,7 +33,7 @@ class Tether:
     A critic that is still learning sends its actor astray, most of all from pictures, and a good start is soon lost.
     The tether lets the actor's behaviour differ from its start's by at most `length`. It is short for the first 20
     episodes, which show what the start earns. From then on it is longer the better the recent episodes are than those,
-    and shorter the worse. Over hundreds of episodes it also gives way to an actor that merely does as well. It lets go
+    and shorter the worse. Over thousands of episodes it also gives way to an actor that merely does as well. It lets go
     for good once the actor has earned a length of 1.
 
     Args:
@@ -72,11 +75,22 @@ class Tether:
         if episode_return < min(self._first_returns):
             self._has_done_worse = True
         self._adjust_slack(lead)
-        if self.length == _SHORTEST:
-            self._first_returns.append(episode_return)  # this corrects a first estimate that was too high
+        if self._is_like_the_start(lead):
+            self._first_returns.append(episode_return)
         self.length = max(self._slack * math.exp(self._recent_lead), _SHORTEST)
         if self.length >= _LONGEST:
             self.reason = "the agent has left its start far behind, and does no worse"
+
+    def _is_like_the_start(self, lead: float) -> bool:
+        """Whether an episode may correct the estimate of what the start earns.
+
+        The slack adds up the error of that estimate over all episodes, so the first 20 are too few.
+        """
+        if self.length == _SHORTEST:
+            return True
+        if abs(lead) == _MOST_DEVIATIONS:
+            return False
+        return self.length < _NEAR_THE_START and len(self._first_returns) < _MOST_FIRST_EPISODES
 
     def _adjust_slack(self, lead: float) -> None:
         """Move the length that the actor gets when its recent episodes are just as good as the start's."""

@@ -159,14 +159,19 @@ def test_a_tether_holds_an_actor_that_straying_harms_and_lets_a_better_one_go():
     assert "does no worse" in repr(tether) and tether.share == 0 and distances[:20].max() < 0.06 < 2 < distances[-1]
 
 
-def test_noise_alone_does_not_loosen_a_tether_within_two_hundred_episodes():
-    runs = [run_tether(lambda distance: 0.5, 200, seed=seed) for seed in range(20)]
-    assert all(tether.reason is None for tether, _ in runs)
-    assert np.median([distances.max() for _, distances in runs]) < 0.25
+def test_noise_alone_does_not_loosen_a_tether_within_three_hundred_episodes():
+    runs = [run_tether(lambda distance: 0.5, 300, seed=seed) for seed in range(20)]
+    assert max(distances.max() for _, distances in runs) < 0.3
+
+
+def test_harm_close_to_the_start_does_not_become_the_standard():
+    for seed in range(3):
+        _, distances = run_tether(lambda distance: float(distance < 0.08), 2000, seed=seed)
+        assert np.mean(distances[-1000:] > 0.08) < 0.1
 
 
 def test_a_tether_gives_way_in_the_long_run_to_an_actor_that_does_as_well():
-    tether, _ = run_tether(lambda distance: 0.5, 5000)
+    tether, _ = run_tether(lambda distance: 0.5, 10_000)
     assert tether.reason is not None
 
 
