@@ -155,7 +155,7 @@ def run_tether(returns_at, n_episodes, noise=0.1, seed=0):
 def test_a_tether_holds_an_actor_that_straying_harms_and_lets_a_better_one_go():
     tether, distances = run_tether(lambda distance: float(distance < 0.3), 2000)
     assert tether.reason is None and np.mean(distances > 0.3) < 0.12 and distances[20:].mean() > 0.1
-    tether, distances = run_tether(lambda distance: 2 * distance, 120)
+    tether, distances = run_tether(lambda distance: distance, 80)
     assert "does no worse" in repr(tether) and tether.share == 0 and distances[:20].max() < 0.06 < 2 < distances[-1]
 
 
