@@ -4,11 +4,12 @@ import dis
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from gym_transfer import __version__
 from gym_transfer.cli import many, mdps, studies, worlds
 
 
@@ -22,7 +23,6 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Transfer in reinforcement learning.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -40,6 +40,19 @@ app.command()(many.sequence)
 app.command()(studies.demo)
 reproduce.command()(studies.ss2)
 reproduce.command()(studies.state2emb)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"gym-transfer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Transfer in reinforcement learning."""
 
 
 def _is_refusal(error: Exception) -> bool:

@@ -17,6 +17,10 @@ def rows(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
+def test_the_version_is_named(run):
+    assert run("--version") == f"gym-transfer {gt.__version__}\n"
+
+
 def test_export_compare_and_transfer(run, tmp_path):
     (tmp_path / "my map (1).csv").write_text("S,.,.\n#,#,.\nG,.,.\n")
     summary = json.loads(run("export", "FrozenLake-v1(map_name='8x8', is_slippery=false)", "--out", "lake", "--json"))
