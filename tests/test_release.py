@@ -13,6 +13,7 @@ import stored_study
 import surface
 from helpers import CLIFF, DATA, ROOT, counts, edges, grid
 from learned_worlds import pictured, puck, seen_at
+from scipy.sparse import csr_array
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -162,6 +163,7 @@ def test_the_folders_of_0_2_0(tmp_path):
     assert load_results(V020 / "run")["job/0"]["value"].tolist() == [1, 2]
 
 
+@pytest.mark.skipif(type(csr_array) is type, reason="the study's digests are of a later SciPy's sparse arrays")
 def test_a_study_of_0_2_0_resumes_whatever_its_jobs_were_given(tmp_path):
     with pytest.warns(StaleResultsWarning, match="gym-transfer") as caught:
         markers = stored_study.run(shutil.copytree(V020 / "study", tmp_path / "study"))

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from helpers import grid
+from helpers import CLIFF, grid
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
@@ -162,20 +162,20 @@ def test_the_carried_world_runs_on_minigrids_own_view():
     assert result.success["world"][0, :, -1].tolist() == [1, 1]
 
 
-CLIFF = partial(gym.make, "CliffWalking-v1", max_episode_steps=50)
+cliff = partial(gym.make, CLIFF, max_episode_steps=50)
 
 
 def test_a_task_of_costs_is_scored_by_return_and_says_so(tmp_path):
     with pytest.warns(UserWarning, match="no episode ended with a positive reward.*scored by return"):
-        result = run_sequence(["scratch", "planning"], [CLIFF], 20, eval_episodes=2, **QUICK)
+        result = run_sequence(["scratch", "planning"], [cliff], 20, eval_episodes=2, **QUICK)
     assert result.success["planning"].min() == 1 and result.returns["planning"].min() == -13
     assert result.success["scratch"].max() < 1 and "last_return" in str(result)
 
     result = run_sequence(
-        ["planning"], [CLIFF], 20, baseline="planning", score="return", return_range=(-20, -10), **QUICK
+        ["planning"], [cliff], 20, baseline="planning", score="return", return_range=(-20, -10), **QUICK
     )
     assert result.success["planning"].min() == pytest.approx(0.7)
-    assert run_sequence(["planning"], [CLIFF], 20, baseline="planning", score="success", **QUICK).returns is None
+    assert run_sequence(["planning"], [cliff], 20, baseline="planning", score="success", **QUICK).returns is None
 
 
 def test_falling_is_no_win_and_a_task_with_costs_and_wins_keeps_its_success():
@@ -194,11 +194,11 @@ def test_falling_is_no_win_and_a_task_with_costs_and_wins_keeps_its_success():
 
 
 def test_success_rate_says_when_it_means_nothing():
-    table = gt.value_iteration(gt.wrappers.MDPExport(CLIFF()).export())
-    for env, policy in ((CLIFF(), table), (gym.make("CartPole-v1"), lambda _: 0), (pendulum(), lambda _: [0.0])):
+    table = gt.value_iteration(gt.wrappers.MDPExport(cliff()).export())
+    for env, policy in ((cliff(), table), (gym.make("CartPole-v1"), lambda _: 0), (pendulum(), lambda _: [0.0])):
         with pytest.warns(UserWarning, match="use mean_return"):
             success_rate(env, policy)
-    assert mean_return(CLIFF(), table) == -13
+    assert mean_return(cliff(), table) == -13
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_success_rate_says_when_it_means_nothing():
 )
 def test_impossible_ways_of_scoring_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
-        run_sequence(["scratch"], [CLIFF], 20, **options, **QUICK)
+        run_sequence(["scratch"], [cliff], 20, **options, **QUICK)
 
 
 def test_a_model_on_an_environment_of_its_own_is_still_scored_and_says_what_is_lost():

@@ -6,7 +6,7 @@ import minigrid.wrappers
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import grid
+from helpers import CLIFF, grid
 from minigrid.wrappers import NoDeath, RGBImgPartialObsWrapper, SymbolicObsWrapper
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -224,7 +224,7 @@ def test_a_fading_bonus_falls_with_each_win_and_comes_back_with_each_loss():
 
 
 def test_a_fading_bonus_says_so_if_no_ending_pays():
-    env = FirstVisitBonus(gym.make("CliffWalking-v1"), fade=True)
+    env = FirstVisitBonus(gym.make(CLIFF), fade=True)
     with pytest.warns(UserWarning, match="has not faded"):
         for _ in range(30):
             env.reset()

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import grid
+from helpers import CLIFF, grid
 
 import gym_transfer as gt
 from gym_transfer.world import audit
@@ -41,7 +41,7 @@ def is_refuted(verdict):
     "make",
     [
         lambda: gym.make("FrozenLake-v1"),
-        lambda: gym.make("CliffWalking-v1", is_slippery=True, max_episode_steps=200),
+        lambda: gym.make(CLIFF, is_slippery=True, max_episode_steps=200),
         lambda: grid(ROOM, slip=2 / 3, reward="timed"),
         lambda: grid(ROOM, reward="timed", max_steps=10),
     ],
