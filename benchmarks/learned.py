@@ -25,12 +25,12 @@ def reached(scores):
     return text
 
 
-def fitted_worlds():
-    return over_seeds({case: partial(learned.given, case) for case in sensed.STEPS}, SEEDS, OUT / "given")
+def fitted_worlds(cases):
+    return over_seeds({case: partial(learned.given, case) for case in cases}, SEEDS, OUT / "given")
 
 
 def given():
-    for case, runs in fitted_worlds().items():
+    for case, runs in fitted_worlds(sensed.STEPS).items():
         show(f"{case}: the plan", reached(runs["plan"]))
         show(f"{case}: the local policy alone", reached(runs["alone"]))
         show(f"{case}: places from principal components", reached(runs["components"]))
@@ -67,9 +67,9 @@ def without_a_world(name, protocol):
 
 
 def hidden():
-    carried = fitted_worlds()
-    for case in (sensed.GRID, sensed.PICTURE):
-        found, solved, success = np.moveaxis(carried[case]["hidden"], 2, 0)
+    carried = fitted_worlds([sensed.GRID, sensed.PICTURE])
+    for case, runs in carried.items():
+        found, solved, success = np.moveaxis(runs["hidden"], 2, 0)
         show(f"{case}: steps to the first win", with_worst([median(row) for row in found], ",.0f", max))
         show(f"{case}: goals found in 1,000 steps", f"{np.count_nonzero(found <= 1000)} of {found.size}")
         show(f"{case}: steps to 90% success", with_worst([median(row) for row in solved], ",.0f", max))
