@@ -1,5 +1,6 @@
 """Five goals from noisy pictures, with the ready deep methods. It resumes from results/deep_sequence."""
 
+import numpy as np
 from distributed import LocalCluster
 from harness import RESULTS, main, show
 
@@ -14,10 +15,8 @@ def tasks(seed):
     return gt.task_sequence("GymTransfer/FourRooms-v0", 5, seed=seed, observation="picture", start="random")
 
 
-def run(methods, out, n_seeds=5, **options):
-    return run_sequence(
-        methods, tasks, 10_000, baseline="ppo", n_points=5, n_seeds=n_seeds, seed=100, out=out, **options
-    )
+def run(methods, out, **options):
+    return run_sequence(methods, tasks, 10_000, baseline="ppo", n_points=5, n_seeds=5, seed=100, out=out, **options)
 
 
 def study():
@@ -31,9 +30,11 @@ def study():
 
 def cluster():
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as dask:
-        theirs = run(METHODS, OUT / "dask", n_seeds=2, scheduler=dask.scheduler_address)
-    ours = run(METHODS, OUT / "local", n_seeds=2)
-    show("The table of two seeds is the same on a Dask cluster", str(ours) == str(theirs))
+        theirs = run(METHODS, OUT / "dask", scheduler=dask.scheduler_address)
+    ours = run(METHODS, OUT / "local")
+    show("The table is the same on a Dask cluster", str(ours) == str(theirs))
+    same_curves = all(np.array_equal(ours.success[name], theirs.success[name]) for name in METHODS)
+    show("So is every point of every curve", same_curves)
 
 
 if __name__ == "__main__":

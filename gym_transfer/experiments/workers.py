@@ -178,7 +178,9 @@ def in_workers(jobs: Mapping[str, Job], n_jobs: int) -> JobOutcomes:
     waiting = list(jobs)[::-1]
     idle: list[Any] = []
     running: dict[Any, tuple[str, Any]] = {}
-    with ExitStack() as pools:
+    with ExitStack() as pools, warnings.catch_warnings():
+        # Loky replaces a worker that has grown by 300 MB since its first job. No job is lost, yet it warns.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         while waiting or running:
             while waiting and len(running) < n_jobs:
                 name = waiting.pop()

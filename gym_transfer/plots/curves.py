@@ -1,6 +1,7 @@
 """Learning curves."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,14 @@ from gym_transfer import _bootstrap
 
 # Matplotlib leaves a name that begins with an underscore out of a legend. Such a curve is marked with this id.
 _HIDDEN = "curve"
-_LINE_STYLES = ("-", "--", "-.")
+_BROKEN_STYLES = ("--", "-.", ":", (0, (2, 4)))
+
+
+def _line_style(number: int) -> Any:
+    """Curves often coincide. So only the first is solid, since a later solid one would hide those below it."""
+    if number == 0:
+        return "-"
+    return _BROKEN_STYLES[(number - 1) % len(_BROKEN_STYLES)]
 
 
 def _band(runs: np.ndarray, seed: int) -> np.ndarray:
@@ -28,8 +36,8 @@ def plot_curves(ax: Axes, steps: ArrayLike, curves: Mapping[str, ArrayLike], see
         if runs.shape[1:] != np.shape(steps):
             raise ValueError(f"curve {name!r} must have shape (runs, {np.size(steps)}), got {runs.shape}")
         color = f"C{number % 10}"
-        style = _LINE_STYLES[number % len(_LINE_STYLES)]  # curves often coincide, and would hide each other
-        (line,) = ax.plot(steps, runs.mean(axis=0), style, color=color, label=name.replace("$", r"\$"))
+        label = name.replace("$", r"\$")
+        (line,) = ax.plot(steps, runs.mean(axis=0), linestyle=_line_style(number), color=color, label=label)
         if name.startswith("_"):
             line.set_gid(_HIDDEN)
         lines.append(line)

@@ -181,6 +181,11 @@ def test_the_bootstrap_interval_has_the_textbook_width():
     assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * sample.std() / 20, rel=0.06)
 
 
+def test_no_solid_curve_is_drawn_over_another():
+    ax = plot_curves(Figure().subplots(), [0, 1], {f"method {number}": [[0, 1]] for number in range(9)})
+    assert [line.get_linestyle() == "-" for line in ax.lines] == [True] + [False] * 8
+
+
 def test_names_stay_text():
     names = ["_base", "~~y~~", "a_b", "__b__", "$x$", "&lt;", "[a][b]"]
     cells = [line.strip("| ") for line in markdown_table(["name"], zip(names)).splitlines()[2:]]
@@ -226,3 +231,15 @@ def test_a_folder_on_another_drive_than_the_script_stores_and_resumes(tmp_path, 
         np.testing.assert_array_equal(
             run({"job": partial(noise, 0)}, tmp_path, n_jobs=1)["job"]["value"], noise(0)["value"]
         )
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_grown_is_replaced_without_a_word(recwarn):
+    def hoard():
+        vars(sys).setdefault("hoard", []).append(np.ones(350_000_000, np.uint8))
+        time.sleep(1.1)  # the worker looks at its memory once a second
+        return {"process": os.getpid()}
+
+    results = run(dict.fromkeys("abcde", hoard), n_jobs=2)
+    assert len({int(result["process"]) for result in results.values()}) > 2
+    assert [str(warning.message) for warning in recwarn] == []
