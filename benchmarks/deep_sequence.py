@@ -1,5 +1,6 @@
 """Five goals from noisy pictures, with the ready deep methods. It resumes from results/deep_sequence."""
 
+import dask
 import numpy as np
 from distributed import LocalCluster
 from harness import RESULTS, main, show
@@ -29,8 +30,10 @@ def study():
 
 
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as dask:
-        theirs = run(METHODS, OUT / "dask", scheduler=dask.scheduler_address)
+    # By default Dask's workers hand freed memory back at once, which slows PyTorch.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+        theirs = run(METHODS, OUT / "dask", scheduler=workers.scheduler_address)
     ours = run(METHODS, OUT / "local")
     show("The table is the same on a Dask cluster", str(ours) == str(theirs))
     same_curves = all(np.array_equal(ours.success[name], theirs.success[name]) for name in METHODS)
