@@ -34,15 +34,13 @@ def members(value):
 
 
 def commands(command=None, prefix=""):
-    """The arguments and flags of each command, with their defaults."""
+    """The arguments and flags of each command and each group of commands, with their defaults."""
     command = command or typer.main.get_command(cli.app)
-    if not hasattr(command, "commands"):
-        return {prefix.strip(): {"/".join(one.opts + one.secondary_opts): str(one.default) for one in command.params}}
-    return {
-        path: flags
-        for name, inner in command.commands.items()
-        for path, flags in commands(inner, f"{prefix} {name}").items()
-    }
+    flags = {"/".join(one.opts + one.secondary_opts): str(one.default) for one in command.params}
+    found = {prefix.strip(): flags}
+    for name, inner in getattr(command, "commands", {}).items():
+        found |= commands(inner, f"{prefix} {name}")
+    return found
 
 
 def environments():
