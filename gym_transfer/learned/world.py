@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import _checks, storage
+from gym_transfer.data.tasks import GoalWatch
 from gym_transfer.data.trajectories import Trajectories, check_trajectories
 from gym_transfer.data.transition import Transition
 from gym_transfer.learned import doubts, fitting, inputs, stretches, tasks
@@ -140,16 +142,13 @@ class LearnedWorld:
         """
         if not self._can_refit:
             raise ValueError("this world was saved without its experience, so a new fit would lose what it knows")
-        experience = self._experience.copy()
+        draft = deepcopy(self)  # this world changes only once the fit has succeeded
+        experience = draft._experience
         experience.close_all()
         first_serial = experience.n_closed
-        goal = self.known_goal
         if data is not None:
             for part in self._checked(data).split_by_goal():
-                if None not in (goal, part.goals[0]) and goal != part.goals[0] and experience.steps_in_task:
-                    experience.new_task()
-                if part.goals[0] is not None:
-                    goal = part.goals[0]
+                GoalWatch(draft, part.goals[:1]).tell()
                 for stretch in stretches.cut(part, experience.task):
                     experience.add(stretch)
         knowledge = self._fitted(experience)
@@ -157,7 +156,7 @@ class LearnedWorld:
         self._experience = experience
         self._knowledge = knowledge
         self._planner = None
-        self.known_goal = goal
+        self.known_goal = draft.known_goal
         doubts.warn_of_problems(knowledge.check, stacklevel=3)
         return self
 

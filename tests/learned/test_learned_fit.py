@@ -302,3 +302,14 @@ def test_a_stored_plan_runs_without_pytorch(tmp_path):
         "world.plan().predict(world.example(0)); print('torch' in sys.modules)"
     )
     assert python("-c", script, cwd=tmp_path).strip() == "False"
+
+
+def test_recorded_steps_begin_a_new_task_only_where_their_goal_has_moved():
+    world = grid_world()
+    moved = pictured(start="random", goal=(0, 3))
+    world.fit(gt.Trajectories.collect(pictured(start="random"), 300, seed=1))
+    assert world.task_number == 0
+
+    world.fit(gt.Trajectories.collect(moved, 1000))
+    assert world.task_number == 1
+    assert success_rate(moved, world.plan()) == 1
