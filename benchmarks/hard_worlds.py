@@ -9,7 +9,7 @@ import numpy as np
 from harness import RESULTS, main, show, with_worst
 from protocols import hard, risks, sensed
 
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 
 SEEDS = range(100, 105)
 SEEDS_WITH_A_PAD = range(200, 205)  # the usual ones have played a part in the design of jumps

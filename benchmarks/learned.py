@@ -11,7 +11,7 @@ from protocols import clusters, end_to_end, learned, sensed
 
 import gym_transfer as gt
 from gym_transfer.experiments.estimates import median
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 
 SEEDS = range(100, 105)
 OUT = RESULTS / "learned"

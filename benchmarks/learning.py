@@ -13,7 +13,7 @@ import gym_transfer as gt
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments import bootstrap
 from gym_transfer.experiments.estimates import median, speedup
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 from gym_transfer.sb3_ext import BonusReplayBuffer, VecNeighborCountBonus
 from gym_transfer.studies import deep
 

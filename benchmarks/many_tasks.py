@@ -13,8 +13,8 @@ from protocols import changes
 import gym_transfer as gt
 from gym_transfer.experiments import FineTuning, MaxQInit, Scratch, SS2FromLibrary, bootstrap, run_sequence
 from gym_transfer.experiments.estimates import median, speedup
+from gym_transfer.experiments.jobs.runner import over_seeds
 from gym_transfer.experiments.methods import READY
-from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.studies.ss2 import protocol
 
 SEQUENCE = partial(

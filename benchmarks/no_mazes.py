@@ -10,7 +10,7 @@ import numpy as np
 from harness import RESULTS, main, show, with_worst
 from protocols import control
 
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 
 SEEDS = range(100, 105)
 OUT = RESULTS / "no_mazes"

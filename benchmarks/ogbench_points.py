@@ -11,7 +11,7 @@ import numpy as np
 from harness import RESULTS, cost_of_a_fit, main, show, with_worst
 from protocols import ogbench_mazes
 
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 
 # Lower seeds have played a part in the design. A data set has the first of its maze's seeds.
 SEEDS = dict.fromkeys(ogbench_mazes.MAZES, range(200, 203)) | {"teleport": range(300, 303)}

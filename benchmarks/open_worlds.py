@@ -10,8 +10,8 @@ from harness import RESULTS, main, show
 from protocols import levels, mazes
 
 from gym_transfer.experiments.estimates import median, steps_to_threshold
+from gym_transfer.experiments.jobs.runner import over_seeds
 from gym_transfer.experiments.report import figure
-from gym_transfer.experiments.runner import over_seeds
 from gym_transfer.plots import plot_curves
 
 SEEDS = range(100, 105)

@@ -7,7 +7,7 @@ from harness import RESULTS, main, show, with_worst
 from protocols import clones
 
 from gym_transfer.experiments import bootstrap
-from gym_transfer.experiments.runner import over_seeds
+from gym_transfer.experiments.jobs.runner import over_seeds
 
 SEEDS = range(300, 310)  # lower ones have played a part in the design of the tether
 SEEDS_WITHOUT_A_TETHER = range(200, 203)

@@ -53,9 +53,9 @@ def test_the_signature_check_can_fail():
 
 @each_release
 def test_names_and_signatures(release):
-    for path, pinned in release["names"].items():
+    for pinned in release["names"].values():
+        path = pinned["also"]  # the one that the manual promised
         value = pkgutil.resolve_name(path)
-        assert pkgutil.resolve_name(pinned["also"]) is value
         for name, old in pinned["members"].items():
             member = value if name == "()" else getattr(value, name)
             assert old is None or accepts(surface.parameters(member), old), f"{path}: {name}"

@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer.agents.explorer import Explorer
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.envs.sequence import task_sequence
-from gym_transfer.transfer.library import TaskLibrary
+from gym_transfer.worlds.explorer import Explorer
+from gym_transfer.worlds.library.task_library import TaskLibrary
 from protocols.world import carry, steps_to_plan
 
 CASES = ("same walls", "eight new obstacles", "all four doors moved", "MultiRoom", "scattered walls")

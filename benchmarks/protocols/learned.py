@@ -12,8 +12,8 @@ import torch
 
 import gym_transfer as gt
 from gym_transfer.experiments import success_rate
-from gym_transfer.learned.problem import NO_ACTION
-from gym_transfer.learned.training import Trainer
+from gym_transfer.worlds.places.fit.training import Trainer
+from gym_transfer.worlds.places.planning.problem import NO_ACTION
 from gym_transfer.wrappers import DiscreteObservation
 from protocols import sensed
 

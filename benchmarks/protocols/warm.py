@@ -14,10 +14,10 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping, get_hold, warm_start
-from gym_transfer.sb3_ext.hold import STEPS_BETWEEN_REVIEWS
+from gym_transfer.sb3_ext.warm.hold import STEPS_BETWEEN_REVIEWS
 from gym_transfer.studies import deep
 from gym_transfer.studies.curves import CurveCallback, Record, model_success
-from gym_transfer.world.audit import Audit, Step
+from gym_transfer.warm_start.audit import Audit, Step
 from gym_transfer.wrappers import FirstVisitBonus, MDPExport
 from protocols import world
 

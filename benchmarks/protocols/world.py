@@ -7,7 +7,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS as LAKES
 
-from gym_transfer.agents.explorer import Explorer
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
@@ -19,7 +18,8 @@ from gym_transfer.studies.curves import SOLVED
 from gym_transfer.studies.demo import carry, grid_success
 from gym_transfer.studies.state2emb import recipe
 from gym_transfer.transfer.tables import transfer
-from gym_transfer.world.model import WorldModel
+from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.explorer import Explorer
 from gym_transfer.wrappers import MDPExport
 
 MAPS = {"FR": ("FR", 0.0), "MR": ("MR", 0.0), "FR31": ("FR31", 0.0), "FR, slip 0.1": ("FR", 0.1)}

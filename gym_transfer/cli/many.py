@@ -19,7 +19,7 @@ Library = Annotated[Path | None, Option(help="Take the tasks in this library's f
 
 def _gather(texts: list[str] | None, folder: Path | None, seed: int) -> dict[str, Any]:
     """Each task's MDP and its table, if it has one, by name."""
-    from gym_transfer.transfer.library import TaskLibrary
+    from gym_transfer.worlds.library.task_library import TaskLibrary
 
     if folder is not None and not (storage.as_path(folder) / "library.json").is_file():
         raise ValueError(f"{folder} is no task library; TaskLibrary(path) makes one")
@@ -84,7 +84,7 @@ def rank(
 ) -> None:
     """Order sources by how good a start their tables give the target; 1 is the best score."""
     from gym_transfer.mdp import value_iteration
-    from gym_transfer.mdp.qfiles import save_q
+    from gym_transfer.mdp.qtable import save_q
     from gym_transfer.transfer.ranking import rank_sources
 
     tasks.protect([target, *(source or [])], [out], library)

@@ -109,10 +109,10 @@ def transfer(
     as_json: AsJson = False,
 ) -> None:
     """Start the target's Q-table from the source's, and try it on the target's MDP beside scratch and planning."""
-    from gym_transfer.agents.qlearning import QLearning
     from gym_transfer.experiments.estimates import bootstrap
     from gym_transfer.mdp import value_iteration
-    from gym_transfer.mdp.qfiles import load_q, save_q
+    from gym_transfer.mdp.qtable import load_q, save_q
+    from gym_transfer.transfer.qlearning import QLearning
     from gym_transfer.transfer.tables import transfer_q
 
     tasks.protect([source, target], [plot, out], q)

@@ -16,7 +16,7 @@ from gym_transfer.states import BinningKey, MiniGridKey, batches
 
 if TYPE_CHECKING:
     from gym_transfer.data.trajectories import Trajectories
-    from gym_transfer.world.model import WorldModel
+    from gym_transfer.worlds.counted.model import WorldModel
 
 
 def _make(env: str | None) -> gym.Env | None:
@@ -83,7 +83,7 @@ def fit(
 ) -> None:
     """Fit a world model to recorded steps."""
     from gym_transfer.data.files import read_data
-    from gym_transfer.world.model import WorldModel
+    from gym_transfer.worlds.counted.model import WorldModel
 
     tasks.protect([] if env is None else [env], [out], Path(data))
     recorded: Any = _in_spaces(read_data(data), _make(env))
@@ -144,7 +144,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan for a goal in a fitted world, without a step."""
-    from gym_transfer.world.model import WorldModel
+    from gym_transfer.worlds.counted.model import WorldModel
 
     tasks.protect([] if env is None else [env], [out, plot], world_file)
     check_picture(plot)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.data import columns
-from gym_transfer.data.trajectories import Trajectories
+from gym_transfer.data.readers.episodes import Fields
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp.export.timed import without_clock
 
@@ -69,7 +69,7 @@ class Collector:
         episode.terminated = bool(transition.terminated)
         self.steps += 1
 
-    def trajectories(self, observation_space: gym.Space, action_space: gym.Space) -> Trajectories:
+    def fields(self, observation_space: gym.Space, action_space: gym.Space) -> Fields:
         """Return what was recorded."""
         episodes = [episode for episode in self._episodes if episode.actions]
         sights = [sight for episode in episodes for sight in episode.sights]
@@ -83,16 +83,16 @@ class Collector:
         lengths = np.array([len(episode.actions) for episode in episodes])
         terminated = np.zeros(self.steps, dtype=bool)
         terminated[np.cumsum(lengths) - 1] = [episode.terminated for episode in episodes]
-        return Trajectories(
-            observations=columns.read_recorded("observations", observations, observation_space),
-            actions=columns.read_recorded("actions", actions, action_space),
-            rewards=columns.read_rewards([reward for episode in episodes for reward in episode.rewards]),
-            terminated=terminated,
-            lengths=lengths,
-            begins_at_reset=np.ones(len(episodes), dtype=bool),
-            end_is_seen=np.ones(len(episodes), dtype=bool),
-            goals=tuple(episode.goal for episode in episodes),
-            hidden_states=hidden_states,
-            observation_space=observation_space,
-            action_space=action_space,
-        )
+        return {
+            "observations": columns.read_recorded("observations", observations, observation_space),
+            "actions": columns.read_recorded("actions", actions, action_space),
+            "rewards": columns.read_rewards([reward for episode in episodes for reward in episode.rewards]),
+            "terminated": terminated,
+            "lengths": lengths,
+            "begins_at_reset": np.ones(len(episodes), dtype=bool),
+            "end_is_seen": np.ones(len(episodes), dtype=bool),
+            "goals": tuple(episode.goal for episode in episodes),
+            "hidden_states": hidden_states,
+            "observation_space": observation_space,
+            "action_space": action_space,
+        }

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from gym_transfer import _checks
 from gym_transfer.collect.collector import Collector, Sight
 from gym_transfer.data.random_actions import RandomActions
-from gym_transfer.data.trajectories import Trajectories
+from gym_transfer.data.readers.episodes import Fields
 from gym_transfer.mdp.env import available_actions
 from gym_transfer.policy import Actor, check_policy
 from gym_transfer.states import MiniGridKey, batches, minigrid
@@ -21,7 +21,7 @@ from gym_transfer.wrappers.recorder import Recorder
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
 
-def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: float, progress: bool) -> Trajectories:
+def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: float, progress: bool) -> Fields:
     """Do the work of `Trajectories.collect`."""
     steps = _checks.integer("steps", steps, 1)
     seed = _checks.integer("seed", seed)
@@ -45,7 +45,7 @@ def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: 
         while collector.steps < steps:
             next(run)
             bar.update(collector.steps - bar.n)
-    return collector.trajectories(observation_space, action_space)
+    return collector.fields(observation_space, action_space)
 
 
 def _single_spaces(env: Any) -> tuple[gym.Space, gym.Space]:

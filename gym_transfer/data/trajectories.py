@@ -3,33 +3,21 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from gym_transfer import storage
 from gym_transfer.data import columns
+from gym_transfer.data.readers.arrays import read_arrays
+from gym_transfer.data.readers.episodes import GivenRows
+from gym_transfer.data.readers.minari import read_minari
 from gym_transfer.policy import ActionFunction, Policy
 from gym_transfer.states import batches, describe
 from gym_transfer.states.batches import Batch
 
 _PLAIN_ARRAYS = ("terminated", "lengths", "begins_at_reset", "end_is_seen")
-
-
-class GivenRows(NamedTuple):
-    """Where in the user's own arrays each row came from, so that an error at ``fit`` can point there."""
-
-    observations: np.ndarray
-    is_successor: np.ndarray
-    actions: np.ndarray
-
-    def name_observation(self, name: str, row: int) -> str:
-        prefix = "next_" if self.is_successor[row] else ""
-        return columns.plain_row_name(prefix + name, self.observations[row])
-
-    def name_action(self, name: str, row: int) -> str:
-        return columns.plain_row_name(name, self.actions[row])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -121,7 +109,7 @@ class Trajectories:
         """
         from gym_transfer.collect.run import collect
 
-        return collect(env, steps, policy, seed, epsilon, hold, progress)
+        return cls(**collect(env, steps, policy, seed, epsilon, hold, progress))
 
     @classmethod
     def from_arrays(
@@ -155,10 +143,8 @@ class Trajectories:
         Raises:
             ValueError: For unequal lengths, NaN, values outside a space, or episodes whose borders cannot be told.
         """
-        from gym_transfer.data.arrays import read_arrays
-
         steps = (observations, actions, rewards, terminated, truncated, next_observations)
-        return read_arrays(*steps, observation_space, action_space)
+        return cls(**read_arrays(*steps, observation_space, action_space))
 
     @classmethod
     def from_buffer(
@@ -172,16 +158,14 @@ class Trajectories:
             time_limit: The environment's, for a buffer with ``handle_timeout_termination=False``, which does not mark
                 it. By default the longest episodes are taken to have met it, with a warning.
         """
-        from gym_transfer.data.buffers import read_buffer
+        from gym_transfer.data.readers.buffers import read_buffer  # this loads PyTorch
 
-        return read_buffer(buffer, observation_space, time_limit)
+        return cls(**read_buffer(buffer, observation_space, time_limit))
 
     @classmethod
     def from_minari(cls, dataset: Any) -> "Trajectories":
         """Read a ``MinariDataset``, or the local one in this folder or of this id. Nothing is downloaded."""
-        from gym_transfer.data.minari import read_minari
-
-        return read_minari(dataset)
+        return cls(**read_minari(dataset))
 
     # Looking inside
 

@@ -13,8 +13,8 @@ from gym_transfer import _checks, _graphs, storage
 from gym_transfer.data.trajectories import Trajectories, check_trajectories
 from gym_transfer.data.transition import Transition
 from gym_transfer.embedding.files import Stored
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.states import Codec, KeyFunction
-from gym_transfer.world.graph import TransitionGraph
 
 Self = TypeVar("Self", bound="Embedding")
 

@@ -4,7 +4,10 @@ from .deep import WarmStartedPPO as WarmStartedPPO
 from .estimates import Estimate as Estimate
 from .estimates import bootstrap as bootstrap
 from .estimates import iqm as iqm
-from .folder import StaleResultsWarning as StaleResultsWarning
+from .jobs.folder import StaleResultsWarning as StaleResultsWarning
+from .jobs.runner import JobsFailed as JobsFailed
+from .jobs.runner import load_results as load_results
+from .jobs.runner import run_jobs as run_jobs
 from .lifelong import Agent as Agent
 from .lifelong import learning_curve as learning_curve
 from .methods import CarriedWorld as CarriedWorld
@@ -16,9 +19,6 @@ from .methods import Scratch as Scratch
 from .methods import SS2FromLibrary as SS2FromLibrary
 from .metrics import Comparison as Comparison
 from .metrics import compare as compare
-from .runner import JobsFailed as JobsFailed
-from .runner import load_results as load_results
-from .runner import run_jobs as run_jobs
 from .sequence import run_sequence as run_sequence
 from .sequence_result import SequenceResult as SequenceResult
 from .success import mean_return as mean_return

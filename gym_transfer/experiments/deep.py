@@ -9,14 +9,14 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.agents.learned_explorer import LearnedExplorer
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.experiments.lifelong import AgentFactory
 from gym_transfer.experiments.methods import SB3Agent
-from gym_transfer.learned.plan import Plan
-from gym_transfer.learned.world import LearnedWorld
 from gym_transfer.policy import ActionFunction, CallablePolicy
-from gym_transfer.transfer.library import TaskLibrary
+from gym_transfer.worlds.library.task_library import TaskLibrary
+from gym_transfer.worlds.places.planning.plan import Plan
+from gym_transfer.worlds.places.strategy import LearnedExplorer
+from gym_transfer.worlds.places.world import LearnedWorld
 
 _N_ENVS = 4
 _ROLLOUT = 500
@@ -191,8 +191,8 @@ class WarmStartedPPO(CarriedLearnedWorld):
         self._end(name)
 
     def _start_ppo(self, env: gym.Env, plan: Any, steps: int) -> None:
-        from gym_transfer.cloning.course import DEFAULT_ENV_STEPS  # these load PyTorch
-        from gym_transfer.sb3_ext.warm import warm_start
+        from gym_transfer.sb3_ext.warm.start import warm_start
+        from gym_transfer.warm_start.dagger import DEFAULT_ENV_STEPS  # these load PyTorch
 
         seed = self._seed()
         model = StockPPO(seed, **self.ppo).make(env, seed)

@@ -11,14 +11,14 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
-from gym_transfer.agents.explorer import Explorer
-from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.experiments.lifelong import AgentFactory, EvaluatedEnv
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.policy import ActionFunction, BoundPolicy, CallablePolicy
-from gym_transfer.transfer.library import TaskLibrary
-from gym_transfer.world.model import WorldModel
+from gym_transfer.transfer.qlearning import QLearning
+from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.explorer import Explorer
+from gym_transfer.worlds.library.task_library import TaskLibrary
 from gym_transfer.wrappers import MDPExport
 from gym_transfer.wrappers.stack import layers
 
@@ -242,7 +242,7 @@ class SB3Agent:
 
     def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
         """Return ``env`` inside a frozen copy of the model's wrappers, and the model's policy."""
-        from gym_transfer.sb3_ext.twin import frozen_twin
+        from gym_transfer.sb3_ext.eval_env import frozen_twin
 
         vector_layers = list(layers(self.model.get_env()))[::-1]
         wrappers: list[Any] = []

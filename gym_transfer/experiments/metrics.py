@@ -21,8 +21,8 @@ from gym_transfer.experiments.estimates import (
     speedup,
     steps_to_threshold,
 )
+from gym_transfer.experiments.jobs.runner import Redo, over_seeds, seed_range
 from gym_transfer.experiments.result import StudyResult
-from gym_transfer.experiments.runner import Redo, over_seeds, seed_range
 from gym_transfer.experiments.table import Table, TableEntry
 
 CurveFunction = Callable[[int], tuple[ArrayLike, ArrayLike]]

@@ -11,6 +11,7 @@ import numpy as np
 
 from gym_transfer import _checks, storage
 from gym_transfer.experiments import scoring
+from gym_transfer.experiments.jobs.runner import Redo, runs_over_seeds, seed_range, stacked
 from gym_transfer.experiments.lifelong import (
     AgentFactory,
     Success,
@@ -20,7 +21,6 @@ from gym_transfer.experiments.lifelong import (
     learn_and_evaluate,
     make,
 )
-from gym_transfer.experiments.runner import Redo, runs_over_seeds, seed_range, stacked
 from gym_transfer.experiments.scoring import Evaluation
 from gym_transfer.experiments.sequence_result import SequenceResult
 from gym_transfer.experiments.success import EPISODES, FIRST_SEED, Scores, success_rate, why_no_win

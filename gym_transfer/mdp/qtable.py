@@ -1,4 +1,4 @@
-"""A Q-table that knows what it is a table of."""
+"""A Q-table that knows what it is a table of, and its file."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -166,15 +166,11 @@ class QTable(np.ndarray):
 
     def save(self, path: storage.PathLike) -> None:
         """Write the table, with all that it knows of itself."""
-        from gym_transfer.mdp.qfiles import save_q
-
         save_q(path, self)
 
     @classmethod
     def load(cls, path: storage.PathLike, *, state_key: KeyFunction | None = None) -> "QTable":
         """Read what `save` wrote. To `predict`, it needs a ``state_key`` of your own again."""
-        from gym_transfer.mdp.qfiles import load_q
-
         return load_q(path, state_key=state_key)
 
     # NumPy's hooks
@@ -230,3 +226,36 @@ def checked_values(q: ArrayLike) -> np.ndarray:
         place = np.argwhere(bad)[0].tolist()
         raise ValueError(f"q{place} is {table[bad][0]}; values must be finite, or -inf if unavailable")
     return table
+
+
+def save_q(path: storage.PathLike, q: ArrayLike) -> None:
+    """Write a Q-table, with all that a `QTable` knows of itself."""
+    table = QTable(q)
+    header, arrays = table.codec.to_parts(table.states or ())
+    header["states"] = None if table.states is None else storage.keys_to_json(table.states)
+    header["gamma"] = table.gamma
+    header["origin"] = table.origin
+    arrays["q"] = np.asarray(table)
+    if table.covered is not None:
+        arrays["covered"] = table.covered
+    storage.save(path, "q-table", header, arrays)
+
+
+def load_q(path: storage.PathLike, *, state_key: KeyFunction | None = None) -> QTable:
+    """Read what `save_q` or ``numpy.save`` wrote. To ``predict``, it needs a ``state_key`` of your own again."""
+    plain = storage.load_npy(path)
+    if plain is not None:
+        return QTable(plain)
+
+    def build(header: dict[str, Any], arrays: storage.Arrays) -> QTable:
+        states = None if header.get("states") is None else storage.keys_from_json(header["states"])
+        codec = Codec.from_parts(header, arrays, states or (), state_key)
+        # Files of 0.2.0 name the first action, but not the number of actions.
+        table = QTable(arrays["q"], header.get("gamma"), states, codec=codec, first_action=header.get("first_action"))
+        if header.get("origin"):
+            table.origin = Origin(*header["origin"])
+        if "covered" in arrays:
+            table.covered = arrays["covered"].astype(bool).reshape(len(table))
+        return table
+
+    return storage.load(path, "q-table", build)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.similarity import MDPDistance
-from gym_transfer.world.graph import TransitionGraph
 
 # These are shades of grey, from 0 for black to 1 for white.
 WALL = 0.25

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from gym_transfer.learned.inputs import Part
-from gym_transfer.learned.plan import Plan
-from gym_transfer.learned.world import LearnedWorld
+from gym_transfer.graphs.layout import node_positions
 from gym_transfer.states import batches
-from gym_transfer.world.layout import node_positions
+from gym_transfer.worlds.places.perception.inputs import Part
+from gym_transfer.worlds.places.planning.plan import Plan
+from gym_transfer.worlds.places.world import LearnedWorld
 
 _TILES_PER_ROW = 1.2  # times the root of their number
 

@@ -10,12 +10,12 @@ from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
 from gym_transfer.envs.grid import GridEnv
+from gym_transfer.graphs.cells import CellGraph
+from gym_transfer.graphs.counts import likeliest
+from gym_transfer.graphs.layout import node_positions
 from gym_transfer.mdp import QTable
 from gym_transfer.plots.maps import NO_ROUTE, WALL, grid_of
-from gym_transfer.world.cells import CellGraph
-from gym_transfer.world.counts import likeliest
-from gym_transfer.world.layout import node_positions
-from gym_transfer.world.model import WorldModel
+from gym_transfer.worlds.counted.model import WorldModel
 
 
 def plot_plan(ax: Axes, world: WorldModel, plan: QTable, env: gym.Env | None = None, goals: Sequence[Any] = ()) -> Axes:

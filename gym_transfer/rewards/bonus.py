@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from gym_transfer import _checks
 from gym_transfer.data.transition import Transition
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.term import RewardTerm, Worth
-from gym_transfer.world.graph import TransitionGraph
 
 # After so many episodes, and each time that they have doubled, the bonus checks that the world is not redrawn.
 _FIRST_REVIEW = 32

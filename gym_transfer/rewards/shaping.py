@@ -9,12 +9,12 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.data.transition import Transition
+from gym_transfer.graphs.graph import TransitionGraph
+from gym_transfer.graphs.revision import EdgeCheck
+from gym_transfer.graphs.routes import Routes
 from gym_transfer.rewards.goals import FoundGoals, GoalTest, goal_keys
 from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.states import KeyFunction
-from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.revision import EdgeCheck
-from gym_transfer.world.routes import Routes
 
 Distance = Literal["hops", "embedding"]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from gym_transfer.world.cells import CellGraph
+from gym_transfer.graphs.cells import CellGraph
 
 PATIENCE = 50
 """Steps without getting a hop closer, after which an agent has stalled."""

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from gym_transfer import _checks
 from gym_transfer.data.transition import Transition
+from gym_transfer.graphs.cells import CellGraph, Point, cell_sides
+from gym_transfer.graphs.routes import Routes
 from gym_transfer.rewards.stalls import PATIENCE, Approach, StallCounter
 from gym_transfer.rewards.term import RewardTerm
-from gym_transfer.world.cells import CellGraph, Point, cell_sides
-from gym_transfer.world.routes import Routes
 
 # While no route to the goal is known, this share of the trips heads for it all the same. The others explore.
 _TOWARDS_GOAL = 0.2

@@ -3,13 +3,13 @@
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback, get_graph
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
-from gym_transfer.sb3_ext.hold import Hold
-from gym_transfer.sb3_ext.holding import get_hold, release_hold
 from gym_transfer.sb3_ext.recorder import VecRecorder
-from gym_transfer.sb3_ext.table_fit import WarmStart
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
-from gym_transfer.sb3_ext.warm import warm_start
-from gym_transfer.sb3_ext.warm_callback import WarmStartCallback
+from gym_transfer.sb3_ext.warm.callback import WarmStartCallback
+from gym_transfer.sb3_ext.warm.hold import Hold
+from gym_transfer.sb3_ext.warm.start import warm_start
+from gym_transfer.sb3_ext.warm.table_fit import WarmStart
+from gym_transfer.sb3_ext.warm.tether_callback import get_hold, release_hold
 from gym_transfer.sb3_ext.waypoints import VecWaypoints
 
 __all__ = [

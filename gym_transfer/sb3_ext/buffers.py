@@ -1,4 +1,4 @@
-"""A replay buffer whose bonus does not go stale. Model files name this module, so it must not move."""
+"""A replay buffer whose bonus does not go stale."""
 
 from typing import Any, NamedTuple
 

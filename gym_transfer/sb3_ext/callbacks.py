@@ -10,8 +10,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from gym_transfer import _checks, storage
 from gym_transfer.files import opened
-from gym_transfer.learned.either import World, check_either_world
-from gym_transfer.learned.world import LearnedWorld
+from gym_transfer.graphs.cells import CellGraph
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import all_callbacks, check_training, freeze_evaluation, local_layers
 from gym_transfer.sb3_ext.extractor import get_extractor, has_learning_embedding
@@ -20,9 +20,9 @@ from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
-from gym_transfer.world.cells import CellGraph
-from gym_transfer.world.graph import TransitionGraph
-from gym_transfer.world.model import WorldModel
+from gym_transfer.worlds.base import World, check_either_world
+from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.places.world import LearnedWorld
 from gym_transfer.wrappers.controls import RewardControls
 from gym_transfer.wrappers.dispatcher import BENEATH
 from gym_transfer.wrappers.stack import freeze

@@ -1,4 +1,4 @@
-"""An embedding as a features extractor. Model files name this module, so it must not move."""
+"""An embedding as a features extractor."""
 
 import os
 import warnings

@@ -5,6 +5,7 @@ import warnings
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from gym_transfer.files import opened
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
@@ -12,7 +13,6 @@ from gym_transfer.sb3_ext.buffers import RECEIPT, Receipt
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states import KeyFunction
 from gym_transfer.storage import PathLike
-from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.stack import layers

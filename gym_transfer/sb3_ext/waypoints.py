@@ -9,11 +9,11 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from gym_transfer.files import opened
+from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states.observations import pick
 from gym_transfer.storage import PathLike
-from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack

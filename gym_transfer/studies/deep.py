@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.workers import isolated
+from gym_transfer.experiments.jobs.workers import isolated
 from gym_transfer.sb3_ext import BonusCallback, State2EmbCallback, State2EmbExtractor
 from gym_transfer.studies.curves import CurveCallback, Record, model_success
 

@@ -10,14 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import plots
-from gym_transfer.agents.explorer import Explorer
-from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import steps_to_threshold
+from gym_transfer.experiments.jobs.runner import Result, run_jobs
 from gym_transfer.experiments.metrics import compare
 from gym_transfer.experiments.report import figure, markdown_table
-from gym_transfer.experiments.runner import Result, run_jobs
 from gym_transfer.experiments.success import greedy_success
 from gym_transfer.mdp import value_iteration
 from gym_transfer.similarity import ss2_distance
@@ -25,7 +23,9 @@ from gym_transfer.studies.curves import CHECK_EVERY, SOLVED
 from gym_transfer.studies.demo_learned import learn_from_pictures, show_learned_world
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, train_source
 from gym_transfer.studies.state2emb import recipe
+from gym_transfer.transfer.qlearning import QLearning
 from gym_transfer.transfer.tables import transfer_q
+from gym_transfer.worlds.explorer import Explorer
 from gym_transfer.wrappers import MDPExport
 
 _DEEP_STEPS = 8_000

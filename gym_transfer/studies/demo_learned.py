@@ -7,10 +7,10 @@ from typing import Any
 from gym_transfer import plots, storage
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.envs.puck import PuckEnv
+from gym_transfer.experiments.jobs.runner import Result
 from gym_transfer.experiments.report import figure, markdown_table
-from gym_transfer.experiments.runner import Result
 from gym_transfer.experiments.success import success_rate
-from gym_transfer.learned.world import LearnedWorld
+from gym_transfer.worlds.places.world import LearnedWorld
 
 _MAZE = ("#########", "#S..#...#", "#.#.#.#.#", "#.......#", "#.#####.#", "#...#G..#", "#########")
 _GOALS = ((5, 3), (1, 7), (5, 7))

@@ -1,1 +1,1 @@
-"""Starting one task's Q-table from another's, ranking sources, and the library of tasks."""
+"""Starting one task's Q-table from another's, ranking sources, and the Q-learning that goes on from there."""

@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+from gym_transfer.graphs.cells import CellGraph
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.shaping import Progress
 from gym_transfer.rewards.waypoints import WaypointPlanner
-from gym_transfer.world.cells import CellGraph
-from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.stack import Layer
 from gym_transfer.wrappers.waypoint_observer import WaypointObserver
 

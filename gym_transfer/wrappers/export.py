@@ -19,8 +19,8 @@ from gym_transfer.mdp.export.table import check_state_limit
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.states import Codec, KeyFunction, as_key
 from gym_transfer.states.minigrid import redraws_world
-from gym_transfer.world.model import WorldModel
-from gym_transfer.world.sampling import sample
+from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.counted.sampling import sample
 from gym_transfer.wrappers.recorder import Recorder
 
 _DEFAULT_STEPS = 100_000

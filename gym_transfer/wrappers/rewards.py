@@ -1,4 +1,4 @@
-"""The bonuses and shaping for a single environment. Stored specs name this module, so it must not move."""
+"""The bonuses and shaping for a single environment."""
 
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
@@ -8,12 +8,12 @@ from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
 from gym_transfer.files import opened
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.bonus import Fading, FirstVisits, FirstVisitsAndEvents, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
 from gym_transfer.storage import PathLike
-from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BetaControl, BonusControls, ShapingControls
 from gym_transfer.wrappers.recorder import Recorder, current, live
 

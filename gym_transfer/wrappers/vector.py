@@ -9,12 +9,12 @@ from gymnasium.vector.utils import batch_space
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding, check_embedding
 from gym_transfer.files import opened
+from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.states import KeyFunction
 from gym_transfer.storage import PathLike
-from gym_transfer.world.graph import TransitionGraph
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.embed import feature_space

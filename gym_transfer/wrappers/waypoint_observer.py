@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from gym_transfer.world.cells import Point, as_point
+from gym_transfer.graphs.cells import Point, as_point
 from gym_transfer.wrappers.stack import layers
 
 Reader = Callable[[Any], ArrayLike]

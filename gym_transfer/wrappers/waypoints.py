@@ -7,9 +7,9 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from gym_transfer.files import opened
+from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.storage import PathLike
-from gym_transfer.world.cells import CellGraph
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.recorder import Recorder, current, live

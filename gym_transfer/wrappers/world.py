@@ -10,9 +10,9 @@ from gymnasium.vector import VectorEnv
 
 from gym_transfer.data.transition import Transition
 from gym_transfer.files import opened
-from gym_transfer.learned.either import World, check_either_world, recording_key
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.storage import PathLike
+from gym_transfer.worlds.base import World, check_either_world, recording_key
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 

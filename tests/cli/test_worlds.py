@@ -9,8 +9,8 @@ from recordings import Log, assert_same_outcomes, new_world, observed, walk
 
 import gym_transfer as gt
 from gym_transfer.experiments import success_rate
+from gym_transfer.graphs.layout import node_positions
 from gym_transfer.plots import plot_plan
-from gym_transfer.world.layout import node_positions
 
 ROOMS = "GymTransfer/FourRooms-v0(size=9, start=random)"
 

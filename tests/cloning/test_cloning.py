@@ -12,8 +12,8 @@ from learned_worlds import grid_world, pictured, puck, puck_world, seen_at
 from torch import nn
 
 import gym_transfer as gt
-from gym_transfer.cloning.returns import value_targets
 from gym_transfer.experiments import success_rate
+from gym_transfer.warm_start.returns import value_targets
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

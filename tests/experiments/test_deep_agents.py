@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMoni
 
 import gym_transfer as gt
 from gym_transfer.experiments import SB3Agent, learning_curve, mean_return, run_sequence, scoring, success_rate
+from gym_transfer.experiments.jobs.runner import stacked
 from gym_transfer.experiments.lifelong import evaluate
-from gym_transfer.experiments.runner import stacked
 from gym_transfer.sb3_ext import (
     State2EmbCallback,
     State2EmbExtractor,

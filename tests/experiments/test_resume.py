@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from helpers import DATA
 
-from gym_transfer.experiments import JobsFailed, StaleResultsWarning, compare, inputs, load_results, run_jobs
+from gym_transfer.experiments import JobsFailed, StaleResultsWarning, compare, load_results, run_jobs
+from gym_transfer.experiments.jobs import inputs
 
 run = partial(run_jobs, n_jobs=1, progress=False)
 pytestmark = pytest.mark.filterwarnings("error::gym_transfer.experiments.StaleResultsWarning")

@@ -224,7 +224,7 @@ def test_a_folder_on_another_drive_than_the_script_stores_and_resumes(tmp_path, 
     def across_drives(path, start):
         raise ValueError("path is on mount 'C:', start on mount 'D:'")
 
-    monkeypatch.setattr("gym_transfer.experiments.folder.os.path.relpath", across_drives)
+    monkeypatch.setattr("gym_transfer.experiments.jobs.folder.os.path.relpath", across_drives)
     run({"job": partial(noise, 0)}, tmp_path, n_jobs=1)
     with warnings.catch_warnings():
         warnings.simplefilter("error")

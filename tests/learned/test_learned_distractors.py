@@ -8,9 +8,10 @@ from learned_worlds import grid_data, new_world, pictured, puck_data, run_episod
 
 import gym_transfer as gt
 from gym_transfer.envs.senses import add_pixel_noise
-from gym_transfer.learned import distractors, inputs
-from gym_transfer.learned.actions import Actions
-from gym_transfer.learned.stretches import cut
+from gym_transfer.states.actions import Actions
+from gym_transfer.worlds.experience.segments import cut
+from gym_transfer.worlds.places.distractors import detection
+from gym_transfer.worlds.places.perception import inputs
 
 ROOM = ["S...........", *["..#......#.."] * 10, "...........G"]
 
@@ -33,7 +34,7 @@ class Ghost(gym.ObservationWrapper):
 
 def filtered(data):
     actions = Actions.fit(data.action_space, data.actions)
-    return distractors.with_filters(inputs.parts_of(data.observation_space), list(cut(data, 0)), actions, 0)
+    return detection.with_filters(inputs.parts_of(data.observation_space), list(cut(data, 0)), actions, 0)
 
 
 def recorded(step, width, n_steps=6000, episode=100):

@@ -13,14 +13,15 @@ from learned_worlds import cells, grid_data, grid_world, new_world, pictured, pu
 import gym_transfer as gt
 from gym_transfer import storage
 from gym_transfer.experiments import success_rate
-from gym_transfer.learned import inputs, training
-from gym_transfer.learned.actions import Actions
-from gym_transfer.learned.features import Features
-from gym_transfer.learned.history import History
-from gym_transfer.learned.jumps import StepSizes
-from gym_transfer.learned.networks import Networks, first_weights
-from gym_transfer.learned.series import Rows, Series
-from gym_transfer.learned.stretches import Stretch, cut
+from gym_transfer.states.actions import Actions
+from gym_transfer.worlds.experience.segments import Segment, cut
+from gym_transfer.worlds.places.fit import training
+from gym_transfer.worlds.places.memory.history import History
+from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.worlds.places.perception.features import Features
+from gym_transfer.worlds.places.perception.jumps import StepSizes
+from gym_transfer.worlds.places.perception.networks import Networks, first_weights
+from gym_transfer.worlds.places.perception.series import Rows, Series
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -85,9 +86,9 @@ def test_no_training_pair_crosses_a_reset_an_unseen_end_or_the_split():
         )
     space = spaces.Box(0, 3000, (1,))
     data = data.in_spaces(space, spaces.Discrete(2))
-    stretches = list(cut(data, 0))
+    segments = list(cut(data, 0))
     actions = Actions.fit(spaces.Discrete(2), data.actions)
-    rows = Rows.of(stretches, Features.fit(inputs.parts_of(space), stretches, rng), actions)
+    rows = Rows.of(segments, Features.fit(inputs.parts_of(space), segments, rng), actions)
     no_history = History.fit(0, rows.features, rows.ages, 1, 2)
     series = Series.of(rows, actions, no_history, StepSizes.fit(rows.features[:, :1], rows.room))
     times = data.observations[:, 0].astype(int)
@@ -106,8 +107,8 @@ def test_a_pixel_that_is_rarely_lit_survives_and_noise_does_not():
     pictures = rng.normal(0, 0.1, (5000, 20, 20)).astype(np.float32)
     pictures[:, 0, :] += np.sin(np.arange(5000) / 20)[:, None]
     pictures[[100, 2000, 4000], 7, 7] += 2
-    stretch = Stretch(pictures, np.zeros(4999), np.zeros(4999), False, True, True, True, 0)
-    features = Features.fit(inputs.parts_of(spaces.Box(-3, 3, (20, 20))), [stretch], rng)
+    segment = Segment(pictures, np.zeros(4999), np.zeros(4999), False, True, True, True, 0)
+    features = Features.fit(inputs.parts_of(spaces.Box(-3, 3, (20, 20))), [segment], rng)
     assert features.projections[0].columns.tolist() == [*range(20), 147]
 
 

@@ -11,9 +11,9 @@ from learned_worlds import grid_world, new_world, puck_world, run_episode
 from matplotlib.figure import Figure
 
 import gym_transfer as gt
-from gym_transfer.learned.clone_kernel import expected_counts
-from gym_transfer.learned.history import History
 from gym_transfer.plots import plot_places, plot_route
+from gym_transfer.worlds.places.memory.aliased_kernel import expected_counts
+from gym_transfer.worlds.places.memory.history import History
 
 # The long sides look alike, and the way to the goal runs in opposite directions along them.
 HAIRPIN = ["S....", "####.", "G...."]

@@ -14,18 +14,18 @@ from gym_transfer.sb3_ext import WorldModelCallback
 from gym_transfer.wrappers import RecordWorld, VectorRecordWorld
 
 
-def stretches(world):
+def segments(world):
     return world._experience.closed() + world._experience.running()
 
 
 def assert_steps_are_the_pucks(world, n_steps):
     """Each recorded step obeys the puck's law of motion, unless it met a wall."""
-    assert world.n_steps == sum(stretch.n_steps for stretch in stretches(world)) == n_steps
-    assert len(stretches(world)) < n_steps / 10
-    for stretch in stretches(world):
-        before, after = stretch.observations[:-1, 2:], stretch.observations[1:, 2:]
-        assert np.abs(stretch.actions).max() <= 1
-        assert (np.isclose(after, 0.8 * before + 0.03 * stretch.actions, atol=1e-6) | (after == 0)).all()
+    assert world.n_steps == sum(segment.n_steps for segment in segments(world)) == n_steps
+    assert len(segments(world)) < n_steps / 10
+    for segment in segments(world):
+        before, after = segment.observations[:-1, 2:], segment.observations[1:, 2:]
+        assert np.abs(segment.actions).max() <= 1
+        assert (np.isclose(after, 0.8 * before + 0.03 * segment.actions, atol=1e-6) | (after == 0)).all()
 
 
 def located(**options):
@@ -61,7 +61,7 @@ def test_the_callback_teaches_it_the_actions_that_the_environment_got(algorithm,
 def test_the_callback_gives_it_pictures_with_their_channels_last():
     world = new_world(pictured())
     PPO("CnnPolicy", pictured(), n_steps=64, n_epochs=1).learn(64, WorldModelCallback(world))
-    assert grid_world().plan().covers(stretches(world)[0].observations[:-1]).all()
+    assert grid_world().plan().covers(segments(world)[0].observations[:-1]).all()
 
 
 def test_minigrid_teaches_it_its_view_and_not_its_hidden_state():
@@ -69,7 +69,7 @@ def test_minigrid_teaches_it_its_view_and_not_its_hidden_state():
     world = new_world(env)
     observation, _ = RecordWorld(env, world).reset()
     gt.Explorer(env, world).learn(5)
-    np.testing.assert_array_equal(stretches(world)[0].observations["image"][0], observation["image"])
+    np.testing.assert_array_equal(segments(world)[0].observations["image"][0], observation["image"])
 
 
 def test_live_steps_give_the_world_that_recorded_ones_give_even_under_no_grad():

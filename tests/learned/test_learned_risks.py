@@ -9,13 +9,13 @@ from gymnasium import spaces
 from learned_worlds import new_world, puck, run_episode
 
 import gym_transfer as gt
-from gym_transfer.learned import outcomes
-from gym_transfer.learned.jumps import StepSizes
-from gym_transfer.learned.moves import LAST_RESORT, Moves
-from gym_transfer.learned.outcomes import jump_matrix
 from gym_transfer.mdp.assemble import Steps
 from gym_transfer.states import Codec
-from gym_transfer.world import planning
+from gym_transfer.worlds import task_steps
+from gym_transfer.worlds.places.perception.jumps import StepSizes
+from gym_transfer.worlds.places.planning import outcomes
+from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
+from gym_transfer.worlds.places.planning.outcomes import jump_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore:this world may not have learned")
 
@@ -90,10 +90,10 @@ def test_options_without_loops_have_the_same_values():
     steps = Steps(pairs, ends, rng.random(36) < 0.1, rng.dirichlet(np.ones(3), 12).ravel(), rng.normal(size=36))
 
     def values(steps):
-        task = planning.TaskSteps(steps, {}, range(6))
-        return np.asarray(planning.solve(task, list(range(6)), Codec(spaces.Discrete(6), spaces.Discrete(2)), 0.9)).max(
-            axis=1
-        )
+        task = task_steps.TaskSteps(steps, {}, range(6))
+        return np.asarray(
+            task_steps.solve(task, list(range(6)), Codec(spaces.Discrete(6), spaces.Discrete(2)), 0.9)
+        ).max(axis=1)
 
     np.testing.assert_allclose(values(outcomes._without_loops(steps, 2, 0.9)), values(steps), rtol=1e-6)
 

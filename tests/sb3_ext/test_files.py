@@ -111,8 +111,8 @@ def test_a_learned_world_is_taught_beneath_a_normaliser_and_saved_fitted(tmp_pat
     ppo(venv).learn(512, sb3_ext.WorldModelCallback(learned=True, updates=20, save=tmp_path / "world"))
     world = gt.load(tmp_path / "world")
     assert world.is_fitted and world.n_steps == 512
-    for stretch in world._experience.closed():
-        assert np.abs(np.diff(stretch.observations[:, :2], axis=0)).max() < 0.16
+    for segment in world._experience.closed():
+        assert np.abs(np.diff(segment.observations[:, :2], axis=0)).max() < 0.16
 
 
 def test_a_stored_world_goes_on_in_a_new_task(tmp_path):

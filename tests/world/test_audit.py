@@ -6,8 +6,8 @@ import pytest
 from helpers import CLIFF, grid
 
 import gym_transfer as gt
-from gym_transfer.world import audit
-from gym_transfer.world.audit import Audit, Step
+from gym_transfer.warm_start import audit
+from gym_transfer.warm_start.audit import Audit, Step
 from gym_transfer.wrappers import MDPExport
 
 ROOM = ["S....", ".#.#.", "....G"]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import dijkstra
 
 import gym_transfer as gt
-from gym_transfer.world.routes import Routes
+from gym_transfer.graphs.routes import Routes
 
 NODES = 12
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.experiments.estimates import bootstrap
+from gym_transfer.experiments.jobs.runner import Stage, by_group
 from gym_transfer.experiments.report import figure, markdown_table, write_csv
-from gym_transfer.experiments.runner import Stage, by_group
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies.ss2 import protocol
 from gym_transfer.studies.ss2.protocol import Maze

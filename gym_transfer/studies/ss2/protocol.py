@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import FiniteMDP, value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import song_distance, ss2_distance, uniform_distance
 from gym_transfer.similarity.metrics import with_looping_ends
+from gym_transfer.transfer.qlearning import QLearning
 from gym_transfer.transfer.score import transfer_score
 from gym_transfer.transfer.tables import METHODS, transfer
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from gym_transfer.experiments.jobs.runner import Groups
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import Groups
 from gym_transfer.plots import plot_curves
 from gym_transfer.studies.ss2.protocol import CURVE_STEPS, EXTRA_PAIRS, PAIRS, data_file
 

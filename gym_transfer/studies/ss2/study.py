@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import _checks, storage
-from gym_transfer.experiments.runner import Stage, by_group
+from gym_transfer.experiments.jobs.runner import Stage, by_group
 from gym_transfer.studies.ss2 import protocol, report
 from gym_transfer.studies.ss2.extras import Extras
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_transfer.experiments.estimates import Estimate, bootstrap
-from gym_transfer.experiments.runner import Groups
+from gym_transfer.experiments.jobs.runner import Groups
 from gym_transfer.studies.state2emb import exploration
 from gym_transfer.studies.state2emb.transfer import WORLDS, label
 

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_transfer.agents.qlearning import QLearning
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.experiments.jobs.runner import Result, Stage
 from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.sb3_ext import VecRecorder
 from gym_transfer.studies import deep
 from gym_transfer.studies.state2emb.transfer import WORLDS
+from gym_transfer.transfer.qlearning import QLearning
 from gym_transfer.wrappers import Recorder
 
 ALPHA = 0.5

@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_transfer import storage
 from gym_transfer.embedding.state2emb import State2Emb
-from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.experiments.jobs.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping
 from gym_transfer.studies import deep
 

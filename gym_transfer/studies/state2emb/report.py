@@ -9,8 +9,8 @@ import numpy as np
 
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.experiments.estimates import UNDEFINED, Estimate, bootstrap, median, speedup
+from gym_transfer.experiments.jobs.runner import Groups, Result, by_group
 from gym_transfer.experiments.report import figure, markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import Groups, Result, by_group
 from gym_transfer.experiments.table import TableEntry
 from gym_transfer.plots import plot_curves, plot_heatmap
 from gym_transfer.studies.curves import CHECK_EVERY

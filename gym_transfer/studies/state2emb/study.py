@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gym_transfer import _checks, storage
+from gym_transfer.experiments.jobs.runner import Stage, seed_range
 from gym_transfer.experiments.report import markdown_table, write_csv, write_markdown
-from gym_transfer.experiments.runner import Stage, seed_range
 from gym_transfer.studies.state2emb import exploration, recipe, report, transfer
 
 PARTS = ("transfer", "exploration", "recipe")

@@ -13,7 +13,7 @@ from gym_transfer.embedding.baselines import PVF, Node2Vec, SuccessorRepresentat
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.embedding.successor_features import DeepSuccessorFeatures
 from gym_transfer.envs.grid import GridEnv
-from gym_transfer.experiments.runner import Result, Stage
+from gym_transfer.experiments.jobs.runner import Result, Stage
 from gym_transfer.sb3_ext import VecNeighborCountBonus
 from gym_transfer.studies import deep
 from gym_transfer.studies.curves import Record

@@ -1,0 +1,104 @@
+"""The reader of Stable-Baselines3's replay buffers."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+
+from gym_transfer import _checks
+from gym_transfer.data import columns
+from gym_transfer.data.layouts import in_layout, with_channels_last
+from gym_transfer.data.readers.episodes import Fields, StepRows, breaks, cut_into_episodes, episode_lengths
+from gym_transfer.states import batches
+from gym_transfer.states.batches import Batch
+
+
+def read_buffer(buffer: Any, observation_space: gym.Space | None, time_limit: int | None) -> Fields:
+    """Do the work of `Trajectories.from_buffer`."""
+    if not isinstance(buffer, ReplayBuffer):
+        raise TypeError(
+            f"buffer must be an SB3 replay buffer, such as model.replay_buffer; got {buffer!r:.200}. An on-policy "
+            "model keeps none, so record it with WorldModelCallback or Trajectories.collect"
+        )
+    time_limit = _checks.optional_integer("time_limit", time_limit, 1)
+    if observation_space is None:
+        observation_space = with_channels_last(buffer.observation_space)
+    rows = _rows_in_order(buffer)
+
+    def read_column(stored: Batch, stored_rows: np.ndarray = rows) -> Batch:
+        """Return these rows of the first environment, then of the second, and so on."""
+        environments = np.repeat(np.arange(buffer.n_envs), len(stored_rows))
+        return batches.select(stored, (np.tile(stored_rows, buffer.n_envs), environments))
+
+    def read_observations(name: str, stored: Batch, stored_rows: np.ndarray = rows) -> Batch:
+        batch = in_layout(read_column(stored, stored_rows), observation_space)
+        return columns.read_recorded(name, batch, observation_space)
+
+    observations = read_observations("observations", buffer.observations)
+    done = read_column(buffer.dones) != 0
+    if buffer.optimize_memory_usage:
+        next_observations = read_observations("observations", buffer.observations, (rows + 1) % buffer.buffer_size)
+        has_successor = ~done  # the next episode's start has overwritten it
+    else:
+        next_observations = read_observations("next_observations", buffer.next_observations)
+        has_successor = np.ones_like(done)
+
+    # A second call of learn() resets the environments without marking it, which only a break shows.
+    is_last = done | breaks(observations, next_observations)
+    is_last[len(rows) - 1 :: len(rows)] = True
+    is_cut_in = np.zeros_like(done)
+    is_cut_in[:: len(rows)] = buffer.full
+
+    actions = _own_actions(read_column(buffer.actions), buffer.action_space)
+    rewards = columns.read_rewards(read_column(getattr(buffer, "rewards_without_bonus", buffer.rewards)))
+    terminated = done & (read_column(buffer.timeouts) == 0)
+    steps = StepRows(observations, actions, rewards, terminated, next_observations, is_last, has_successor, is_cut_in)
+    if not buffer.handle_timeout_termination:
+        _take_out_time_limits(steps, time_limit)
+    return cut_into_episodes(steps, observation_space, buffer.action_space)
+
+
+def _rows_in_order(buffer: ReplayBuffer) -> np.ndarray:
+    """Return the rows of the ring that hold a step, the oldest first."""
+    if buffer.full:
+        rows = np.roll(np.arange(buffer.buffer_size), -buffer.pos)
+        if buffer.optimize_memory_usage:
+            rows = rows[1:]  # the newest step's successor has overwritten the oldest observation
+    else:
+        rows = np.arange(buffer.pos)
+    if not len(rows):
+        raise ValueError("the replay buffer is empty; a saved model does not hold it, so call load_replay_buffer first")
+    return rows
+
+
+def _own_actions(stored: np.ndarray, space: gym.Space) -> np.ndarray:
+    """Return the actions that the environment got. SB3 stores continuous ones scaled to [-1, 1]."""
+    actions = stored.reshape(len(stored), *(space.shape or ()))
+    if isinstance(space, spaces.Box):
+        actions = space.low + 0.5 * (actions + 1) * (space.high - space.low)
+    return columns.read_recorded("actions", actions, space)
+
+
+def _take_out_time_limits(steps: StepRows, time_limit: int | None) -> None:
+    """Tell endings from time limits by the episodes' lengths, in a buffer that marks both alike."""
+    last_rows = np.flatnonzero(steps.is_last)
+    lengths = episode_lengths(steps.is_last)
+    is_marked = steps.terminated[last_rows]
+    # An episode whose beginning was overwritten may have been of any length.
+    is_of_unknown_length = steps.is_cut_in[last_rows - lengths + 1]
+    if time_limit is not None and lengths.max() > time_limit:
+        raise ValueError(f"time_limit is {time_limit}, but the buffer holds an episode of {lengths.max()} steps")
+    is_longest = lengths == (time_limit or lengths.max())
+    steps.terminated[last_rows[is_longest | is_of_unknown_length]] = False
+
+    n_guessed = np.count_nonzero(is_marked & is_longest)
+    if time_limit is None and n_guessed:
+        warnings.warn(
+            "this buffer does not mark time limits, since it has handle_timeout_termination=False. Its "
+            f"{n_guessed:,} longest episodes, of {lengths.max():,} steps, are taken as cut off and not as endings; "
+            "pass time_limit= to be exact",
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""The resumable runner of independent jobs."""

@@ -1,1 +1,0 @@
-"""The learned world: an embedding of raw observations, the places in it, and a local policy between them."""

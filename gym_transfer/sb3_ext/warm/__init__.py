@@ -1,0 +1,1 @@
+"""Warm starts of Stable-Baselines3's agents."""

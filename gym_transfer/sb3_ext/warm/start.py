@@ -1,0 +1,90 @@
+"""Starting a Stable-Baselines3 agent from a table or any other policy."""
+
+import warnings
+from typing import Any
+
+from gym_transfer.files import opened
+from gym_transfer.mdp import QTable
+from gym_transfer.sb3_ext.extractor import has_learning_embedding
+from gym_transfer.sb3_ext.warm.cloning import clone_into
+from gym_transfer.sb3_ext.warm.students import student_of
+from gym_transfer.sb3_ext.warm.table_fit import WarmStart, fit_table
+from gym_transfer.sb3_ext.warm.tether_callback import put_hold, release_hold
+from gym_transfer.warm_start.dagger import Budget, Clone
+from gym_transfer.warm_start.tether import Tether
+from gym_transfer.worlds.base import World
+
+
+def _is_fitted_as_a_table(q: Any, env_steps: int | None) -> bool:
+    if isinstance(q, QTable):
+        return not env_steps
+    if isinstance(q, World):
+        raise TypeError("a world is no policy; pass its plan(), or its plan(goal=...)")
+    if hasattr(q, "predict") or callable(q):
+        return False
+    if env_steps:
+        raise ValueError("a plain array takes no env_steps; make it a policy with QTable(q)")
+    return True
+
+
+def warm_start(
+    model: Any,
+    q: Any,
+    *,
+    observations: Any = None,
+    env_steps: int | None = None,
+    max_steps: int = 3000,
+    hold: bool = True,
+    seed: int = 0,
+) -> WarmStart | Clone:
+    """Fit a new agent to a table, a plan or any other policy, in place.
+
+    **A table** is fitted in all its states, with no step, into a DQN, QR-DQN, PPO, A2C or MaskablePPO. DQN and QR-DQN
+    would soon undo the fit, so they get a `Hold`. It pulls the network back to the table's best actions, leaves the
+    states in which the steps prove the table wrong, and lets go with a warning if most steps are taken in those.
+
+    **Any other policy** is cloned, into those agents or into SAC, TD3 and their like. The clone practises in the
+    model's own environment, and the policy labels each state that it reaches. The critic learns the returns that
+    follow, ranked by the policy's values if it knows some. The actor gets a `Tether`.
+
+    An actor keeps exploring: with 10% spread over Discrete actions, or with a deviation of 0.3 times half the range of
+    continuous ones. SAC's learned weight of the entropy starts low. A hold or a tether is saved with the model, and
+    needs no callback. Under either, DQN runs with ε at most 0.1 and without a random warm-up.
+
+    Under a frame stack, the policy may be one of single frames. ``VecNormalize`` keeps its statistics of the
+    observations from then on; if it has none yet, it takes those of the policy's states.
+
+    Args:
+        model: The agent.
+        q: A `QTable`, an array with a row for each ``Discrete`` observation, whatever has ``predict``, or a function
+            from one observation to its action. Or the file of a table or a plan.
+        observations: For a table, one for each row, if it cannot tell them. For a policy, any number to label beside
+            its own, as a list or as `Trajectories`.
+        env_steps: Steps to take in the model's environment: by default 10,000 for a policy, and none for a table.
+            With some, a table is cloned like any policy.
+        max_steps: The most gradient steps. A table's fit stops sooner once the network agrees everywhere.
+        hold: Whether the network is pulled back. After a table, DQN's exploration is kept low in either case.
+        seed: Seed of the batches and of the exploration.
+
+    Returns:
+        How well the network agrees, and the steps taken. There is a warning if it agrees poorly.
+
+    Raises:
+        ValueError: If ``q`` does not fit the model, which is then left as it was.
+    """
+    q = opened(q)
+    budget = Budget.checked(env_steps, max_steps, seed)
+    report: WarmStart | Clone
+    if _is_fitted_as_a_table(q, env_steps):
+        report = fit_table(model, q, observations, budget.max_steps, hold, budget.seed)
+    else:
+        report = clone_into(model, q, observations, budget)
+        release_hold(model)
+        if hold:
+            put_hold(model, Tether(student_of(model).actor_weights()))
+    if has_learning_embedding(model):
+        warnings.warn(
+            "the embedding is not frozen, and if it goes on learning the network loses its start; call its freeze()",
+            stacklevel=2,
+        )
+    return report

@@ -1,0 +1,1 @@
+"""What every kind of world shares, and a folder for each kind."""

@@ -1,0 +1,1 @@
+"""`WorldModel`, which counts the steps between states that recur."""

@@ -1,0 +1,1 @@
+"""How an `Explorer` seeks what a counted world does not know."""

@@ -1,0 +1,205 @@
+"""Tasks that are given in words, as goals or as a reward function, and were never run."""
+
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gym_transfer.graphs.counts import Counts
+from gym_transfer.graphs.graph import TransitionGraph
+from gym_transfer.mdp import FiniteMDP, QTable
+from gym_transfer.mdp.assemble import Steps
+from gym_transfer.mdp.backups import expected
+from gym_transfer.mdp.planning import value_iteration
+from gym_transfer.mdp.reach import NEVER, steps_to
+from gym_transfer.states import Codec
+from gym_transfer.worlds import task_steps
+from gym_transfer.worlds.counted.reverse import steps_out_of_goals
+from gym_transfer.worlds.task_steps import TaskSteps
+from gym_transfer.worlds.tasks import checked_flag, checked_reward, short
+
+# Below this, a value has lost the digits that tell one route from another.
+_SMALLEST_VALUE = 1e-300
+
+
+class BareWorld:
+    """What a world model believes, less the recorded task's rewards and wins. Its other endings, such as holes, stay.
+
+    Making it takes a pass over all counts, so a model keeps it for as long as it `is_current`.
+    """
+
+    def __init__(self, counts: Counts, graph: TransitionGraph, codec: Codec, reversible: bool) -> None:
+        self.counts = counts
+        self.graph = graph
+        self.codec = codec
+        self.reversible = reversible
+        self._made_at = self._moment()
+        recorded = counts.estimate()
+        task_steps.check_has_steps(recorded)
+        n_outcomes = len(recorded.pairs)
+        is_unseen = np.arange(n_outcomes) >= n_outcomes - len(counts.unseen_ends)
+        wins = task_steps.wins(recorded.terminated, recorded.rewards, counts.usual_reward()) & ~is_unseen
+        steps = recorded._replace(terminated=recorded.terminated & ~wins, rewards=np.zeros(n_outcomes))
+        if reversible:
+            guessed = steps_out_of_goals(recorded, wins, graph.n_states, counts.n_actions)
+            steps = Steps(*map(np.append, steps, guessed))
+            is_unseen = np.pad(is_unseen, (0, len(guessed.pairs)))
+
+        self.steps = steps
+        self._is_unseen = is_unseen
+        self._is_entered = self._mark(steps.next_states[~is_unseen])
+        self._may_end = self._mark(steps.next_states[steps.terminated & ~is_unseen])
+
+    def _moment(self) -> tuple[int, ...]:
+        return self.counts.steps, self.counts.starts.total(), self.graph.n_states
+
+    def is_current(self, counts: Counts, reversible: bool) -> bool:
+        """Whether it was made from these arguments, and the counts have not changed since."""
+        return counts is self.counts and reversible == self.reversible and self._made_at == self._moment()
+
+    def _mark(self, nodes: Any) -> np.ndarray:
+        marked = np.zeros(self.graph.n_states, dtype=bool)
+        marked[nodes] = True
+        return marked
+
+    def _task(self, steps: Steps, is_end: np.ndarray, usual_reward: float = 0.0) -> TaskSteps:
+        """Return the task whose episodes end on entering the nodes that ``is_end`` marks, and never begin there."""
+        enters_end = is_end[steps.next_states] & ~self._is_unseen
+        steps = steps._replace(terminated=steps.terminated | enters_end)
+        starts = {node: count for node, count in self.counts.starts.items() if not is_end[node]}
+        left_for_unseen_ends = steps.next_states[self._is_unseen]
+        live = left_for_unseen_ends[~is_end[left_for_unseen_ends]].tolist()
+        return TaskSteps(steps, starts, live, usual_reward, is_lost=self._is_unseen)
+
+    # Goals
+
+    def goal_nodes(self, goals: Sequence[Any], keys: Sequence[Hashable]) -> list[int]:
+        """Return the nodes of those goals that a known step enters. The others are named in a warning or an error."""
+        nodes = []
+        problems = []
+        for goal, key in zip(goals, keys, strict=True):
+            node = self.graph.nodes.get(key)
+            if node is None:
+                problems.append(f"the goal {short(goal)} was never seen")
+            elif not self._is_entered[node]:
+                problems.append(f"the goal {short(goal)} has no known route, since no recorded step enters it")
+            else:
+                nodes.append(node)
+        if len(problems) > 3:
+            problems[3:] = [f"and likewise {len(problems) - 3:,} more"]
+        if not nodes:
+            raise ValueError(f"{'; '.join(problems)}. Record more steps, or name a goal that the data has reached")
+        if problems:
+            warnings.warn(f"{'; '.join(problems)}. Only the other goals count", stacklevel=4)
+        return nodes
+
+    def goal_task(self, nodes: Sequence[int]) -> TaskSteps:
+        """Return the task in which entering one of the nodes pays 1 and ends the episode."""
+        is_goal = self._mark(nodes)
+        pays = is_goal[self.steps.next_states] & ~self._is_unseen
+        return self._task(self.steps._replace(rewards=pays.astype(float)), is_goal)
+
+    @cached_property
+    def _mdp(self) -> FiniteMDP:
+        """The MDP in which nothing pays."""
+        return task_steps.to_mdp(self._task(self.steps, self._mark([])), self.graph.keys, self.codec)
+
+    def plan_for_goals(self, nodes: Sequence[int], gamma: float) -> QTable:
+        """Return the optimal table of `goal_task`. It covers the goals, and the states with a known route to one."""
+        mdp = self._mdp
+        # Without noise, one search gives the values. An ending in a goal would be hidden in the MDP's extra end.
+        if mdp.deterministic and not self._may_end[nodes].any():
+            is_goal = self._mark_rows(mdp, nodes)
+            steps = steps_to(mdp, is_goal[mdp.transitions.indices])
+            has_route = mdp.live & (steps != NEVER)
+            values = _values_of_routes(mdp, np.where(has_route, steps, np.inf), is_goal, gamma)
+        else:
+            mdp = task_steps.to_mdp(self.goal_task(nodes), self.graph.keys, self.codec)
+            has_route = mdp.live & (steps_to(mdp, mdp.outcome_rewards > 0) != NEVER)
+            values = np.asarray(value_iteration(mdp, gamma))
+            is_goal = self._mark_rows(mdp, nodes)
+
+        covered = has_route | is_goal
+        if self.counts.starts and not covered[self._start_rows].any():
+            warnings.warn(
+                "no known route leads to the goal from any state in which an episode began; the plan covers "
+                f"{np.count_nonzero(covered):,} other states",
+                stacklevel=3,
+            )
+        _warn_of_vanished_values(values, has_route & ~is_goal, gamma)
+        return task_steps.as_plan(mdp, values, gamma, covered)
+
+    def _mark_rows(self, mdp: FiniteMDP, nodes: Sequence[int]) -> np.ndarray:
+        marked = np.zeros(mdp.n_states, dtype=bool)
+        marked[self._rows(nodes)] = True
+        return marked
+
+    def _rows(self, nodes: Sequence[int]) -> np.ndarray:
+        """Return the states of the MDP that these nodes are."""
+        if not self.codec.numbered:
+            return np.array(nodes, dtype=np.intp)
+        return np.array([self.graph.keys[node] for node in nodes], dtype=np.intp) - self.codec.first_state
+
+    @cached_property
+    def _start_rows(self) -> np.ndarray:
+        return self._rows(list(self.counts.starts))
+
+    # Functions
+
+    def function_task(self, reward: Callable[[Any], Any], terminal: Callable[[Any], Any] | None) -> TaskSteps:
+        """Return the task that pays the ``reward`` of each observation entered, and ends where ``terminal`` says."""
+        pays = np.zeros(self.graph.n_states)
+        is_end = self._mark([])
+        for node in np.flatnonzero(self._is_entered).tolist():
+            observation = self._observation(node)
+            pays[node] = checked_reward(reward(observation), observation)
+            if terminal is not None:
+                is_end[node] = checked_flag(terminal(observation), observation)
+
+        steps = self.steps._replace(rewards=pays[self.steps.next_states])
+        if terminal is not None:
+            steps = steps._replace(terminated=self._is_unseen)
+            if not is_end.any():
+                warnings.warn("terminal is false in every state that was seen, so no episode ends", stacklevel=4)
+        goes_on = ~steps.terminated & ~is_end[steps.next_states]
+        usual_reward = float(np.quantile(steps.rewards[goes_on], 0.5, method="lower")) if goes_on.any() else 0.0
+        steps.rewards[self._is_unseen] = min(usual_reward, 0)
+        if not steps.rewards.any():
+            warnings.warn("reward is 0 in every state that was seen, so the plan is arbitrary", stacklevel=4)
+        return self._task(steps, is_end, usual_reward)
+
+    def _observation(self, node: int) -> Any:
+        space: Any = self.codec.observation_space
+        observation = None if self.codec.hidden else self.codec.observation_of(self.graph.keys[node], space)
+        if observation is None:
+            raise ValueError(
+                "reward= and terminal= take observations, and this world holds none for some of its states, as when "
+                "they were read from a MiniGrid environment; name the states with goals= instead"
+            )
+        return deepcopy(observation)  # the user's function may write into it
+
+
+def _values_of_routes(mdp: FiniteMDP, steps: np.ndarray, is_goal: np.ndarray, gamma: float) -> np.ndarray:
+    """Return the Q-values of a deterministic MDP, in which each state is so many ``steps`` from a goal."""
+    value_of_entering = gamma**steps
+    value_of_entering[is_goal] = 1
+    values = expected(mdp, value_of_entering)
+    values[~mdp.action_mask] = -np.inf
+    values[is_goal | ~mdp.live] = 0
+    return values
+
+
+def _warn_of_vanished_values(values: np.ndarray, has_route: np.ndarray, gamma: float) -> None:
+    has_value = np.zeros(len(values), dtype=bool)
+    for column in values.T:  # this is several times faster than a maximum along such short rows
+        has_value |= column > _SMALLEST_VALUE
+    n_vanished = np.count_nonzero(has_route & ~has_value)
+    if n_vanished:
+        warnings.warn(
+            f"at gamma={gamma}, {n_vanished:,} states lie so far from the goal that their values round to 0, and their "
+            "actions are arbitrary; use a gamma closer to 1",
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""The steps that a world keeps for its later fits."""

@@ -1,0 +1,1 @@
+"""A store of solved tasks and learned worlds."""

@@ -1,0 +1,1 @@
+"""Finding what moves by itself, and leaving it out."""

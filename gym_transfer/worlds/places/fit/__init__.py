@@ -1,0 +1,1 @@
+"""The fit, which turns the stored experience into a map of places."""

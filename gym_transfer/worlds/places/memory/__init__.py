@@ -1,0 +1,1 @@
+"""Telling apart states that look alike, by the steps that led to them."""

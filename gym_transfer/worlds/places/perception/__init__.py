@@ -1,0 +1,1 @@
+"""From observations to numbers, and from those to points and places."""

@@ -1,0 +1,1 @@
+"""Planning a task between the places, and following the plan."""

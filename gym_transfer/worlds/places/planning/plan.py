@@ -1,0 +1,186 @@
+"""The policy that a learned world gives for one task."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gym_transfer import storage
+from gym_transfer.policy import Prediction
+from gym_transfer.states import Codec, batches
+from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.worlds.places.place_map import Percept, PlaceFinder, PlaceMap
+from gym_transfer.worlds.places.planning.episode_state import Course, EpisodeState
+from gym_transfer.worlds.places.planning.problem import NO_ACTION, Problem, Solution
+
+
+class Plan:
+    """What `LearnedWorld.plan` returns. It holds all that it needs, and stays as it is when the world learns more.
+
+    Attributes:
+        place_map: The embedding, the places and the local policy.
+        values: The discounted return that is expected from each place. With continuous actions, it rests on a rough
+            guess of how long each edge takes.
+        covered: Whether each place has a known route to a goal or a reward or, in a task of costs, any known way out.
+        successors: The next place along each place's route, or the place itself where the route ends.
+        columns: With Discrete actions, the column of each place's action. It is -1 where the local policy acts.
+        targets: The point for which the local policy heads from each place.
+        gamma: The discount.
+    """
+
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        self.course = Course(problem, solution)
+        self.place_map: PlaceMap = problem.place_map
+        self.values = solution.values
+        self.covered = solution.covered
+        self.successors = solution.successors
+        self.columns = solution.columns
+        self.targets = solution.targets
+        self.gamma = problem.gamma
+
+    @cached_property
+    def place(self) -> PlaceFinder:
+        """The function from an observation to its place."""
+        return PlaceFinder(self.place_map)
+
+    @property
+    def codec(self) -> Codec:
+        """The spaces, and `place` as the ``state_key`` unless a place depends on earlier observations."""
+        if self.place_map.has_memory:
+            return Codec(self.observation_space, self.action_space)
+        return Codec(self.observation_space, self.action_space, self.place)
+
+    @property
+    def observation_space(self) -> Any:
+        """The space of the observations."""
+        return self.place_map.observation_space
+
+    @property
+    def action_space(self) -> Any:
+        """The space of the actions."""
+        return self.place_map.actions.space
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> Prediction:
+        """Return the action for one observation, or the actions for a batch, as an SB3 model does.
+
+        Pass the returned ``state`` back at the next step, as for a recurrent SB3 policy. It holds the world's history.
+        By it the plan also notices that it is stuck, gets free, and gives up an edge that keeps failing, for the rest
+        of the episode. ``evaluate_policy`` and `success_rate` pass it.
+        """
+        batch, is_single = inputs.as_batch(observation, self.observation_space)
+        features = self.place_map.features(batch)
+        states = self._remembered(state, episode_start, len(features))
+        percept = self.place_map.perceive(features, [each.memory for each in states])
+        actions, states = self.act_on(percept, states)
+        if self.place_map.has_memory:  # this saves copying each state at every step
+            for row, action in enumerate(actions):
+                states[row] = replace(states[row], memory=self.place_map.remembered(percept, row, action))
+        if is_single:
+            return Prediction(actions[0], tuple(states))
+        return Prediction(actions, tuple(states))
+
+    def first_state(self) -> EpisodeState:
+        """Return what is remembered of an episode at its start."""
+        return EpisodeState(self.course, self.course)
+
+    def _remembered(self, state: Any, episode_start: Any, n_envs: int) -> list[EpisodeState]:
+        if state is None:
+            return [self.first_state()] * n_envs
+        if not isinstance(state, tuple) or len(state) != n_envs or not isinstance(state[0], EpisodeState):
+            raise ValueError(f"state must be what predict returned for these {n_envs} observations, got {state!r:.200}")
+        states = []
+        starts = np.broadcast_to(False if episode_start is None else episode_start, n_envs)
+        for each, is_start in zip(state, starts, strict=True):
+            if is_start:
+                each = self.first_state()
+            elif each.origin is not self.course:  # the user has changed plans within the episode
+                each = self._taken_over(each)
+            states.append(each)
+        return states
+
+    def _taken_over(self, state: EpisodeState) -> EpisodeState:
+        """Return this plan's state in place of another's, of which only the history still holds."""
+        if state.course.problem.place_map.fingerprint != self.place_map.fingerprint:
+            return self.first_state()
+        return replace(self.first_state(), memory=state.memory)
+
+    def act_on(self, percept: Percept, states: Sequence[EpisodeState]) -> tuple[np.ndarray, list[EpisodeState]]:
+        """Do the work of `predict`, for observations that have been located."""
+        place_map = self.place_map
+        targets = np.empty_like(percept.points)
+        columns = np.empty(len(targets), dtype=np.int64)
+        has_stalled = np.zeros(len(targets), dtype=bool)
+        moved = []
+        for row, place in enumerate(percept.places.tolist()):
+            state = states[row].moved_to(place, percept.points[row])
+            moved.append(state)
+            columns[row] = state.course.solution.columns[place]
+            targets[row] = state.course.solution.targets[place]
+            if state.headway is not None and state.headway.detour_steps:
+                targets[row] = place_map.centers[state.headway.detour]
+            has_stalled[row] = state.headway is not None and state.headway.n_stalls > 0
+
+        if not place_map.actions.are_discrete:
+            return place_map.actions.decode(place_map.head_for(percept, targets, has_stalled)), moved
+        if (columns == NO_ACTION).any():
+            columns = np.where(columns == NO_ACTION, place_map.head_for(percept, targets), columns)
+        return place_map.actions.decode(columns), moved
+
+    def covers(self, observation: Any) -> np.ndarray:
+        """Return whether one observation, or each in a batch, is like some that were seen and has a known route.
+
+        With a history, each is taken as the first of its episode. So it is in `route`.
+        """
+        batch, is_single = inputs.as_batch(observation, self.observation_space)
+        located = self.place_map.locate(batch)
+        covers = located.is_familiar & self.covered[located.places]
+        if is_single:
+            return covers[0]
+        return covers
+
+    def route(self, observation: Any) -> list[int]:
+        """Return the places through which the plan expects to lead from one observation, beginning with its own."""
+        inputs.check_observation(observation, self.observation_space)
+        (place,) = self.place_map.places(batches.stack([observation], self.observation_space))
+        return self.route_from(int(place))
+
+    def route_from(self, place: int) -> list[int]:
+        """Return the `route` from a place."""
+        route = [place]
+        while int(self.successors[route[-1]]) not in route:
+            route.append(int(self.successors[route[-1]]))
+        return route
+
+    # Storing
+
+    def to_bytes(self) -> bytes:
+        """Return the contents of the file that `save` writes."""
+        header, arrays = self.course.problem.to_parts()
+        return storage.pack("plan", header, arrays | self.course.solution._asdict())
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the plan. It opens and runs without its world."""
+        storage.write_atomically(path, self.to_bytes())
+
+    @staticmethod
+    def load(path: storage.PathLike | bytes) -> "Plan":
+        """Read what `save` wrote."""
+
+        def build(header: dict[str, Any], arrays: storage.Arrays) -> Plan:
+            problem = Problem.from_parts(header, arrays)
+            solution = Solution(*[arrays[name] for name in Solution._fields])
+            if any(len(column) != problem.place_map.n_places for column in solution):
+                raise ValueError("its arrays do not fit its places")
+            return Plan(problem, solution)
+
+        return storage.load(path, "plan", build)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan.load, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"Plan({np.count_nonzero(self.covered)} of {self.place_map.n_places} places covered)"

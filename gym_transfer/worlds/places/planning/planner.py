@@ -1,0 +1,110 @@
+"""From the steps between places and a task to a plan."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gym_transfer.mdp import FiniteMDP
+from gym_transfer.states import Codec
+from gym_transfer.worlds import task_steps
+from gym_transfer.worlds.places.place_map import PlaceFinder, PlaceMap
+from gym_transfer.worlds.places.planning import outcomes, tasks
+from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
+from gym_transfer.worlds.places.planning.plan import Plan
+from gym_transfer.worlds.places.planning.problem import Problem
+from gym_transfer.worlds.places.planning.steering import Reach, run_ups
+from gym_transfer.worlds.places.planning.tasks import PlaceTask
+from gym_transfer.worlds.places.steps import PlaceSteps
+from gym_transfer.worlds.task_steps import TaskSteps
+
+_SHORTEST_HORIZON = 100
+_HORIZON_IN_SPANS = 4
+# The local policy is not sent through a place in which this share of the steps has jumped or lost.
+_RISKY = 0.02
+
+
+class Planner:
+    """Plans any task on fixed steps.
+
+    Attributes:
+        place_map: The places.
+        steps: The steps of all tasks.
+        n_fitted: How many of them, from the first on, the fit has seen.
+        present: Those of the present task.
+        moves: The distinct moves among all steps.
+    """
+
+    def __init__(self, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, task: int) -> None:
+        self.n_fitted = n_fitted
+        self.place_map = place_map
+        self.steps = steps
+        self._is_present = steps.tasks == task
+        self.present = steps.select(self._is_present)
+        self.moves, self._move_of_step = Moves.of(place_map, steps)
+
+    @cached_property
+    def hazards(self) -> np.ndarray:
+        """The chance that entering each place ends an episode of the present task without a win."""
+        return tasks.hazards(self.place_map, self.present)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The first place of each episode: of the present task, or of all if that has had none."""
+        steps = self.present if self.present.is_first.any() else self.steps
+        return steps.origins[steps.is_first]
+
+    @cached_property
+    def recorded_task(self) -> PlaceTask:
+        """The present task. A move that it has not made pays and ends as the place that it enters does."""
+        task = tasks.recorded_task(self.place_map, self.present)
+        if not self.place_map.actions.are_discrete:
+            return task
+        made = self._move_of_step[self._is_present]
+        times = np.bincount(made, minlength=len(self.moves.ends))
+
+        def means(values: np.ndarray, by_place: np.ndarray) -> np.ndarray:
+            sums = np.bincount(made, values, len(times))
+            return np.where(times > 0, sums / np.maximum(times, 1), by_place[self.moves.ends])
+
+        return task._replace(
+            move_rewards=means(self.present.rewards, task.rewards),
+            move_endings=means(self.present.terminated, task.endings),
+        )
+
+    @cached_property
+    def is_within_reach(self) -> np.ndarray:
+        """Which places the main part of the world leads to."""
+        return self.moves.is_within_reach(self.place_map.n_places)
+
+    @cached_property
+    def patient_gamma(self) -> float:
+        """A discount at which the longest routes keep most of their value, so no shortcut is worth a great risk."""
+        return 1 - 1 / max(_SHORTEST_HORIZON, _HORIZON_IN_SPANS * self.moves.span(self.place_map.n_places))
+
+    @cached_property
+    def _reach(self) -> Reach:
+        moves = self.moves
+        risks = self.hazards + np.bincount(moves.origins, outcomes.jump_chances(moves), self.place_map.n_places)
+        is_unsafe = (moves.durations >= LAST_RESORT) | (risks[moves.origins] > _RISKY)
+        return Reach.of(self.place_map, self.steps, self.n_fitted, is_unsafe[self._move_of_step])
+
+    @cached_property
+    def _run_ups(self) -> np.ndarray:
+        return run_ups(self.place_map, self.steps)
+
+    def solve(self, task: PlaceTask, gamma: float) -> Plan:
+        """Return the optimal plan."""
+        problem = Problem(self.place_map, self.moves, self._reach, self._run_ups, task, gamma)
+        return Plan(problem, problem.solve())
+
+    def to_mdp(self, task: PlaceTask, notes: list[str], seed: int | None) -> FiniteMDP:
+        """Return the counted MDP of Discrete actions, whose states are the places."""
+        place_map = self.place_map
+        places, times = np.unique(self.starts[task.endings[self.starts] < 1], return_counts=True)
+        starts = dict(zip(places.tolist(), times.tolist(), strict=True))
+        examples: dict[Hashable, Any] = {place: place_map.example(place) for place in range(place_map.n_places)}
+        codec = Codec(place_map.observation_space, place_map.actions.space, PlaceFinder(place_map), examples=examples)
+        steps = TaskSteps(outcomes.counted(self.moves, task, place_map.actions.width), starts, ())
+        return task_steps.to_mdp(steps, list(examples), codec, notes=notes, seed=seed)
