@@ -24,6 +24,7 @@ nav:
       - open-worlds.md
       - export.md
       - experiments.md
+      - own-world.md
       - extending.md
   - Reference:
       - api.md

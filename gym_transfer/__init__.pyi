@@ -41,8 +41,11 @@ from .transfer.tables import transfer_q as transfer_q
 from .warm_start.dagger import Clone as Clone
 from .warm_start.modules import warm_start_module as warm_start_module
 from .warm_start.tether import Tether as Tether
+from .worlds.base import World as World
+from .worlds.checker import check_world as check_world
 from .worlds.counted.model import WorldModel as WorldModel
 from .worlds.explorer import Explorer as Explorer
+from .worlds.fitted import FittedWorld as FittedWorld
 from .worlds.library.stored_task import StoredTask as StoredTask
 from .worlds.library.stored_world import StoredWorld as StoredWorld
 from .worlds.library.task_library import RankedTask as RankedTask
@@ -52,5 +55,9 @@ from .worlds.places.embedding import LearnedEmbedding as LearnedEmbedding
 from .worlds.places.planning.goal_policy import GoalPolicy as GoalPolicy
 from .worlds.places.planning.plan import Plan as Plan
 from .worlds.places.world import LearnedWorld as LearnedWorld
+from .worlds.reports import Check as Check
+from .worlds.strategy import Strategy as Strategy
+from .worlds.tasks import Objective as Objective
+from .worlds.tasks import Task as Task
 
 __version__: str

@@ -18,7 +18,7 @@ MODULES = {
     "agents.explorer": "worlds.explorer",
     "agents.frontier": "worlds.counted.exploring.frontier",
     "agents.kernels": "transfer.qlearning_kernels",
-    "agents.learned_explorer": "worlds.places.strategy",
+    "agents.learned_explorer": "worlds.explorer",
     "agents.qlearning": "transfer.qlearning",
     "agents.settings": "worlds.strategy",
     "agents.strategy": "worlds.counted.exploring.strategy",
@@ -64,9 +64,12 @@ MODULES = {
     "world.model": "worlds.counted.model",
     "world.revision": "graphs.revision",
     "world.routes": "graphs.routes",
+    "wrappers.vector_waypoints": "wrappers.vector",
 }
 
 RENAMED = {
+    "agents.learned_explorer.LearnedExplorer": "worlds.explorer:Explorer",
+    "agents.strategy.Strategy": "worlds.counted.exploring.strategy:Seeking",
     "tabular.kernels.World": "transfer.qlearning_kernels:CompiledMDP",
     "world.counts.Seen": "data.counts:OutcomeCount",
 }

@@ -5,6 +5,7 @@ import pkgutil
 from typing import Any, TypeVar
 
 from gym_transfer import storage
+from gym_transfer.worlds.registry import load_world
 
 Value = TypeVar("Value")
 
@@ -13,12 +14,10 @@ _CLASSES = {
     "cells": "CellGraph",
     "embedding": "Embedding",
     "graph": "TransitionGraph",
-    "learned-world": "LearnedWorld",
     "mdp": "FiniteMDP",
     "plan": "Plan",
     "q-table": "QTable",
     "trajectories": "Trajectories",
-    "world": "WorldModel",
 }
 
 
@@ -29,7 +28,7 @@ def load(path: storage.PathLike) -> Any:
     """
     kind = storage.kind_of(path)
     if kind not in _CLASSES:
-        raise storage.FileFormatError(f"{os.fspath(path)} holds a {kind}, which only its own class can open")
+        return load_world(path)
     return pkgutil.resolve_name(f"gym_transfer:{_CLASSES[kind]}").load(path)
 
 

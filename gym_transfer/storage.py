@@ -29,18 +29,18 @@ VERSIONS = {
     "graph": 1,
     "embedding": 1,
     "result": 1,
-    "world": 2,
     "cells": 1,
     "task": 1,
     "q-learning": 1,
     "explorer": 1,
     "trajectories": 1,
-    "learned-world": 1,
     "place-map": 1,
     "plan": 1,
     "hold": 1,
     "tether": 1,
 }
+"""The latest version of each kind of file. A world states its own."""
+
 MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 
@@ -126,7 +126,7 @@ def save(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Arrays) -
 @contextmanager
 def _archive(source: PathLike | bytes) -> Iterator[zipfile.ZipFile]:
     """Open a file as an archive. Whatever goes wrong in reading it becomes a `FileFormatError`."""
-    name = _name_of(source)
+    name = name_of(source)
     with _open(source) as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -145,19 +145,21 @@ def kind_of(source: PathLike | bytes) -> str:
     with _archive(source) as archive:
         found = _format(json.loads(archive.read("header.json")))
     if not isinstance(found, str) or not found.startswith("gym-transfer/"):
-        raise FileFormatError(f"{_name_of(source)} holds {found!r}, and is not a gym-transfer file")
+        raise FileFormatError(f"{name_of(source)} holds {found!r}, and is not a gym-transfer file")
     return found.removeprefix("gym-transfer/")
 
 
-def load(source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], Arrays], Loaded]) -> Loaded:
-    """Read a file, or its bytes, and return ``build(header, arrays)``.
+def load(
+    source: PathLike | bytes, kind: str, build: Callable[[dict[str, Any], Arrays], Loaded], latest: int | None = None
+) -> Loaded:
+    """Read a file, or its bytes, and return ``build(header, arrays)``. ``latest`` is the last version that it knows.
 
     Raises:
         FileFormatError: If the file is not a whole, valid file of this kind in a version that we know.
     """
-    name = _name_of(source)
+    name = name_of(source)
     with _archive(source) as archive:
-        header, arrays = _unpack(archive, name, kind)
+        header, arrays = _unpack(archive, name, kind, latest or VERSIONS[kind])
     try:
         return build(header, arrays)
     except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
@@ -177,7 +179,8 @@ def load_npy(path: PathLike | bytes) -> np.ndarray | None:
             raise FileFormatError(f"{name} is cut off, or holds no plain array ({error})") from error
 
 
-def _name_of(source: PathLike | bytes) -> str:
+def name_of(source: PathLike | bytes) -> str:
+    """Return what a message calls a file, or its bytes."""
     if isinstance(source, bytes):
         return "the stored data"
     return os.fspath(source)
@@ -193,13 +196,13 @@ def _format(header: Any) -> Any:
     return header.get("format") if isinstance(header, dict) else None
 
 
-def _unpack(archive: zipfile.ZipFile, name: str, kind: str) -> tuple[dict[str, Any], Arrays]:
+def _unpack(archive: zipfile.ZipFile, name: str, kind: str, latest: int) -> tuple[dict[str, Any], Arrays]:
     header = json.loads(archive.read("header.json"))
     if _format(header) != f"gym-transfer/{kind}":
         raise FileFormatError(f"{name} holds {_format(header)!r}, not 'gym-transfer/{kind}'")
-    if header["version"] not in range(1, VERSIONS[kind] + 1):
+    if header["version"] not in range(1, latest + 1):
         raise NewerFormatError(
-            f"{name} has format version {header['version']!r}, newer than the {VERSIONS[kind]} that this "
+            f"{name} has format version {header['version']!r}, newer than the {latest} that this "
             "gym-transfer reads; upgrade gym-transfer"
         )
     members = [member for member in archive.namelist() if member != "header.json"]

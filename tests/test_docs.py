@@ -54,7 +54,9 @@ def check_distances(path, arguments):
     """The file names the command's tasks, and each lies nearer to itself than to any other."""
     header, *rows = csv.reader(path.read_text().splitlines())
     tasks = arguments[: arguments.index("--out")]
-    assert header == ["task", *tasks] and [row[0] for row in rows] == tasks and len(tasks) > 1
+    assert header == ["task", *tasks]
+    assert [row[0] for row in rows] == tasks
+    assert len(tasks) > 1
     matrix = np.array([row[1:] for row in rows], dtype=float)
     np.testing.assert_array_equal(matrix, matrix.T)
     assert matrix.diagonal().max() < 0.01 < matrix[~np.eye(len(tasks), dtype=bool)].min()

@@ -18,7 +18,8 @@ from gym_transfer.similarity.sweeps import commit
 
 def test_sb3_has_last_obs_and_current_progress_remaining():
     model = DQN("MlpPolicy", grid(["S" + "." * 9 + "G"]), buffer_size=10, train_freq=1, seed=0)
-    assert sb3.last_observations(model) is None and sb3.progress_remaining(model) == 1
+    assert sb3.last_observations(model) is None
+    assert sb3.progress_remaining(model) == 1
     model.learn(4)
     assert sb3.last_observations(model).tolist() == model.get_env().get_attr("s")
     assert sb3.progress_remaining(model) == 0
@@ -38,7 +39,8 @@ def test_sb3_makes_its_callback_by_init_callback():
 def test_sb3_has_n_updates_and_last_episode_starts():
     model = DQN("MlpPolicy", grid(["S" + "." * 9 + "G"]), buffer_size=10, learning_starts=0, train_freq=1, seed=0)
     assert not sb3.has_been_updated(model)
-    assert sb3.has_been_updated(model.learn(4)) and {"_last_episode_starts", "_last_original_obs"} <= vars(model).keys()
+    assert sb3.has_been_updated(model.learn(4))
+    assert {"_last_episode_starts", "_last_original_obs"} <= vars(model).keys()
     sb3.begin_episodes(model)
     assert sb3.last_observations(model).tolist() == [0]
 
@@ -55,7 +57,8 @@ def test_gymnasium_has_np_random_seed():
     env = grid()
     generator = np.random.default_rng(7)
     gymnasium.set_generator(env, generator, 7)
-    assert env.np_random is generator and env.np_random_seed == 7
+    assert env.np_random is generator
+    assert env.np_random_seed == 7
     gymnasium.set_generator(env, generator, None)
     assert env.np_random_seed == -1
 
@@ -80,7 +83,8 @@ def test_minigrid_has_reward():
 def test_scipy_caches_has_sorted_indices_and_has_canonical_format():
     matrix = sparse.csr_array((np.ones(1), np.zeros(1, int), np.arange(2)), shape=(1, 1))
     before = set(vars(matrix))
-    assert matrix.has_sorted_indices and matrix.has_canonical_format
+    assert matrix.has_sorted_indices
+    assert matrix.has_canonical_format
     assert set(vars(matrix)) - before == scipy.SPARSE_CACHES
 
 

@@ -12,7 +12,8 @@ def test_an_emptied_numba_cache_compiles_again(tmp_path, suffix):
     )
     assert python("own.py", cwd=tmp_path) == "2\n"
     (damaged := next(tmp_path.rglob(f"*.{suffix}"))).write_bytes(b"")
-    assert python("own.py", cwd=tmp_path) == "2\n" and damaged.stat().st_size
+    assert python("own.py", cwd=tmp_path) == "2\n"
+    assert damaged.stat().st_size
 
 
 @pytest.mark.slow

@@ -39,7 +39,8 @@ def test_every_policy_is_evaluated_alike(make, steps):
     ):
         assert evaluate_policy(policy, make_vec_env(make, 2), 4, return_episode_rewards=True)[1] == [steps] * 4
         assert success_rate(make(), policy) == 1
-    assert success_rate(make(), explorer.act) == 1 and success_rate(make(), gt.QLearning(make())) == 0
+    assert success_rate(make(), explorer.act) == 1
+    assert success_rate(make(), gt.QLearning(make())) == 0
 
 
 def test_a_recurrent_policy_gets_its_state_back():

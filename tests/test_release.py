@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what it stored keeps opening."""
 
 import json
+import lzma
 import pickle
 import pkgutil
 import re
@@ -93,7 +94,8 @@ def test_version_1_tables_graphs_and_results():
 def test_version_1_embeddings(name):
     embedding = Embedding.load(V1 / f"{name}.npz")
     np.testing.assert_allclose(embedding.encode(range(4)), WRITTEN["embeddings"][name], atol=1e-5)
-    assert type(embedding).__name__ in name and embedding.graph.n_edges == 6
+    assert type(embedding).__name__ in name
+    assert embedding.graph.n_edges == 6
     if name == "Node2Vec":
         pytest.importorskip("gensim")
     embedding.update(1)
@@ -117,7 +119,8 @@ def test_version_1_model_with_shaping():
     values = model.policy.predict_values(model.policy.obs_to_tensor(np.arange(4))[0]).detach().flatten()
     np.testing.assert_allclose(values, WRITTEN["ppo_values"], atol=1e-5)
     model.learn(0, callback=BonusCallback())
-    assert venv.graph.n_edges == WRITTEN["ppo_edges"] == 5 and type(get_embedding(model)) is gt.PVF
+    assert venv.graph.n_edges == WRITTEN["ppo_edges"] == 5
+    assert type(get_embedding(model)) is gt.PVF
 
 
 @pickled
@@ -132,7 +135,8 @@ def test_version_1_replay_buffer():
 def test_version_1_spec_of_a_wrapped_environment():
     env = gym.make(gym.envs.registration.EnvSpec.from_json((V1 / "spec.json").read_text()))
     env.reset()
-    assert env.step(1)[1] == 0.5 and env.export("observed").action_mask.sum() == 1
+    assert env.step(1)[1] == 0.5
+    assert env.export("observed").action_mask.sum() == 1
 
 
 def test_a_version_1_mlp_still_encodes_by_bins():
@@ -151,14 +155,16 @@ def test_the_worlds_and_tables_of_0_2_0():
     for table in (world.plan(0.5), q):
         np.testing.assert_allclose(table[table.rows(CELLS[1:])], PLAN)
     assert (world.counts.steps, len(world.counts.carried)) == (30, 12)
-    assert q.gamma == 0.5 and q.predict(np.array([0, 2])).actions == 0
+    assert q.gamma == 0.5
+    assert q.predict(np.array([0, 2])).actions == 0
     assert gt.FiniteMDP.load(V020 / "mdp.npz").keys == tuple(CELLS)
     np.testing.assert_allclose(gt.CellGraph.load(V020 / "cells.npz").positions, [[0.4, 0.2], [1.5, 0.25]])
 
 
 def test_the_folders_of_0_2_0(tmp_path):
     library = gt.TaskLibrary(shutil.copytree(V020 / "library", tmp_path / "library"))
-    assert library.names == ["exact é", "learned"] and library["learned"].world().counts.steps == 30
+    assert library.names == ["exact é", "learned"]
+    assert library["learned"].world().counts.steps == 30
     np.testing.assert_allclose(library["exact é"].q.max(axis=1), [0.95**2, 0.95, 1, 0])
     assert load_results(V020 / "run")["job/0"]["value"].tolist() == [1, 2]
 
@@ -183,9 +189,11 @@ def test_a_library_table_of_0_2_0_gets_the_spaces_of_its_world(tmp_path):
 @pickled
 def test_what_users_pickled_with_0_2_0():
     mdp, table, plan, world, learner, compiled, later = pickle.loads((V020 / "objects.pkl").read_bytes())
-    assert mdp.keys == table.states == tuple(CELLS) and table.origin.fingerprint == mdp.fingerprint
+    assert mdp.keys == table.states == tuple(CELLS)
+    assert table.origin.fingerprint == mdp.fingerprint
     np.testing.assert_array_equal(world.plan(), plan)
-    assert plan.predict(np.array([0, 1])).actions == 1 and plan.gamma == 0.99
+    assert plan.predict(np.array([0, 1])).actions == 1
+    assert plan.gamma == 0.99
     for agent, q in zip((learner, compiled), later, strict=True):
         np.testing.assert_allclose(agent.learn(100).q, q)
 
@@ -196,7 +204,9 @@ def test_an_explorer_that_was_pickled_with_0_2_0_goes_on():
     assert (plain.steps, guided.steps, guided.gamma, guided.library.names) == (60, 8, 0.9, ["corridor"])
     assert plain.q.predict([0, 1, 2]).actions.tolist() == [1, 1, 1]
     guided.learn(92)
-    assert guided.world.counts.steps == 100 and guided.episode_lengths[-1] == 3 and guided.matched == "corridor"
+    assert guided.world.counts.steps == 100
+    assert guided.episode_lengths[-1] == 3
+    assert guided.matched == "corridor"
     assert not guided.world.counts.noisy  # so it went on from the cell in which it really was
 
 
@@ -268,7 +278,25 @@ def test_the_sb3_models_of_0_3_0_keep_their_hold_and_their_tether():
         assert model.predict(np.arange(3), deterministic=True)[0].tolist() == [1, 1, 1]
 
 
+@pickled
+@from_few_steps
+def test_what_users_pickled_with_0_3_0():
+    stored = pickle.loads(lzma.decompress((V030 / "objects.pkl.xz").read_bytes()))
+    later = json.loads((V030 / "objects.json").read_text())
+    assert stored["explorer"].learn(200).episode_lengths == later["explorer_episodes"]
+    assert stored["guided"].learn(50).matched == "corridor"
+    assert stored["learned-explorer"].learn(20).episode_lengths[-1] == 3
+    np.testing.assert_allclose(stored["q-learning"].learn(40).q, later["q"])
+    action, _ = stored["goal-policy"].predict(stored["goal-observation"])
+    np.testing.assert_allclose(action, later["goal_action"], atol=1e-3)
+    assert stored["library"]["pictures"].world().check() == stored["check"]
+    assert stored["wrappers"].step(1)[4]["extrinsic_reward"] == 0
+    stored["carried"].learn(grid(CORRIDOR), 20)
+    assert stored["carried"].act(0) == 1
+
+
 def test_the_version_is_the_same_everywhere():
     patterns = {"pyproject.toml": 'version = "(.*)"', "CITATION.cff": "version: (.*)", "CHANGELOG.md": r"## (\d.*)"}
     found = {re.search(f"^{pattern}", (ROOT / name).read_text(), re.MULTILINE)[1] for name, pattern in patterns.items()}
-    assert found == {gt.__version__} and gt.__version__ in RELEASES
+    assert found == {gt.__version__}
+    assert gt.__version__ in RELEASES

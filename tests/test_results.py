@@ -104,4 +104,5 @@ def test_the_tuned_settings_are_the_best_that_the_search_found():
 
 def test_no_update_interval_is_clearly_better_than_the_default():
     ratios = [ratio for _, ratio in results("learning.interval", "")]
-    assert len(ratios) == 8 and all(number(ratio.split(", ")[1]) >= 1 for ratio in ratios)
+    assert len(ratios) == 8
+    assert all(number(ratio.split(", ")[1]) >= 1 for ratio in ratios)

@@ -103,7 +103,8 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(OSError, match="no space"):
         gt.save_q(tmp_path / "q", [[2]])
-    assert gt.load_q(tmp_path / "q") == 1 and len(list(tmp_path.iterdir())) == 1
+    assert gt.load_q(tmp_path / "q") == 1
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_state_keys_in_embedding_files(tmp_path):

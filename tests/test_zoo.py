@@ -46,7 +46,8 @@ def test_a_world_is_carried_from_one_run_to_the_next(zoo, tmp_path, env_id):
     (evaluations,) = tmp_path.glob("logs/ppo/*_2/evaluations.npz")
     assert (np.load(evaluations)["results"] > 0).mean() >= 0.9
     returns = enjoyed_returns(zoo, env_id)
-    assert len(returns) >= 10 and (returns > 0).mean() >= 0.9
+    assert len(returns) >= 10
+    assert (returns > 0).mean() >= 0.9
 
 
 @pytest.mark.slow
@@ -56,4 +57,5 @@ def test_a_bonus_pays_in_training_and_neither_in_evaluation_nor_in_enjoy(zoo, tm
     assert float(re.search(r"\| +bonus +\| (\S+)", printed)[1]) > 0
     assert gt.load(tmp_path / "carried/embedding.npz").graph.n_edges > 0
     (evaluations,) = tmp_path.glob("logs/ppo/*/evaluations.npz")
-    assert np.load(evaluations)["results"].min() == 0 and enjoyed_returns(zoo, ROOMS).min() == 0
+    assert np.load(evaluations)["results"].min() == 0
+    assert enjoyed_returns(zoo, ROOMS).min() == 0

@@ -1,6 +1,8 @@
 """The commands that fit a world to recorded data, and plan in it."""
 
 import ast
+import inspect
+import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,10 +15,16 @@ from gym_transfer.cli import tasks
 from gym_transfer.cli.options import AsJson
 from gym_transfer.cli.output import check_picture, prints_to_stderr, show
 from gym_transfer.states import BinningKey, MiniGridKey, batches
+from gym_transfer.worlds import registry
 
 if TYPE_CHECKING:
     from gym_transfer.data.trajectories import Trajectories
-    from gym_transfer.worlds.counted.model import WorldModel
+    from gym_transfer.worlds.base import World
+
+Kind = Annotated[
+    str | None,
+    Option(help="The kind of world: world, learned-world, or your own class as my_module:MyWorld."),
+]
 
 
 def _make(env: str | None) -> gym.Env | None:
@@ -54,6 +62,16 @@ def _in_spaces(data: "Trajectories", env: gym.Env | None) -> "Trajectories":
     return data.in_spaces(observation_space, action_space)
 
 
+def _world_class(kind: str) -> Any:
+    """Return the class that the user has named. Importing a class of their own also lets its files be opened."""
+    if ":" not in kind:
+        return registry.world_class(kind)
+    try:
+        return registry.world_class(pkgutil.resolve_name(kind))
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import the kind {kind!r}: {error}") from error
+
+
 def _state_key(data: "Trajectories", bins: int | None) -> Any:
     from gym_transfer.states.keys import is_countable
 
@@ -68,8 +86,8 @@ def _state_key(data: "Trajectories", bins: int | None) -> Any:
         return MiniGridKey()
     if not is_countable(space):
         raise ValueError(
-            f"observations of {space} are continuous, so no state would ever recur; pass --bins, or fit a LearnedWorld "
-            "in Python"
+            f"observations of {space} are continuous, so no state would ever recur; pass --bins, or "
+            "--kind learned-world"
         )
     return None
 
@@ -79,15 +97,22 @@ def fit(
     out: Annotated[Path, Option(help="Save the world to this file.")],
     env: Annotated[str | None, Option(help="The environment, for its spaces. It takes no step.")] = None,
     bins: Annotated[int | None, Option(min=1, help="Cut each continuous axis into so many bins.")] = None,
+    kind: Kind = "world",
+    seed: Annotated[int, Option(min=0, help="Seed of the fit.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a world model to recorded steps."""
+    """Fit a world to recorded steps."""
     from gym_transfer.data.files import read_data
-    from gym_transfer.worlds.counted.model import WorldModel
 
     tasks.protect([] if env is None else [env], [out], Path(data))
+    world_class = _world_class(kind or "world")
     recorded: Any = _in_spaces(read_data(data), _make(env))
-    world = WorldModel(recorded.observation_space, recorded.action_space, _state_key(recorded, bins))
+    settings = {}
+    if "state_key" in registry.constructor_arguments(world_class):
+        settings["state_key"] = _state_key(recorded, bins)
+    elif bins is not None:
+        raise ValueError(f"a {world_class.__name__} takes the observations as they are, and no --bins")
+    world = registry.make_world(world_class, recorded.observation_space, recorded.action_space, seed, **settings)
     world.fit(recorded)
     world.save(out)
     summary = {
@@ -96,14 +121,12 @@ def fit(
         "terminations": int(recorded.terminated.sum()),
         "observations": str(recorded.observation_space),
         "actions": str(recorded.action_space),
-        "n_states": world.n_states,
-        "pairs_tried": len(world.counts.pairs()),
-        "deterministic": not world.counts.noisy,
     }
-    show(summary, as_json)
+    check = world.check()
+    show(summary | check.figures | {"problems": tuple(check.problems)}, as_json)
 
 
-def _read_goals(texts: list[str], world: "WorldModel", env: gym.Env | None, seed: int) -> list[Any]:
+def _read_goals(texts: list[str], world: "World", env: gym.Env | None, seed: int) -> list[Any]:
     """Return the observations that the goals name. A pair of numbers is also a cell of our grids or of MiniGrid."""
     from gym_transfer.envs.grid import GridEnv
 
@@ -127,47 +150,55 @@ def _read_goals(texts: list[str], world: "WorldModel", env: gym.Env | None, seed
     return goals
 
 
+def _read_entries(text: str | None) -> list[int | str] | None:
+    if text is None:
+        return None
+    labels = [label.strip() for label in text.split(",")]
+    return [int(label) if label.removeprefix("-").isdecimal() else label for label in labels]
+
+
 def plan(
-    world_file: Annotated[Path, Argument(metavar="WORLD", help="A saved world model.")],
+    world_file: Annotated[Path, Argument(metavar="WORLD", help="A saved world.")],
     goal: Annotated[
         list[str] | None,
         Option(help="An observation to reach, as 15 or 3,7; repeatable. Without it, the recorded task."),
     ] = None,
+    on: Annotated[
+        str | None, Option(help="The entries that a goal gives, if not all: numbers such as 0,1, or keys.")
+    ] = None,
+    kind: Kind = None,
     env: Annotated[str | None, Option(help="The environment, for its map. It takes no step.")] = None,
     reversible: Annotated[
         bool, Option("--reversible", help="Assume that the recorded goal can be left again.")
     ] = False,
     gamma: Annotated[float, Option(help="The discount.")] = 0.99,
-    out: Annotated[Path | None, Option(help="Save the plan, a Q-table, to this file.")] = None,
+    out: Annotated[Path | None, Option(help="Save the plan to this file.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the plan into this image file.")] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the MiniGrid level that the data came from.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Plan for a goal in a fitted world, without a step."""
-    from gym_transfer.worlds.counted.model import WorldModel
-
     tasks.protect([] if env is None else [env], [out, plot], world_file)
     check_picture(plot)
-    world = WorldModel.load(world_file)
+    world = registry.load_world(world_file) if kind is None else _world_class(kind).load(world_file)
     environment = _make(env)
     if environment is not None:
         world.check_fits(environment.observation_space, environment.action_space)
-    goals = _read_goals(goal or [], world, environment, seed)
-    table: Any = world.plan(gamma, goals=goals or None, reversible=reversible)
+    goals = _read_goals(goal or [], world, environment if on is None else None, seed)
+    options: dict[str, Any] = {"goals": goals or None, "on": _read_entries(on)}
+    if reversible:
+        if "reversible" not in inspect.signature(world.plan).parameters:
+            raise ValueError(f"a {type(world).__name__} takes no --reversible")
+        options["reversible"] = True
+    policy = world.plan(gamma, **options)
     if out is not None:
-        table.save(out)
+        if not hasattr(policy, "save"):
+            raise ValueError(f"the plan of a {type(world).__name__} has no save(), so there is nothing for --out")
+        policy.save(out)
     if plot is not None:
         from gym_transfer.experiments.report import figure
-        from gym_transfer.plots import plot_plan
+        from gym_transfer.plots import plot_world
 
         with figure(plot, 1, 1, width=6, height=5) as (ax,):
-            plot_plan(ax, world, table, environment, goals)
-
-    start_rows = table.rows([world.graph.keys[node] for node in world.counts.starts])
-    summary = {
-        "n_states": world.n_states,
-        "covered_states": int(table.covered.sum()),
-        "starts": len(start_rows),
-        "covered_starts": int(table.covered[start_rows].sum()),
-    }
-    show(summary, as_json)
+            plot_world(world, ax, policy, environment, goals if on is None else ())
+    show(world.coverage(policy), as_json)

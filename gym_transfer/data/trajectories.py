@@ -194,6 +194,11 @@ class Trajectories:
         """The row in `observations` from which each step was taken. Its successor is the next row."""
         return np.arange(len(self)) + np.repeat(np.arange(self.n_episodes), self.lengths)
 
+    def steps(self) -> tuple[Batch, Batch, Batch]:
+        """Return the observations, the actions and the next observations, each with a row for each step."""
+        rows = self.rows
+        return batches.select(self.observations, rows), self.actions, batches.select(self.observations, rows + 1)
+
     def in_spaces(self, observation_space: gym.Space | None, action_space: gym.Space | None) -> "Trajectories":
         """Return the same data as values of these spaces, or refuse it. A space that is None is not checked."""
         data = self

@@ -17,6 +17,8 @@ class Transition(NamedTuple):
         truncated: Whether it was cut off, as far as the recorder can see.
         observation: What the agent saw in ``next_state``. Copy it if you keep it.
         full_reward: The reward as it reached the recorder, with all that inner wrappers added.
+
+    A recorder fills in every field. For `World.observe`, the last two may be left out.
     """
 
     env: int
@@ -25,9 +27,9 @@ class Transition(NamedTuple):
     reward: float
     next_state: Any
     terminated: bool
-    truncated: bool
-    observation: Any
-    full_reward: float
+    truncated: bool = False
+    observation: Any = None
+    full_reward: Any = None
 
 
 class Listener(Protocol):

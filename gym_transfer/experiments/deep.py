@@ -11,12 +11,11 @@ from gymnasium import spaces
 from gym_transfer import _checks
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.experiments.lifelong import AgentFactory
-from gym_transfer.experiments.methods import SB3Agent
+from gym_transfer.experiments.methods import SB3Agent, latest_policy
 from gym_transfer.policy import ActionFunction, CallablePolicy
+from gym_transfer.worlds import registry
+from gym_transfer.worlds.explorer import Explorer
 from gym_transfer.worlds.library.task_library import TaskLibrary
-from gym_transfer.worlds.places.planning.plan import Plan
-from gym_transfer.worlds.places.strategy import LearnedExplorer
-from gym_transfer.worlds.places.world import LearnedWorld
 
 _N_ENVS = 4
 _ROLLOUT = 500
@@ -67,7 +66,7 @@ class StockPPO(SB3Agent):
 
 
 class CarriedLearnedWorld:
-    """`Explorer` in a `LearnedWorld`.
+    """`Explorer` in a `LearnedWorld`, or in any other that a `TaskLibrary` can recognise.
 
     Each later task begins with 32 random steps, by which it recognises one of its earlier worlds or starts a new one.
     It is scored on the explorer's latest plan, and keeps each task's last.
@@ -76,13 +75,19 @@ class CarriedLearnedWorld:
         seed: Seed of all its tasks.
         carry: ``False`` starts a new world for each task, which tells transfer from planning.
         gamma: The plan's discount.
-        **settings: For `LearnedWorld`.
+        kind: The class of the world, or its ``kind``. The default is `LearnedWorld`.
+        **settings: For that class.
     """
 
-    def __init__(self, seed: int, carry: bool = True, gamma: float = 0.99, **settings: Any) -> None:
+    def __init__(
+        self, seed: int, carry: bool = True, gamma: float = 0.99, *, kind: Any = "learned-world", **settings: Any
+    ) -> None:
         self.carry = carry
         self.gamma = gamma
-        self.settings: dict[str, Any] = {"progress": False} | settings
+        self.kind = registry.world_class(kind)
+        self.settings = settings
+        if "progress" in registry.constructor_arguments(self.kind):
+            self.settings.setdefault("progress", False)
         self.library = TaskLibrary()
         self.policies: list[ActionFunction] = []
         self._rng = np.random.default_rng(seed)
@@ -92,8 +97,8 @@ class CarriedLearnedWorld:
 
     def _begin(self, env: gym.Env, steps: int) -> tuple[str, int]:
         """Make the task's explorer. Return the name of its world, and the steps that are left."""
-        self._explorer: LearnedExplorer | None = None
-        self._idle_action = _idle_action(env.action_space)
+        self._explorer: Explorer | None = None
+        self._env = env
         name = None
         if len(self.library) and steps > _STEPS_TO_RECOGNIZE:
             seen = Trajectories.collect(env, _STEPS_TO_RECOGNIZE, seed=self._seed(), progress=False)
@@ -101,18 +106,20 @@ class CarriedLearnedWorld:
             steps -= len(seen)
         if name is None:
             name = f"{len(self.library):09}"
-            world = LearnedWorld(env.observation_space, env.action_space, self._seed(), **self.settings)
+            world = registry.make_world(
+                self.kind, env.observation_space, env.action_space, self._seed(), **self.settings
+            )
         else:
             world = self.library[name].world()
             world.new_task()
-        self._explorer = LearnedExplorer(env, world, self.gamma, self._seed())
+        self._explorer = Explorer(env, world, self.gamma, self._seed())
         return name, steps
 
-    def _explore(self, steps: int) -> Plan | None:
+    def _explore(self, steps: int) -> Any:
         assert self._explorer is not None
         self._explorer.learn(steps)
-        self._explorer.review()
-        return self._explorer.latest_plan
+        self._explorer.strategy.review()
+        return self._explorer.strategy.latest_plan
 
     def _end(self, name: str) -> None:
         assert self._explorer is not None
@@ -126,10 +133,7 @@ class CarriedLearnedWorld:
         self._end(name)
 
     def _policy(self) -> ActionFunction:
-        if self._explorer is not None and self._explorer.latest_plan is not None:
-            return CallablePolicy(self._explorer.latest_plan)
-        action = self._idle_action
-        return lambda observation: action
+        return latest_policy(self._explorer, self._env)
 
     def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
         """The plan itself is evaluated, since it remembers its episode."""
@@ -140,12 +144,6 @@ class CarriedLearnedWorld:
 
     def recall(self, number: int) -> ActionFunction:
         return self.policies[number]
-
-
-def _idle_action(space: Any) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return int(space.start)
-    return np.zeros(space.shape, space.dtype).clip(space.low, space.high)
 
 
 class WarmStartedPPO(CarriedLearnedWorld):
@@ -160,7 +158,7 @@ class WarmStartedPPO(CarriedLearnedWorld):
         gamma: The discount of the plan and of PPO.
         max_steps: Gradient steps of the warm start.
         ppo: Settings for `StockPPO`.
-        **settings: For `LearnedWorld`.
+        **settings: For `CarriedLearnedWorld`, ``kind`` among them.
     """
 
     def __init__(

@@ -16,8 +16,9 @@ from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.policy import ActionFunction, BoundPolicy, CallablePolicy
 from gym_transfer.transfer.qlearning import QLearning
-from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds import registry
 from gym_transfer.worlds.explorer import Explorer
+from gym_transfer.worlds.library.priors import TakesPriors
 from gym_transfer.worlds.library.task_library import TaskLibrary
 from gym_transfer.wrappers import MDPExport
 from gym_transfer.wrappers.stack import layers
@@ -163,41 +164,63 @@ class Planning:
 
 
 class CarriedWorld:
-    """`Explorer`, with the last task's world as its prior and all earlier ones as its library.
+    """`Explorer`, which carries one world from task to task. A `WorldModel` also has all earlier ones as its library.
 
     Args:
         seed: Seed of all its tasks.
         carry: ``False`` gives the same agent with nothing carried, which tells transfer from planning.
         gamma: The plan's discount.
+        kind: The class of the world, or its ``kind``. The default is `WorldModel`.
+        **settings: For that class.
     """
 
-    def __init__(self, seed: int, carry: bool = True, gamma: float = 0.99) -> None:
+    def __init__(
+        self, seed: int, carry: bool = True, gamma: float = 0.99, *, kind: Any = "world", **settings: Any
+    ) -> None:
         self.carry = carry
         self.gamma = gamma
+        self.kind = registry.world_class(kind)
+        self.settings = settings
         self._rng = np.random.default_rng(seed)
         self.library = TaskLibrary()
-        self._world: WorldModel | None = None
+        self._world: Any = None
 
     def learn(self, env: gym.Env, steps: int) -> None:
+        seed = int(self._rng.integers(2**31))
+        world = self._world
+        if world is None:
+            world = registry.make_world(self.kind, env.observation_space, env.action_space, seed, **self.settings)
+        library = self.library if isinstance(world, TakesPriors) else None
         if self._world is not None:
-            self.library.add(f"{len(self.library):09}", self._world)
-            self._world.new_task()
-        self._agent = Explorer(env, self._world, self.gamma, int(self._rng.integers(2**31)), library=self.library)
+            if library is not None:
+                library.add(f"{len(library):09}", world)
+            world.new_task()
+        self._agent = Explorer(env, world, self.gamma, seed, library=library)
         self._agent.learn(steps)
-        self._world = self._agent.world if self.carry else None
+        self._agent.strategy.review()
+        self._world = world if self.carry else None
 
-    def act(self, observation: Any) -> int:
-        world = self._agent.world
-        if not (world.counts.task or world.counts.carried):
-            return int(world.action_space.start)
-        return int(self._agent.q.predict(observation).actions)
+    def act(self, observation: Any) -> Any:
+        return latest_policy(self._agent, self._agent.env)(observation)
 
     def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
-        """On MiniGrid the policy is the table itself, since its states are read from the environment."""
-        world = self._agent.world
-        if world.codec.hidden and (world.counts.task or world.counts.carried):
-            return env, CallablePolicy(BoundPolicy(self._agent.q, env))
-        return env, self.act
+        """The plan itself is evaluated, since it may remember its episode, or read its state from the environment."""
+        return env, latest_policy(self._agent, env)
+
+
+def latest_policy(explorer: Explorer | None, env: gym.Env) -> ActionFunction:
+    """Return an explorer's latest plan in ``env``. Until it has one, the policy takes the first action, or 0."""
+    plan = None if explorer is None else explorer.strategy.latest_plan
+    if plan is not None:
+        return CallablePolicy(BoundPolicy(plan, env))
+    space: Any = env.action_space
+    if isinstance(space, spaces.Discrete):
+        action: Any = int(space.start)
+    elif isinstance(space, spaces.Box):
+        action = np.zeros(space.shape, space.dtype).clip(space.low, space.high)
+    else:
+        action = np.zeros(space.shape, space.dtype) + getattr(space, "start", 0)
+    return lambda observation: action
 
 
 class SB3Agent:

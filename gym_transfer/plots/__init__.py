@@ -1,5 +1,6 @@
 """Pictures. Each function draws on a Matplotlib axis that you pass in, and returns it."""
 
+from gym_transfer.plots.any_world import plot_world
 from gym_transfer.plots.curves import plot_curves
 from gym_transfer.plots.distances import plot_distances, plot_task_distances
 from gym_transfer.plots.maps import plot_bonus, plot_embedding, plot_heatmap, plot_map, plot_matching, plot_visits
@@ -20,4 +21,5 @@ __all__ = [
     "plot_task_distances",
     "plot_visits",
     "plot_waypoints",
+    "plot_world",
 ]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gym_transfer.graphs.layout import node_positions
+from gym_transfer.plots.any_world import plot_world
 from gym_transfer.states import batches
 from gym_transfer.worlds.places.perception.inputs import Part
 from gym_transfer.worlds.places.planning.plan import Plan
@@ -50,6 +51,11 @@ def plot_places(ax: Axes, world: LearnedWorld, plan: Plan | None = None, start: 
         for number in {*range(0, len(route) - 2, 5), len(route) - 1}:
             ax.annotate(str(number + 1), route[number], xytext=(5, 5), textcoords="offset points", weight="bold")
     return ax
+
+
+@plot_world.register(LearnedWorld)
+def _plot_learned(world: LearnedWorld, ax: Axes, plan: Plan, env: Any = None, goals: Any = ()) -> Axes:
+    return plot_places(ax, world, plan)
 
 
 def plot_route(ax: Axes, plan: Plan, start: Any) -> Axes:

@@ -14,6 +14,7 @@ from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.graphs.counts import likeliest
 from gym_transfer.graphs.layout import node_positions
 from gym_transfer.mdp import QTable
+from gym_transfer.plots.any_world import plot_world
 from gym_transfer.plots.maps import NO_ROUTE, WALL, grid_of
 from gym_transfer.worlds.counted.model import WorldModel
 
@@ -54,6 +55,13 @@ def plot_plan(ax: Axes, world: WorldModel, plan: QTable, env: gym.Env | None = N
     ax.scatter(x[goal_nodes], y[goal_nodes], s=max(4 * size, 80), marker="*", color="red", zorder=3)
     ax.set(xticks=[], yticks=[])
     return ax
+
+
+@plot_world.register(WorldModel)
+def _plot_counted(
+    world: WorldModel, ax: Axes, plan: QTable, env: gym.Env | None = None, goals: Sequence[Any] = ()
+) -> Axes:
+    return plot_plan(ax, world, plan, env, goals)
 
 
 def _positions_on_map(world: WorldModel, env: gym.Env) -> np.ndarray:

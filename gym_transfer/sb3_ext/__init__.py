@@ -1,7 +1,7 @@
 """Adapters for Stable-Baselines3."""
 
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
-from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, WorldModelCallback, get_graph
+from gym_transfer.sb3_ext.callbacks import BonusCallback, State2EmbCallback, get_graph
 from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
@@ -11,6 +11,7 @@ from gym_transfer.sb3_ext.warm.start import warm_start
 from gym_transfer.sb3_ext.warm.table_fit import WarmStart
 from gym_transfer.sb3_ext.warm.tether_callback import get_hold, release_hold
 from gym_transfer.sb3_ext.waypoints import VecWaypoints
+from gym_transfer.sb3_ext.world_callback import WorldModelCallback
 
 __all__ = [
     "BonusCallback",

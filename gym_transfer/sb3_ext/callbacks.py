@@ -1,4 +1,4 @@
-"""Callbacks that teach an embedding or a world model, log, and keep counts in checkpoints."""
+"""Callbacks that teach an embedding, log, and keep counts in checkpoints."""
 
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,19 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from gym_transfer import _checks, storage
-from gym_transfer.files import opened
 from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.sb3_ext.buffers import BonusReplayBuffer
 from gym_transfer.sb3_ext.checks import all_callbacks, check_training, freeze_evaluation, local_layers
 from gym_transfer.sb3_ext.extractor import get_extractor, has_learning_embedding
-from gym_transfer.sb3_ext.frames import Frames
-from gym_transfer.sb3_ext.observations import channels_last
 from gym_transfer.sb3_ext.recorder import CallbackDispatcher
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus
 from gym_transfer.states import WorkerKey, minigrid
-from gym_transfer.worlds.base import World, check_either_world
-from gym_transfer.worlds.counted.model import WorldModel
-from gym_transfer.worlds.places.world import LearnedWorld
 from gym_transfer.wrappers.controls import RewardControls
 from gym_transfer.wrappers.dispatcher import BENEATH
 from gym_transfer.wrappers.stack import freeze
 
-_PREFIX = "gym_transfer"
+LOG_PREFIX = "gym_transfer"
 _LOGGED = {"intrinsic_reward": "bonus", "shaping_reward": "shaping", "waypoint_reward": "waypoints"}
 # The graphs are kept in this attribute of the model, so its name is part of the stored format.
 _SAVED = "gym_transfer_graphs"
@@ -45,7 +39,7 @@ def _monitor_counted_our_rewards(info: dict[str, Any]) -> bool:
     return "episode" in info and "extrinsic_so_far" in info and BENEATH not in info["episode"]
 
 
-def _checked_target(save: storage.PathLike | None) -> Path | None:
+def checked_target(save: storage.PathLike | None) -> Path | None:
     """Return where a callback will save. A path that cannot be written is refused now, and not after the training."""
     if save is None:
         return None
@@ -83,7 +77,7 @@ class BonusCallback(BaseCallback):
         self, restore_counts: bool = True, *, save: storage.PathLike | None = None, thaw: bool = False
     ) -> None:
         super().__init__()
-        self.save = _checked_target(save)
+        self.save = checked_target(save)
         self.thaw = thaw
         self.restore_counts = restore_counts
         self._graph: TransitionGraph | None = None
@@ -129,13 +123,13 @@ class BonusCallback(BaseCallback):
                 info["episode"]["r"] = info["extrinsic_so_far"]
         for name, key in _LOGGED.items():
             if name in infos[0]:
-                self.logger.record_mean(f"{_PREFIX}/{key}", sum(info[name] for info in infos) / len(infos))
+                self.logger.record_mean(f"{LOG_PREFIX}/{key}", sum(info[name] for info in infos) / len(infos))
         if self._graph is not None:
-            self.logger.record(f"{_PREFIX}/states", self._graph.n_states)
-            self.logger.record(f"{_PREFIX}/edges", self._graph.n_edges)
+            self.logger.record(f"{LOG_PREFIX}/states", self._graph.n_states)
+            self.logger.record(f"{LOG_PREFIX}/edges", self._graph.n_edges)
             space = self.training_env.observation_space
             if isinstance(space, spaces.Discrete):
-                self.logger.record(f"{_PREFIX}/coverage", self._graph.n_states / int(space.n))
+                self.logger.record(f"{LOG_PREFIX}/coverage", self._graph.n_states / int(space.n))
         return True
 
 
@@ -195,91 +189,8 @@ class State2EmbCallback(BonusCallback):
     def _on_step(self) -> bool:
         self._dispatcher.read_locals(self.locals)
         if self.embedding.loss is not None:
-            self.logger.record(f"{_PREFIX}/embedding_loss", self.embedding.loss)
+            self.logger.record(f"{LOG_PREFIX}/embedding_loss", self.embedding.loss)
         return super()._on_step()
-
-
-class WorldModelCallback(BaseCallback):
-    """Teaches a `WorldModel` or a `LearnedWorld` every step of ``learn``, with its extrinsic reward.
-
-    It logs ``world_states`` for the first, and ``world_steps`` for the second, which is fitted only when it is used or
-    saved. All environments must run the same task. A reward that falls with time is averaged. The world is not saved
-    with the agent.
-
-    Args:
-        world: A world for one environment's spaces, which is updated in place, or its file. By default a new one is
-            made when training starts.
-        learned: Whether that new one is a `LearnedWorld`. It learns from beneath ``VecNormalize`` and a frame stack.
-        new_task: Whether the first call of ``learn`` begins a new task in the given world. On our own environments a
-            goal that has moved is noticed anyway.
-        save: A file for the world, which is written when training ends.
-        **settings: For a new world, such as ``seed`` or ``history``.
-    """
-
-    def __init__(
-        self,
-        world: World | storage.PathLike | None = None,
-        *,
-        learned: bool = False,
-        new_task: bool = False,
-        save: storage.PathLike | None = None,
-        **settings: Any,
-    ) -> None:
-        super().__init__()
-        for_a_new_world = list(settings)
-        if learned:
-            for_a_new_world.append("learned")
-        if world is not None and for_a_new_world:
-            raise ValueError(f"{for_a_new_world} are for a new world, but one was given")
-        self.world: Any = None if world is None else check_either_world(opened(world))
-        self.save = _checked_target(save)
-        self._is_learned = learned
-        self._settings = settings
-        self._is_new_task_due = new_task
-
-    def _new_world(self) -> World:
-        whole_spaces = Frames.whole_spaces(self.model)
-        if not self._is_learned:
-            return WorldModel(whole_spaces[-1], self.model.action_space, **self._settings)
-        space = (Frames.frame_spaces(self.model, None) or whole_spaces)[-1]
-        return LearnedWorld(space, self.model.action_space, **self._settings)
-
-    def _on_training_start(self) -> None:
-        venv = self.training_env
-        if self.world is None:
-            self.world = self._new_world()
-        world = self.world
-        if any(vars(layer).get("world") is world for layer in local_layers(venv)):
-            raise ValueError(
-                "RecordWorld already teaches this world model, so the callback would count each step twice"
-            )
-        if self._is_new_task_due:
-            self._is_new_task_due = False
-            world.new_task()
-        if isinstance(world, LearnedWorld):
-            frames = Frames.fitting(self.model, world.codec, "learned world")
-            world.check_fits(frames.space, venv.action_space)
-            self._dispatcher = CallbackDispatcher(self, world, lambda seen, recorded_key: frames.latest(seen))
-        else:
-            world.check_fits(channels_last(venv.observation_space, world.observation_space), venv.action_space)
-            self._dispatcher = CallbackDispatcher.of_states(self, world, world.observation_space, world.state_key)
-
-    def _on_step(self) -> bool:
-        self._dispatcher.read_locals(self.locals)
-        if isinstance(self.world, WorldModel):
-            self.logger.record(f"{_PREFIX}/world_states", self.world.n_states)
-        else:
-            self.logger.record(f"{_PREFIX}/world_steps", self.world.n_steps)
-        return True
-
-    def _on_training_end(self) -> None:
-        if self.save is None:
-            return
-        try:
-            if isinstance(self.world, LearnedWorld):
-                self.world.planner()  # this fits it, so that no reader of the file has to
-        finally:
-            self.world.save(self.save)
 
 
 def with_needed_callbacks(model: BaseAlgorithm, callback: Any) -> Any:

@@ -4,11 +4,9 @@ import warnings
 
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
-from gym_transfer.files import opened
 from gym_transfer.graphs.graph import TransitionGraph
-from gym_transfer.rewards.bonus import NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
-from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
+from gym_transfer.rewards.shaping import Distance, Knowledge
 from gym_transfer.sb3_ext.buffers import RECEIPT, Receipt
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states import KeyFunction
@@ -35,8 +33,8 @@ class VecNeighborCountBonus(BonusControls, VecRecorder):
         graph: TransitionGraph | PathLike | None = None,
         frozen: bool = False,
     ) -> None:
-        self.term = NeighborCounts(beta, centered, opened(graph))
-        VecRecorder.__init__(self, venv, self.term, state_key, frozen)
+        # Only the name of the first argument, which is SB3's, differs from the other styles.
+        super().__init__(venv, beta, centered, state_key, graph=graph, frozen=frozen)
 
     def annotate(self, env: int, info: Info, paid: float, total: float) -> Info:
         node = -1
@@ -64,8 +62,18 @@ class VecProgressShaping(ShapingControls, VecRecorder):
         goal: object = None,
         is_goal: GoalTest | None = None,
     ) -> None:
-        self.term = Progress(opened(knowledge), scale, distance, explore, directed, state_key, goal, is_goal)
-        VecRecorder.__init__(self, venv, self.term, self.term.state_key, frozen)
+        super().__init__(
+            venv,
+            knowledge,
+            scale,
+            distance=distance,
+            explore=explore,
+            directed=directed,
+            state_key=state_key,
+            frozen=frozen,
+            goal=goal,
+            is_goal=is_goal,
+        )
         is_transposed = any(isinstance(layer, VecTransposeImage) and not layer.skip for layer in layers(venv))
         if knowledge is not None and is_transposed:
             warnings.warn(

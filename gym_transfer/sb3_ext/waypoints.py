@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gym_transfer.files import opened
 from gym_transfer.graphs.cells import CellGraph
-from gym_transfer.rewards.waypoints import WaypointPlanner
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.states.observations import pick
 from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
-from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack
+from gym_transfer.wrappers.waypoint_observer import Reader
 
 
 class VecWaypoints(WaypointControls, VecRecorder):
@@ -25,6 +23,8 @@ class VecWaypoints(WaypointControls, VecRecorder):
     Use ``"MultiInputPolicy"``. Pass `BonusCallback` to ``learn`` to have the graph logged and saved with the model,
     where `get_graph` finds it.
     """
+
+    _FRAME_STACK = VecFrameStack
 
     def __init__(
         self,
@@ -40,11 +40,18 @@ class VecWaypoints(WaypointControls, VecRecorder):
         frozen: bool = False,
         seed: int = 0,
     ) -> None:
-        refuse_frame_stack(venv, VecFrameStack, position)
-        self._observer = WaypointObserver(venv.observation_space, position, goal, view)
-        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(graph), seed)
-        VecRecorder.__init__(self, venv, self.term, self._observer, frozen)
-        self.observation_space = self._observer.space
+        super().__init__(
+            venv,
+            cell,
+            position=position,
+            goal=goal,
+            view=view,
+            scale=scale,
+            lookahead=lookahead,
+            graph=graph,
+            frozen=frozen,
+            seed=seed,
+        )
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is not None:

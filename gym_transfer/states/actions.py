@@ -1,5 +1,6 @@
-"""How a learned world sees its actions: as columns if they are Discrete, and scaled to [-1, 1] if they are a Box."""
+"""How a network sees actions: as columns if they are Discrete, and scaled to [-1, 1] if they are a Box."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,10 @@ def checked_action(action: Any, space: Any) -> Any:
     """Return a copy of one action, or refuse it."""
     if isinstance(space, spaces.Discrete):
         return _checks.action(action, int(space.n), int(space.start))
+    if not isinstance(space, spaces.Box):
+        if not space.contains(action):
+            raise ValueError(f"an action must lie in {space}, got {action!r:.200}")
+        return deepcopy(action)
     values = np.array(action, dtype=space.dtype)
     if values.shape != space.shape or not np.isfinite(values).all():
         raise ValueError(f"an action must be finite numbers of shape {space.shape}, got {action!r:.200}")

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gym_transfer.states.observations import is_numeric
+from gym_transfer.states.observations import check_observation, is_numeric, split_batch
 
 Batch = Any
 """An array with a row for each value, or a dict or a tuple of batches. Text is an array of strings."""
@@ -56,6 +56,11 @@ def value_at(batch: Batch, row: int) -> Any:
     return map_arrays(lambda array: array[row].item() if array.ndim == 1 else array[row], batch)
 
 
+def are_equal(first: Batch, second: Batch) -> bool:
+    """Return whether two batches of the same nesting hold the same values."""
+    return all(arrays_of(map_arrays(lambda *pair: np.array(np.array_equal(*pair)), first, second)))
+
+
 def concatenate(batches: Sequence[Batch]) -> Batch:
     """Return the rows of all batches, one after another."""
     return map_arrays(lambda *arrays: np.concatenate(arrays), *batches)
@@ -70,6 +75,17 @@ def stack(values: Sequence[Any], space: gym.Space) -> Batch:
     if is_numeric(space):
         return np.array(values, dtype=space.dtype).reshape(len(values), *(space.shape or ()))
     return np.array(values, dtype=str)
+
+
+def as_batch(values: Any, space: gym.Space) -> tuple[Batch, bool]:
+    """Check one observation or a batch of them. Return them as a batch, and whether there was only the one."""
+    each = split_batch(values, space)
+    is_single = each is None
+    if each is None:
+        each = [values]
+    for observation in each:
+        check_observation(observation, space)
+    return stack(each, space), is_single
 
 
 def is_stackable(space: gym.Space) -> bool:

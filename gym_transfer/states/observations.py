@@ -7,6 +7,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+TASK_KEY = "desired_goal"
+"""This entry of a goal-conditioned observation names the task. A world leaves it out."""
+
 _ARRAY_SPACES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 
 
@@ -17,6 +20,11 @@ def is_numeric(space: gym.Space) -> bool:
     if isinstance(space, spaces.Tuple):
         return all(map(is_numeric, space.spaces))
     return isinstance(space, _ARRAY_SPACES)
+
+
+def is_goal_conditioned(space: gym.Space) -> bool:
+    """Whether observations of ``space`` follow Gymnasium-Robotics' convention for goals."""
+    return isinstance(space, spaces.Dict) and {TASK_KEY, "achieved_goal"} <= space.spaces.keys()
 
 
 def observation_of(key: Any, space: gym.Space) -> Any:
@@ -133,6 +141,13 @@ def check_finite(observation: Any, space: gym.Space) -> None:
     for array, _ in _arrays(observation, space):
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ValueError(f"an observation holds NaN or infinity: {array!r:.200}")
+
+
+def check_observation(observation: Any, space: gym.Space) -> None:
+    """Refuse what is not one observation of ``space``, and NaN or infinity in one."""
+    check_form(observation, space)
+    check_values(observation, space)
+    check_finite(observation, space)
 
 
 def check_shape(observation: Any, key: Hashable, space: gym.Space, keyed: bool, owner: str) -> None:

@@ -14,10 +14,10 @@ from gym_transfer import _checks
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.states import batches, observations
 from gym_transfer.states.batches import Batch
+from gym_transfer.teacher import Teacher
 from gym_transfer.warm_start.practice import Lessons, Practice, Stage
 from gym_transfer.warm_start.returns import value_targets
 from gym_transfer.warm_start.students import Student
-from gym_transfer.warm_start.teachers import Teacher
 
 DEFAULT_ENV_STEPS = 10_000
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
+from gym_transfer.teacher import Teacher
 from gym_transfer.warm_start.returns import discounted_returns
 from gym_transfer.warm_start.students import NOISE, SPREAD, Student
-from gym_transfer.warm_start.teachers import Teacher
 
 _MOST_SAMPLES = 200
 

@@ -1,91 +1,15 @@
-"""Any policy as a teacher, which says what it would do in states that another has reached."""
+"""Finding the teacher of a policy."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from gym_transfer.mdp import QTable
 from gym_transfer.policy import check_policy
-from gym_transfer.states import Codec, batches
+from gym_transfer.states import Codec
 from gym_transfer.states.batches import Batch
-from gym_transfer.worlds.places.planning.plan import Plan
-
-# A teacher's own networks take so many observations at once.
-_CHUNK = 512
-
-
-class Advice(NamedTuple):
-    """A teacher's action in each of some states, and their values to it. A value that it does not know is NaN."""
-
-    actions: np.ndarray
-    values: np.ndarray
-
-
-class Teacher:
-    """Whatever has ``predict``, or a function from one observation to its action.
-
-    Attributes:
-        observation_space: The space of what it is shown.
-        action_space: The space of its actions.
-    """
-
-    def __init__(self, policy: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
-        self.policy = policy
-        self.observation_space = observation_space
-        self.action_space = action_space
-        self._state: Any = None
-
-    def examples(self) -> Batch | None:
-        """Return the observations that it brings along, if any."""
-        return None
-
-    def advise(self, observations: Batch, is_first: np.ndarray | None = None) -> Advice:
-        """Advise on the latest observation of each running episode, or without ``is_first`` on unrelated ones."""
-        n_rows = batches.length(observations)
-        if not hasattr(self.policy, "predict"):
-            actions = [self.policy(batches.value_at(observations, row)) for row in range(n_rows)]
-            return self._without_values(actions)
-
-        # An SB3 model may have been trained on normalised observations.
-        normalizer = getattr(self.policy, "get_vec_normalize_env", lambda: None)()
-        if normalizer is not None:
-            observations = normalizer.normalize_obs(observations)
-        if is_first is None:
-            actions, state = self.policy.predict(observations, deterministic=True)
-            if state is not None:
-                raise ValueError("this policy has a memory, so it cannot advise on single observations; give it none")
-            return self._without_values(actions)
-        actions, self._state = self.policy.predict(
-            observations, state=self._state, episode_start=is_first, deterministic=True
-        )
-        return self._without_values(actions)
-
-    def _without_values(self, actions: Any) -> Advice:
-        actions = np.asarray(actions)
-        is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
-        is_shaped = actions.ndim > 0 and actions[0].size == np.prod(self.action_space.shape or 1)
-        if not is_shaped or not np.isfinite(actions).all() or (is_discrete and not self._are_columns(actions)):
-            raise ValueError(f"the policy must give actions of {self.action_space}, but gave {actions!r:.200}")
-        return Advice(batches.stack(list(actions), self.action_space), np.full(len(actions), np.nan))
-
-    def _are_columns(self, actions: np.ndarray) -> bool:
-        return all(action == int(action) and int(action) in self.action_space for action in np.unique(actions))
-
-    def notice(self, actions: np.ndarray) -> None:
-        """Hear the actions that were taken in the running episodes, which need not be its own."""
-
-    def share_covered(self, observations: Batch) -> float:
-        """Return the share of these observations on which its advice is grounded."""
-        if not hasattr(self.policy, "covers"):
-            return 1.0
-        return float(np.mean(self.policy.covers(observations)))
-
-    def advise_on_many(self, observations: Batch) -> Advice:
-        """Advise on any number of unrelated observations."""
-        starts = range(0, batches.length(observations), _CHUNK)
-        parts = [self.advise(batches.select(observations, slice(start, start + _CHUNK))) for start in starts]
-        return Advice(*map(np.concatenate, zip(*parts, strict=True)))
+from gym_transfer.teacher import Advice, Teacher
 
 
 class _TableTeacher(Teacher):
@@ -96,34 +20,6 @@ class _TableTeacher(Teacher):
         values = self.policy[rows].max(axis=1)
         is_known = (rows >= 0) & np.isfinite(values)
         return super().advise(observations)._replace(values=np.where(is_known, values, np.nan))
-
-
-class _PlanTeacher(Teacher):
-    """A plan that never takes a student's fumbling for a stall, and that remembers the student's own actions."""
-
-    policy: Plan
-
-    def examples(self) -> Batch | None:
-        if self.policy.place_map.has_memory:
-            return None
-        return self.policy.place_map.examples
-
-    def advise(self, observations: Batch, is_first: np.ndarray | None = None) -> Advice:
-        plan = self.policy
-        place_map = plan.place_map
-        if is_first is None and place_map.has_memory:
-            raise ValueError("this plan has a history, so it cannot advise on single observations; give it none")
-        memories = None
-        if is_first is not None and self._state is not None:
-            memories = [None if first else memory for first, memory in zip(is_first, self._state, strict=True)]
-        self._percept = place_map.perceive(place_map.features(observations), memories)
-        places = self._percept.places
-        actions, _ = plan.act_on(self._percept, [plan.first_state()] * len(places))
-        return Advice(actions, np.where(plan.covered[places], plan.values[places], np.nan))
-
-    def notice(self, actions: np.ndarray) -> None:
-        place_map = self.policy.place_map
-        self._state = [place_map.remembered(self._percept, row, action) for row, action in enumerate(actions)]
 
 
 def spaces_of(policy: Any) -> Codec:
@@ -143,8 +39,8 @@ def teacher_of(policy: Any, observation_space: gym.Space, action_space: gym.Spac
     """Return a policy's teacher, or refuse a policy that was made for other spaces."""
     check_policy(policy, observation_space, action_space)
     spaces_of(policy).check_fits(observation_space, action_space, "policy")
-    if isinstance(policy, Plan):
-        return _PlanTeacher(policy, observation_space, action_space)
+    if hasattr(policy, "as_teacher"):
+        return policy.as_teacher(observation_space, action_space)
     if isinstance(policy, QTable):
         return _TableTeacher(policy, observation_space, action_space)
     return Teacher(policy, observation_space, action_space)

@@ -1,8 +1,7 @@
-"""An agent that seeks what its world model does not know, and then acts on the plan."""
+"""An agent that seeks what its world does not know, and then acts on the plan."""
 
 import warnings
 from dataclasses import asdict
-from functools import wraps
 from typing import Any
 
 import gymnasium as gym
@@ -12,37 +11,34 @@ from gym_transfer import _checks, storage
 from gym_transfer.data.episode_log import EpisodeLog
 from gym_transfer.data.episode_trace import LOST_EPISODE, EpisodeTrace
 from gym_transfer.data.tasks import GoalWatch, goal_of
+from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import QTable
-from gym_transfer.mdp.env import available_actions
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.policy import Prediction, read_hidden_state
+from gym_transfer.policy import Prediction, plain_action, read_hidden_state
 from gym_transfer.states import Codec, KeyFunction, env_key, minigrid
-from gym_transfer.worlds.base import check_either_world
-from gym_transfer.worlds.counted.exploring.strategy import Strategy
-from gym_transfer.worlds.counted.model import WorldModel, check_world
-from gym_transfer.worlds.counted.recognition import PriorChooser
+from gym_transfer.worlds import registry
+from gym_transfer.worlds.base import World, checked_world
 from gym_transfer.worlds.library.task_library import TaskLibrary
-from gym_transfer.worlds.places.world import LearnedWorld
-from gym_transfer.worlds.strategy import ExplorerSettings
+from gym_transfer.worlds.strategy import ExplorerSettings, Setup
 
 
 class Explorer(EpisodeLog):
-    """Explore a task with a `WorldModel`, which may come from earlier tasks, and then follow the model's plan.
+    """Explore a task with any `World`, which may come from earlier tasks, and then follow the world's plan.
 
-    It walks to the nearest unknown that the time limit lets it reach. First come the actions that no task has tried and
-    the states that this task has not entered, and once there is a reward, the carried steps that its plan relies on.
-    Then come all other carried steps. Where outcomes vary it tries each action several times, and then acts with an
-    optimism that fades as its counts grow. Reading `q`, which has none, does not change what it does.
+    The world supplies the strategy. In a `WorldModel`, the agent walks to the nearest unknown that the time limit lets
+    it reach. First come the actions that no task has tried and the states that this task has not entered, and once
+    there is a reward, the carried steps that its plan relies on. Then come all other carried steps. Where outcomes
+    vary it tries each action several times, and then acts with an optimism that fades as its counts grow. Reading `q`,
+    which has none, does not change what it does. Only this strategy has `q`, and takes the arguments after ``seed``.
 
-    Given a `LearnedWorld`, it explores that world's places instead, with any actions that the world takes. It then has
-    no `q`, and none of the arguments after ``seed``.
+    In a `LearnedWorld`, it goes to rarely visited places and acts at random there.
 
     A MiniGrid environment that draws a new world at each reset is held to the world of ``seed``.
 
     Args:
-        env: An environment, with Discrete actions unless the world is learned. The agent does its own recording.
-        world: The model, which is updated in place. Call its ``new_task`` first if the task is new; on our own grids
-            a new goal is noticed without that. The default is an empty one.
+        env: An environment of the world's spaces. The agent does its own recording.
+        world: The world, which is updated in place. Call its ``new_task`` first if the task is new; on our own grids
+            a new goal is noticed without that. The default is an empty `WorldModel`.
         gamma: The plan's discount.
         seed: Seed of the agent and of the environment's first reset.
         state_key: For the default ``world``: maps an observation to its state.
@@ -60,7 +56,8 @@ class Explorer(EpisodeLog):
         longest_episode: For that count, an episode that does not end counts anew after so many steps.
 
     Attributes:
-        world: The model.
+        world: The world.
+        strategy: What chooses the actions.
         settings: The arguments from ``noisy_tries`` on.
         steps: Steps taken so far.
         episode_returns: The return of each finished episode, without any bonus or shaping of ours.
@@ -76,27 +73,27 @@ class Explorer(EpisodeLog):
     def __init__(
         self,
         env: gym.Env,
-        world: WorldModel | LearnedWorld | None = None,
+        world: World | None = None,
         gamma: float = 0.99,
         seed: int = 0,
         *,
         state_key: KeyFunction | None = None,
         library: TaskLibrary | None = None,
-        noisy_tries: int = 3,
-        seek_budget: float = 10.0,
-        risk_cost: float = 200.0,
-        replan_per_state: float = 0.05,
-        replan_per_step: float = 0.02,
-        match_margin: float = 1.0,
-        quiet_episodes: int = 16,
-        longest_episode: int = 1000,
+        noisy_tries: int = ExplorerSettings.noisy_tries,
+        seek_budget: float = ExplorerSettings.seek_budget,
+        risk_cost: float = ExplorerSettings.risk_cost,
+        replan_per_state: float = ExplorerSettings.replan_per_state,
+        replan_per_step: float = ExplorerSettings.replan_per_step,
+        match_margin: float = ExplorerSettings.match_margin,
+        quiet_episodes: int = ExplorerSettings.quiet_episodes,
+        longest_episode: int = ExplorerSettings.longest_episode,
     ) -> None:
         super().__init__()
         if library is not None and not isinstance(library, TaskLibrary):
             raise TypeError(f"library must be a TaskLibrary, got {library!r}")
-        self.world = _world_for(env, world, state_key)
+        self.world: Any = _world_for(env, world, state_key)
         self.env = env
-        self.gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        gamma = _checks.number("gamma", gamma, 0, 1, "()")
         self.seed = _checks.integer("seed", seed)
         self.library = library
         self.settings = ExplorerSettings(
@@ -110,34 +107,24 @@ class Explorer(EpisodeLog):
             longest_episode=longest_episode,
         )
         rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
-        self._read = env_key(env, self.world.state_key, raw=True)
+        self._read = env_key(env, self.world.recording_key, raw=True)
         self._trace = EpisodeTrace(self.seed, hold_level=True)
         self._goal_watch = GoalWatch(self.world, [goal_of(env)])
         self._goal_watch.tell()
-
         self._in_episode = False
-        self._node = 0
-        self._world_steps = -1  # the world's steps when `learn` last returned
-        self._table: QTable | None = None
-        self._table_made_from: object = None
-        self._strategy = Strategy(self.world, available_actions(env), rng, self.settings)
-        self._chooser = self._new_chooser()
-
-    # The decorator lets help() and editors show the real arguments.
-    @wraps(__init__, assigned=())  # type: ignore[misc]
-    def __new__(cls, env: Any = None, world: Any = None, *arguments: Any, **keywords: Any) -> "Explorer":
-        if cls is Explorer and isinstance(world, LearnedWorld):
-            from gym_transfer.worlds.places.strategy import LearnedExplorer
-
-            return super().__new__(LearnedExplorer)
-        return super().__new__(cls)
-
-    def _new_chooser(self) -> PriorChooser | None:
-        if self.library is None:
-            return None
-        return PriorChooser(self.world, self.library.dynamics(self.world), self.settings.match_margin)
+        self._state: Any = None
+        self.strategy = self.world.strategy(Setup(env, rng, gamma, self.settings, library))
 
     # What it knows
+
+    @property
+    def gamma(self) -> float:
+        """The plan's discount."""
+        return self.strategy.gamma
+
+    @gamma.setter
+    def gamma(self, gamma: float) -> None:
+        self.strategy.gamma = _checks.number("gamma", gamma, 0, 1, "()")
 
     @property
     def codec(self) -> Codec:
@@ -150,61 +137,45 @@ class Explorer(EpisodeLog):
 
         The best of them serves as the prior in any case. It is named only while this task's steps bear it out.
         """
-        if self._chooser is None or not self.world.counts.prior_holds:
-            return None
-        return self._chooser.chosen
+        return self.strategy.matched
 
     @property
     def explored(self) -> bool:
-        """Whether the last ``quiet_episodes`` had nothing to seek, or the last 2 if all start alike.
+        """Whether nothing is left to seek.
 
-        One would not do, since a start may lie in a part of the world that no other leads to, as in Taxi.
+        In a `WorldModel`, that must have held for the last ``quiet_episodes``, or for the last 2 if all start alike.
+        A `LearnedWorld` must also have passed its check.
         """
-        needed = self.settings.quiet_episodes
-        if len(self.world.counts.starts) <= 1:
-            needed = min(needed, 2)
-        return self._strategy.quiet_episodes > needed
+        return self.strategy.explored
 
     @property
     def q(self) -> QTable:
         """The plan, on all that was seen so far."""
-        return self._plan()
-
-    def _plan(self) -> QTable:
-        made_from = (self.world.counts, self.world.counts.steps, self.gamma)
-        if self._table is None or self._table_made_from != made_from:
-            self._table = self.world.plan(self.gamma)
-            self._table_made_from = made_from
-        return self._table
+        return self.strategy.table()
 
     def locate(self, observation: Any) -> np.ndarray:
-        """Return the row in `q` of one observation, or of each in a batch; -1 for an unknown state."""
-        return self.q.locate(observation)
+        """Return the row in `q`, or the place, of one observation or of each in a batch; -1 for an unknown state."""
+        return self.strategy.locate(observation)
 
     def predict(
-        self, observation: Any, state: None = None, episode_start: object = None, deterministic: bool = True
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> Prediction:
-        """Return the plan's action for one observation, or for each in a batch, as `QTable.predict` does.
+        """Return the plan's action for one observation, or for each in a batch, on all that was seen so far.
 
         On MiniGrid the state is read from the agent's own environment, so pass the latest observation of that one.
         To act in another copy, pass the agent to `success_rate` or to `BoundPolicy`.
         """
+        policy = self.strategy.policy()
         if not isinstance(self._read, minigrid.StateReader) or isinstance(observation, bytes):
-            return self.q.predict(observation)
+            return Prediction(*policy.predict(observation, state, episode_start))
         key, shape = read_hidden_state(self._read, self.env.observation_space, observation)
-        return Prediction(np.full(shape, self.q.predict(key).actions)[()])
+        return Prediction(np.full(shape, policy.predict(key)[0])[()])
 
-    def act(self, observation: object) -> int:
-        """Return `predict`'s action for one observation, as an int."""
-        return int(self.predict(observation).actions)
+    def act(self, observation: object) -> Any:
+        """Return `predict`'s action for one observation, as the environment takes it."""
+        return plain_action(self.predict(observation).actions)
 
     # Learning
-
-    def _follow_the_world(self) -> None:
-        """Start seeking afresh, because the world has a new task or was taught by something else."""
-        self._strategy.start_over()
-        if self._world_steps >= 0 or self.steps:  # before the first step, the constructor's chooser still serves
-            self._chooser = self._new_chooser()
 
     def _notice_goal(self) -> bool:
         """Begin a new task in the world if the environment's goal has moved, and return whether it has."""
@@ -219,39 +190,29 @@ class Explorer(EpisodeLog):
             self._end_episode()
 
     def _reset(self) -> None:
-        state = self._read(self._trace.reset(self.env))
+        self._state = self._read(self._trace.reset(self.env))
         self._notice_goal()
-        if not self._strategy.is_up_to_date:
-            self._follow_the_world()
-        self.world.begin(0, state)
-        self._node = self.world.graph.nodes[self.world.key(state)]
-        self._strategy.new_episode()
+        self.strategy.begin(self._state)
         self._in_episode = True
 
     def _step(self) -> None:
-        world = self.world
-        strategy = self._strategy
-        column = strategy.choose(self._node, self._length, self._plan)
-        action = world.codec.action(column)
+        strategy = self.strategy
+        action = plain_action(strategy.choose(self._state, self._length))
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._trace.actions.append(action)
+        if strategy.resumes_episodes:
+            self._trace.actions.append(action)
         state = self._read(observation)
         reward = _checks.reward(info.get("extrinsic_reward", reward))
         timeless_reward = without_clock(self.env, action, reward) if terminated else reward
-        previous = self._node
-        self._node = world.observe_from(previous, column, timeless_reward, state, terminated)
+        transition = Transition(
+            0, self._state, action, timeless_reward, state, terminated, truncated, observation, reward
+        )
+        strategy.take_in(transition, self._length + 1)
 
-        strategy.frontier.moved(previous, column, self._node, bool(terminated))
-        if self._chooser is not None and self._chooser.review(world, previous, column, self._node):
-            strategy.forget_search()
-
+        self._state = state
         is_last = terminated or truncated
         self._in_episode = not is_last
         self._note_step(reward, is_last)
-        if self._length % self.settings.longest_episode == 0:  # the length is 0 after an episode's end
-            strategy.quiet_episodes += 1
-        if truncated and not terminated:
-            strategy.note_cut_off(self.episode_lengths[-1])
 
     def learn(
         self, steps: int | None = None, *, episodes: int | None = None, until_explored: bool = False
@@ -273,7 +234,6 @@ class Explorer(EpisodeLog):
             self._step()
             if until_explored and self.explored:
                 break
-        self._finish()
         return self
 
     def _prepare(self) -> None:
@@ -282,12 +242,7 @@ class Explorer(EpisodeLog):
             self._resume()
         if self._notice_goal():  # only a reset moves a goal, so the agent is no longer where it was
             self._cut_episode_off()
-        was_taught_meanwhile = self._world_steps != self.world.counts.steps
-        if was_taught_meanwhile or not self._strategy.is_up_to_date:
-            self._follow_the_world()
-
-    def _finish(self) -> None:
-        self._world_steps = self.world.counts.steps
+        self.strategy.start()
 
     # Storing
 
@@ -295,18 +250,19 @@ class Explorer(EpisodeLog):
         observation = self._trace.replay(self.env, self._in_episode)
         if not self._in_episode:
             return
-        if observation is None or self.world.key(self._read(observation)) != self.world.graph.keys[self._node]:
-            warnings.warn(LOST_EPISODE, stacklevel=3)
+        self._state = None if observation is None else self._read(observation)
+        if self._state is None or not self.strategy.is_at(self._state):
+            warnings.warn(LOST_EPISODE, stacklevel=4)
             self._cut_episode_off()
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the world, the settings, the episodes so far, the present route and the random generators."""
+        """Write the world, the settings, the episodes so far, the strategy and the random generators."""
+        in_episode = self._in_episode and self.strategy.resumes_episodes
         header, arrays = self._log_to_parts()
         header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
-        header |= {"in_episode": self._in_episode, "node": self._node, "world_steps": self._world_steps}
-        header["chooser"] = None if self._chooser is None else self._chooser.to_json()
+        header["in_episode"] = in_episode
         arrays["world"] = storage.nest(self.world.to_bytes())
-        for part in (self._trace.to_parts(self.env, self._in_episode), self._strategy.to_parts()):
+        for part in (self._trace.to_parts(self.env, in_episode), self.strategy.to_parts()):
             header |= part.header
             arrays |= part.arrays
         storage.save(path, "explorer", header, arrays)
@@ -321,7 +277,9 @@ class Explorer(EpisodeLog):
         library: TaskLibrary | None = None,
         replay: bool = True,
     ) -> "Explorer":
-        """Read what `save` wrote. The agent then goes on exactly as it would have without the pause.
+        """Read what `save` wrote. In a `WorldModel`, the agent then goes on exactly as it would have without the pause.
+
+        In any other of our worlds, it cuts the unfinished episode off, and goes on with a new one.
 
         Args:
             path: The file.
@@ -335,11 +293,7 @@ class Explorer(EpisodeLog):
         def build(header: dict[str, Any], arrays: storage.Arrays) -> "Explorer":
             if header.get("chooser") is not None and library is None:
                 raise ValueError("the agent had a library, which its file does not hold; pass it as library=")
-            world: WorldModel | LearnedWorld
-            if header.get("is_learned"):
-                world = LearnedWorld.load(arrays["world"].tobytes())
-            else:
-                world = WorldModel.load(arrays["world"].tobytes(), state_key=state_key)
+            world = registry.load_world(arrays["world"].tobytes(), state_key=state_key)
             if None not in (world.known_goal, goal_of(env)) and world.known_goal != goal_of(env):
                 raise ValueError(
                     f"it was saved on the goal {world.known_goal}, and this environment has {goal_of(env)}; load it "
@@ -354,53 +308,29 @@ class Explorer(EpisodeLog):
     def _restore(self, header: dict[str, Any], arrays: storage.Arrays, replay: bool) -> None:
         self._restore_log(header, arrays)
         self._trace.restore(header, arrays, replay)
-        self._strategy.restore(header, arrays)
-        self._in_episode = header["in_episode"]
-        self._node = header["node"]
-        self._world_steps = header["world_steps"]
-        # A chooser that belonged to an earlier task is not restored, and the constructor's new one stays.
-        if self._chooser is not None and header["chooser"] is not None and "frontier" in header:
-            self._chooser.restore(self.world, header["chooser"])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_table": None, "_table_made_from": None}  # the plan is made again when it is needed
+        self.strategy.restore(header, arrays)
+        self._in_episode = header.get("in_episode", False)
+        if self._length and not self._in_episode:
+            self._end_episode()
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        if "settings" in attributes:
-            vars(self).update(attributes)
-        else:
-            self._upgrade_from_0_2_0(attributes)
+        if "strategy" not in attributes:
+            from gym_transfer.worlds import old_pickles
 
-    def _upgrade_from_0_2_0(self, old: dict[str, Any]) -> None:
-        """Keep the world, the episodes and the place in the present one. The search begins anew."""
-        Explorer.__init__(self, old["env"], old["world"], old["gamma"], old["seed"], library=old["library"])
-        for name in ("steps", "episode_returns", "episode_lengths", "_length", "_return", "_node"):
-            setattr(self, name, old[name])
-        self._in_episode = old["_state"] is not None
-        self._trace.has_begun = self.steps > 0
-        self._world_steps = old["_counted"]
-        self._strategy.rng = old["_rng"]
-        self._strategy.start_over()
-        if self._chooser is not None:
-            self._chooser.chosen = old["matched"]
+            attributes = old_pickles.upgraded_explorer(attributes)
+        vars(self).update(attributes)
 
 
-def check_env_for(env: gym.Env, world: WorldModel | LearnedWorld | None) -> None:
-    """Refuse an environment in which an Explorer cannot teach this world."""
-    if not isinstance(env, gym.Env):
-        raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
-    if world is None:
-        return
-    check_either_world(world).check_fits(env.observation_space, env.action_space)
-    if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is world:
-        raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
-
-
-def _world_for(env: gym.Env, world: Any, state_key: KeyFunction | None) -> WorldModel:
+def _world_for(env: gym.Env, world: object, state_key: KeyFunction | None) -> World:
     """Return the checked world of an agent in ``env``, which is a new one if none is given."""
     if world is not None and state_key is not None:
         raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
-    check_env_for(env, world)
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
     if world is None:
-        return WorldModel(env.observation_space, env.action_space, state_key)
-    return check_world(world)
+        return registry.world_class("world")(env.observation_space, env.action_space, state_key)
+    checked = checked_world(world)
+    checked.check_fits(env.observation_space, env.action_space)
+    if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is world:
+        raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
+    return checked

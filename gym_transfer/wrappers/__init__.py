@@ -7,9 +7,13 @@ from gym_transfer.wrappers.export import MDPExport
 from gym_transfer.wrappers.recorder import Recorder
 from gym_transfer.wrappers.rewards import FirstVisitBonus, NeighborCountBonus, ProgressShaping, RecordStateKey
 from gym_transfer.wrappers.stack import freeze
-from gym_transfer.wrappers.vector import VectorEmbedObservation, VectorNeighborCountBonus, VectorProgressShaping
+from gym_transfer.wrappers.vector import (
+    VectorEmbedObservation,
+    VectorNeighborCountBonus,
+    VectorProgressShaping,
+    VectorWaypoints,
+)
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
-from gym_transfer.wrappers.vector_waypoints import VectorWaypoints
 from gym_transfer.wrappers.view import OneHotView
 from gym_transfer.wrappers.waypoints import Waypoints
 from gym_transfer.wrappers.world import RecordWorld, VectorRecordWorld

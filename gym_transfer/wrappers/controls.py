@@ -1,15 +1,23 @@
-"""The switches that the single, vector and Stable-Baselines3 forms of a reward wrapper share."""
+"""The arguments and the switches that the single, vector and Stable-Baselines3 forms of a reward wrapper share."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
+import gymnasium as gym
+from numpy.typing import ArrayLike
+
+from gym_transfer.files import opened
 from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
-from gym_transfer.rewards.shaping import Progress
+from gym_transfer.rewards.goals import GoalTest
+from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.rewards.waypoints import WaypointPlanner
+from gym_transfer.states import KeyFunction
+from gym_transfer.storage import PathLike
+from gym_transfer.wrappers.recorder import current, live
 from gym_transfer.wrappers.stack import Layer
-from gym_transfer.wrappers.waypoint_observer import WaypointObserver
+from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack
 
 
 class RewardControls(Layer):
@@ -21,6 +29,11 @@ class RewardControls(Layer):
     def graph(self) -> TransitionGraph:
         """The states, edges and lifelong counts seen so far."""
         return self.term.graph
+
+    def _record(self, env: Any, state_key: KeyFunction | None, frozen: bool) -> None:
+        """Start the recorder of this wrapper's style, which comes after this class among its bases."""
+        recorder: Any = super()
+        recorder.__init__(env, self.term, state_key, frozen)
 
 
 class BetaControl:
@@ -43,13 +56,64 @@ class BonusControls(BetaControl, RewardControls):
 
     term: NeighborCounts
 
+    def __init__(
+        self,
+        env: Any,
+        beta: float = 0.01,
+        centered: bool = False,
+        state_key: KeyFunction | None = None,
+        *,
+        graph: TransitionGraph | PathLike | None = None,
+        frozen: bool = False,
+    ) -> None:
+        graph = opened(current(graph))
+        self.term = NeighborCounts(beta, centered, graph)
+        self.note_arguments(beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen)
+        self._record(env, state_key, frozen)
+
 
 class WaypointControls(RewardControls):
     """What all forms of waypoints offer."""
 
     term: WaypointPlanner
     dispatcher: Any
-    _observer: WaypointObserver
+    _FRAME_STACK: ClassVar[type] = gym.wrappers.FrameStackObservation
+
+    def __init__(
+        self,
+        env: Any,
+        cell: ArrayLike = 0.5,
+        *,
+        position: Reader | None = None,
+        goal: Reader | ArrayLike | None = None,
+        view: Reader | None = None,
+        scale: float = 10.0,
+        lookahead: int = 2,
+        graph: CellGraph | PathLike | None = None,
+        frozen: bool = False,
+        seed: int = 0,
+    ) -> None:
+        refuse_frame_stack(env, self._FRAME_STACK, position)
+        space = getattr(env, "single_observation_space", env.observation_space)
+        self._observer = WaypointObserver(space, position, goal, view)
+        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(current(graph)), seed)
+        self.note_arguments(
+            position=position,
+            goal=goal,
+            view=view,
+            scale=scale,
+            seed=seed,
+            cell=cell,
+            lookahead=lookahead,
+            graph=live(self.graph),
+            frozen=frozen,
+        )
+        self._record(env, self._observer, frozen)
+        self._set_space(self._observer.space)
+
+    def _set_space(self, space: gym.Space) -> None:
+        """Declare what one environment's observations have become."""
+        self.observation_space = space
 
     @property
     def graph(self) -> CellGraph:
@@ -66,6 +130,33 @@ class ShapingControls(RewardControls):
     """What every form of progress shaping offers."""
 
     term: Progress
+
+    def __init__(
+        self,
+        env: Any,
+        knowledge: Knowledge | PathLike = None,
+        scale: float = 0.1,
+        *,
+        distance: Distance = "hops",
+        explore: float = 0.0,
+        directed: bool = False,
+        state_key: KeyFunction | None = None,
+        frozen: bool = False,
+        goal: object = None,
+        is_goal: GoalTest | None = None,
+    ) -> None:
+        settings: dict[str, Any] = {
+            "scale": scale,
+            "distance": distance,
+            "explore": explore,
+            "directed": directed,
+            "state_key": state_key,
+            "goal": goal,
+            "is_goal": is_goal,
+        }
+        self.term = Progress(opened(current(knowledge)), **settings)
+        self.note_arguments(knowledge=live(self.term.knowledge), frozen=frozen, **settings)
+        self._record(env, self.term.state_key, frozen)
 
     @property
     def goals(self) -> set[Hashable]:

@@ -89,6 +89,9 @@ class Recorder(Layer, gym.Wrapper, RecordConstructorArgs):
         self._truncated = False
         self._step_count_at_end: Any = None
 
+    def note_arguments(self, **arguments: Any) -> None:
+        RecordConstructorArgs.__init__(self, **arguments)
+
     def _task_listener(self) -> object:
         """What is told when the goal moves."""
         return self.dispatcher.listener

@@ -7,15 +7,10 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from gym_transfer import _checks
-from gym_transfer.files import opened
-from gym_transfer.graphs.graph import TransitionGraph
-from gym_transfer.rewards.bonus import Fading, FirstVisits, FirstVisitsAndEvents, NeighborCounts
-from gym_transfer.rewards.goals import GoalTest
-from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
+from gym_transfer.rewards.bonus import Fading, FirstVisits, FirstVisitsAndEvents
 from gym_transfer.states import INFO_KEY, KeyFunction, env_key, minigrid
-from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.controls import BetaControl, BonusControls, ShapingControls
-from gym_transfer.wrappers.recorder import Recorder, current, live
+from gym_transfer.wrappers.recorder import Recorder
 
 FactFunction = Callable[[gym.Env], Collection[Hashable]]
 
@@ -41,23 +36,6 @@ class NeighborCountBonus(BonusControls, Recorder):
     >>> env.step(1)[1], env.step(0)[1]
     (0.5, 0.25)
     """
-
-    def __init__(
-        self,
-        env: gym.Env,
-        beta: float = 0.01,
-        centered: bool = False,
-        state_key: KeyFunction | None = None,
-        *,
-        graph: TransitionGraph | PathLike | None = None,
-        frozen: bool = False,
-    ) -> None:
-        graph = opened(current(graph))
-        self.term = NeighborCounts(beta, centered, graph)
-        RecordConstructorArgs.__init__(
-            self, beta=beta, centered=centered, state_key=state_key, graph=live(graph), frozen=frozen
-        )
-        Recorder.__init__(self, env, self.term, state_key, frozen)
 
 
 class _WithFacts:
@@ -156,33 +134,6 @@ class ProgressShaping(ShapingControls, Recorder):
         goal: The goal's observation, or a list or set of them. No others are looked for.
         is_goal: Tells from an observation whether it is a goal, in place of the rule above.
     """
-
-    def __init__(
-        self,
-        env: gym.Env,
-        knowledge: Knowledge | PathLike = None,
-        scale: float = 0.1,
-        *,
-        distance: Distance = "hops",
-        explore: float = 0.0,
-        directed: bool = False,
-        state_key: KeyFunction | None = None,
-        frozen: bool = False,
-        goal: object = None,
-        is_goal: GoalTest | None = None,
-    ) -> None:
-        settings: dict[str, Any] = {
-            "scale": scale,
-            "distance": distance,
-            "explore": explore,
-            "directed": directed,
-            "state_key": state_key,
-            "goal": goal,
-            "is_goal": is_goal,
-        }
-        self.term = Progress(opened(current(knowledge)), **settings)
-        RecordConstructorArgs.__init__(self, knowledge=live(self.term.knowledge), frozen=frozen, **settings)
-        Recorder.__init__(self, env, self.term, self.term.state_key, frozen)
 
 
 class RecordStateKey(gym.Wrapper, RecordConstructorArgs):

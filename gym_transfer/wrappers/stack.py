@@ -48,6 +48,9 @@ class Layer:
         for layer, value in zip(_our_layers(self), values, strict=False):
             layer.dispatcher.frozen = bool(value)
 
+    def note_arguments(self, **arguments: Any) -> None:
+        """Keep the constructor's arguments for the environment's spec. Only a single environment has one."""
+
     def note_options(self, options: dict[str, Any] | None) -> None:
         """Take in the options of a reset. A ``goal`` among them may begin a new task."""
         self.dispatcher.see_options(options)

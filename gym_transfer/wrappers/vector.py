@@ -2,20 +2,17 @@
 
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 
 from gym_transfer import _checks
 from gym_transfer.embedding.base import Embedding, check_embedding
 from gym_transfer.files import opened
-from gym_transfer.graphs.graph import TransitionGraph
-from gym_transfer.rewards.bonus import NeighborCounts
-from gym_transfer.rewards.goals import GoalTest
-from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
-from gym_transfer.states import KeyFunction
+from gym_transfer.states import batches
 from gym_transfer.storage import PathLike
-from gym_transfer.wrappers.controls import BonusControls, ShapingControls
+from gym_transfer.wrappers.controls import BonusControls, ShapingControls, WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
 from gym_transfer.wrappers.embed import feature_space
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
@@ -24,39 +21,9 @@ from gym_transfer.wrappers.vector_recorder import VectorRecorder
 class VectorNeighborCountBonus(BonusControls, VectorRecorder):
     """`NeighborCountBonus` for a vector environment: one lifelong table, and an episode for each environment."""
 
-    def __init__(
-        self,
-        env: VectorEnv,
-        beta: float = 0.01,
-        centered: bool = False,
-        state_key: KeyFunction | None = None,
-        *,
-        graph: TransitionGraph | PathLike | None = None,
-        frozen: bool = False,
-    ) -> None:
-        self.term = NeighborCounts(beta, centered, opened(graph))
-        VectorRecorder.__init__(self, env, self.term, state_key, frozen)
-
 
 class VectorProgressShaping(ShapingControls, VectorRecorder):
     """`ProgressShaping` for a vector environment. All environments must run the same task: they share its goal."""
-
-    def __init__(
-        self,
-        env: VectorEnv,
-        knowledge: Knowledge | PathLike = None,
-        scale: float = 0.1,
-        *,
-        distance: Distance = "hops",
-        explore: float = 0.0,
-        directed: bool = False,
-        state_key: KeyFunction | None = None,
-        frozen: bool = False,
-        goal: object = None,
-        is_goal: GoalTest | None = None,
-    ) -> None:
-        self.term = Progress(opened(knowledge), scale, distance, explore, directed, state_key, goal, is_goal)
-        VectorRecorder.__init__(self, env, self.term, self.term.state_key, frozen)
 
 
 class VectorEmbedObservation(VectorRecorder):
@@ -100,3 +67,37 @@ class VectorEmbedObservation(VectorRecorder):
                 infos["final_obs"][env] = self.embedding.encode([state])[0]
         infos = self._with_states(infos, dict(enumerate(self.dispatcher.states)))
         return self.embedding.encode(self.dispatcher.states), rewards, terminated, truncated, infos
+
+
+class VectorWaypoints(WaypointControls, VectorRecorder):
+    """`Waypoints` for a vector environment, with one graph. Its parts must share their walls, but not their goals.
+
+    In same-step mode, ``infos["final_obs"]`` shows a waypoint too.
+    """
+
+    def _set_space(self, space: gym.Space) -> None:
+        self.single_observation_space = space
+        self.observation_space = batch_space(space, self.num_envs)
+        self._shown: dict[int, Any] = {}
+
+    def _show_all(self, observations: Any, has_moved: np.ndarray) -> Any:
+        """An environment that a reset has passed over keeps its waypoint."""
+        for env, observation in enumerate(iterate(self.env.observation_space, observations)):
+            if has_moved[env]:
+                self._shown[env] = self._show(env, observation)
+        return batches.stack([self._shown[env] for env in range(self.num_envs)], self.single_observation_space)
+
+    def _before_reset(self, env: int, infos: Info) -> None:
+        infos["final_obs"][env] = self._show(env, infos["final_obs"][env])
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        first_seed = np.ravel(seed)[0]
+        if first_seed is not None:
+            self.term.reseed(int(first_seed))
+        is_reset = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
+        observations, infos = super().reset(seed=seed, options=options)
+        return self._show_all(observations, is_reset), infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        observations, rewards, terminated, truncated, infos = super().step(actions)
+        return self._show_all(observations, np.ones(self.num_envs, dtype=bool)), rewards, terminated, truncated, infos

@@ -3,17 +3,10 @@
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.utils import RecordConstructorArgs
-from numpy.typing import ArrayLike
 
-from gym_transfer.files import opened
-from gym_transfer.graphs.cells import CellGraph
-from gym_transfer.rewards.waypoints import WaypointPlanner
-from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.controls import WaypointControls
 from gym_transfer.wrappers.dispatcher import Info
-from gym_transfer.wrappers.recorder import Recorder, current, live
-from gym_transfer.wrappers.waypoint_observer import Reader, WaypointObserver, refuse_frame_stack
+from gym_transfer.wrappers.recorder import Recorder
 
 
 class _WithoutComputeReward:
@@ -65,40 +58,6 @@ class Waypoints(WaypointControls, Recorder):
     """
 
     _FOR_VECTORS = "use VectorWaypoints, or VecWaypoints from sb3_ext"
-
-    def __init__(
-        self,
-        env: gym.Env,
-        cell: ArrayLike = 0.5,
-        *,
-        position: Reader | None = None,
-        goal: Reader | ArrayLike | None = None,
-        view: Reader | None = None,
-        scale: float = 10.0,
-        lookahead: int = 2,
-        graph: CellGraph | PathLike | None = None,
-        frozen: bool = False,
-        seed: int = 0,
-    ) -> None:
-        refuse_frame_stack(env, gym.wrappers.FrameStackObservation, position)
-        self._observer = WaypointObserver(
-            getattr(env, "single_observation_space", env.observation_space), position, goal, view
-        )
-        self.term = WaypointPlanner(self._observer.axes, cell, scale, lookahead, opened(current(graph)), seed)
-        RecordConstructorArgs.__init__(
-            self,
-            position=position,
-            goal=goal,
-            view=view,
-            scale=scale,
-            seed=seed,
-            cell=cell,
-            lookahead=lookahead,
-            graph=live(self.graph),
-            frozen=frozen,
-        )
-        Recorder.__init__(self, env, self.term, self._observer, frozen)
-        self.observation_space = self._observer.space
 
     @property
     def unwrapped(self) -> Any:

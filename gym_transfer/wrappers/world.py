@@ -1,8 +1,9 @@
-"""Teaching a world model beside any agent."""
+"""Teaching a world beside any agent."""
 
 import multiprocessing
 import os
 import warnings
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -12,7 +13,7 @@ from gym_transfer.data.transition import Transition
 from gym_transfer.files import opened
 from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.storage import PathLike
-from gym_transfer.worlds.base import World, check_either_world, recording_key
+from gym_transfer.worlds.base import World, checked_world
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
@@ -25,7 +26,7 @@ class RecordWorld(Recorder):
 
     Args:
         env: The environment.
-        world: A `WorldModel` or a `LearnedWorld`, made for this environment's spaces. It is updated in place. Given
+        world: Any `World`, made for this environment's spaces. It is updated in place. Given
             its file, the wrapper's ``world`` is a copy, and the file stays as it is.
 
     >>> from gym_transfer import WorldModel
@@ -37,9 +38,9 @@ class RecordWorld(Recorder):
     """
 
     def __init__(self, env: gym.Env, world: World | PathLike) -> None:
-        self.world = check_either_world(opened(current(world)))
+        self.world: Any = checked_world(opened(current(world)))
         RecordConstructorArgs.__init__(self, world=live(self.world))
-        Recorder.__init__(self, env, self, recording_key(self.world), raw=True)
+        Recorder.__init__(self, env, self, self.world.recording_key, raw=True)
         self.world.check_fits(env.observation_space, env.action_space)
 
     def _task_listener(self) -> object:
@@ -66,7 +67,7 @@ class VectorRecordWorld(VectorRecorder):
     """`RecordWorld` for a vector environment, whose parts must run the same task. A timed reward is averaged."""
 
     def __init__(self, env: VectorEnv, world: World | PathLike) -> None:
-        world = check_either_world(opened(world))
-        self.world = world
-        VectorRecorder.__init__(self, env, world, recording_key(world), raw=True)
+        world = checked_world(opened(world))
+        self.world: Any = world
+        VectorRecorder.__init__(self, env, world, world.recording_key, raw=True)
         world.check_fits(env.single_observation_space, env.single_action_space)

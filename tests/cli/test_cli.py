@@ -31,7 +31,8 @@ def test_export_compare_and_transfer(run, tmp_path):
     assert same["hausdorff"] == same["kantorovich"] == 0
     arguments = ("GymTransfer/RandomObstacles-v0", "my map (1).csv", "--out", "q", "--plot", "maps.png", "--json")
     earned = json.loads(run("transfer", *arguments, "--steps", "100"))["mean_total_reward"]
-    assert earned["transfer"] > 2 * earned["scratch"] and gt.load_q("q").shape == (7, 4)
+    assert earned["transfer"] > 2 * earned["scratch"]
+    assert gt.load_q("q").shape == (7, 4)
     assert all(imread(name).std() > 0.1 for name in ("lake.png", "maps.png"))
 
 
@@ -52,7 +53,8 @@ def test_export_compare_and_transfer(run, tmp_path):
     ],
 )
 def test_errors_are_plain_lines(run, arguments, message):
-    assert (printed := run(*arguments)).startswith("error: ") and message in printed
+    assert (printed := run(*arguments)).startswith("error: ")
+    assert message in printed
 
 
 def test_distances_rank_and_sequence(run, tmp_path):
@@ -64,18 +66,21 @@ def test_distances_rank_and_sequence(run, tmp_path):
     )
     printed = run("distances", *maps, "--library", "tasks", "--plot", "heat.png")
     header, *matrix = csv.reader(printed.splitlines())
-    assert header == ["task", "stored", "'=short.txt", "long.txt", "back.txt"] and imread("heat.png").std() > 0.1
-    assert float(matrix[2][4]) == pytest.approx(float(matrix[2][3])) and float(matrix[2][4]) < float(matrix[2][2])
+    assert header == ["task", "stored", "'=short.txt", "long.txt", "back.txt"]
+    assert imread("heat.png").std() > 0.1
+    assert float(matrix[2][4]) == pytest.approx(float(matrix[2][3]))
+    assert float(matrix[2][4]) < float(matrix[2][2])
     scores = json.loads(run("rank", "long.txt", "=short.txt", "back.txt", "--library", "tasks", "--json", "--out", "q"))
-    assert list(scores) == ["back.txt", "stored", "=short.txt"] and gt.load_q("q").shape == (7, 4)
-    assert "named twice" in run("distances", "long.txt", "long.txt") and "no task library" in run(
-        "rank", "long.txt", "--library", "x"
-    )
+    assert list(scores) == ["back.txt", "stored", "=short.txt"]
+    assert gt.load_q("q").shape == (7, 4)
+    assert "named twice" in run("distances", "long.txt", "long.txt")
+    assert "no task library" in run("rank", "long.txt", "--library", "x")
     assert "overwrite" in run("distances", "--library", "tasks", "--out", "tasks/library.json")
     printed = run(
         "sequence", "long.txt(start=random)", "--tasks=2", "--seeds=2", "--steps=200", "--method=world", "--jobs=1"
     )
-    assert "4 of 4" in printed and [row["method"] for row in rows(tmp_path / "results/sequence/table.csv")] == [
+    assert "4 of 4" in printed
+    assert [row["method"] for row in rows(tmp_path / "results/sequence/table.csv")] == [
         "scratch",
         "world",
     ]
@@ -84,9 +89,8 @@ def test_distances_rank_and_sequence(run, tmp_path):
 def test_transfer_prints_intervals(run):
     summary = json.loads(run("transfer", "FrozenLake-v1", "FrozenLake-v1", "--json"))
     (low, high), mean = summary["interval_95"]["transfer"], summary["mean_total_reward"]["transfer"]
-    assert low < mean < high and f"transfer: {mean:.4g} [{low:.4g}, {high:.4g}]" in run(
-        "transfer", "FrozenLake-v1", "FrozenLake-v1"
-    )
+    assert low < mean < high
+    assert f"transfer: {mean:.4g} [{low:.4g}, {high:.4g}]" in run("transfer", "FrozenLake-v1", "FrozenLake-v1")
 
 
 def test_inputs_are_never_overwritten(run, tmp_path):
@@ -120,7 +124,8 @@ def test_plain_tables_and_the_home_folder(run, tmp_path, monkeypatch):
         "--method=state",
     )
     np.testing.assert_equal(gt.load_q("~/q.npz")[:2], table[:2])
-    assert (home / "a.png").exists() and [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert (home / "a.png").exists()
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
     (home / "table.npy").write_bytes((home / "table.npy").read_bytes()[:-8])
     assert "cut off" in run("transfer", "~/map.txt", "~/map.txt", "--q=~/table.npy")
 
@@ -151,7 +156,8 @@ def test_a_users_own_module_prints_aside_and_keeps_its_traceback(tmp_path):
 
     (tmp_path / "my_module.py").write_text(OWN_MODULE)
     chatty = export("Chatty")
-    assert json.loads(chatty.stdout)["n_states"] == 3 and "from C" in chatty.stderr
+    assert json.loads(chatty.stdout)["n_states"] == 3
+    assert "from C" in chatty.stderr
     assert 'my_module.py", line 12' in export("Broken").stderr
 
 

@@ -24,7 +24,8 @@ def test_from_a_data_file_to_a_policy_and_its_picture(run):
     assert json.loads(run("fit", "data.npz", "--out", "world.npz", "--json"))["steps"] == 5000
     arguments = ("--goal", "1,2", "--env", ROOMS, "--out", "plan.npz", "--plot", "plan.png", "--json")
     summary = json.loads(run("plan", "world.npz", *arguments))
-    assert summary["covered_states"] == summary["n_states"] - 1 and Path("plan.png").stat().st_size > 5000
+    assert summary["covered_states"] == summary["n_states"] - 1
+    assert Path("plan.png").stat().st_size > 5000
     assert success_rate(rooms(goal=(1, 2)), gt.QTable.load("plan.npz")) > 0.95
     assert "covered_states" in run("plan", "world.npz", "--plot", "recorded.png")
 
@@ -91,7 +92,8 @@ def test_the_picture_points_along_the_plan():
     uncovered, _, arrows, stars = ax.collections
     drawn = dict(zip(map(tuple, arrows.XY.tolist()), np.sign([arrows.U, arrows.V]).T.tolist(), strict=True))
     assert drawn == {(1, 0): [-1, 0], (2, 0): [-1, 0], (1, 1): [0, -1]}
-    assert stars.get_offsets().tolist() == [[0, 0]] and uncovered.get_offsets().tolist() == [[2, 1]]
+    assert stars.get_offsets().tolist() == [[0, 0]]
+    assert uncovered.get_offsets().tolist() == [[2, 1]]
 
 
 def test_parts_that_no_edge_joins_are_drawn_apart():
@@ -100,4 +102,5 @@ def test_parts_that_no_edge_joins_are_drawn_apart():
         graph.observe(state, state + 1)
     graph.node(50)
     positions = node_positions(graph)
-    assert len(np.unique(positions.round(), axis=0)) == 4 and len(np.unique(positions.round(3), axis=0)) == 23
+    assert len(np.unique(positions.round(), axis=0)) == 4
+    assert len(np.unique(positions.round(3), axis=0)) == 23

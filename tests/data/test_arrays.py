@@ -50,7 +50,8 @@ def test_arrays_as_people_hold_them_give_the_same_world(form, with_spaces):
     log = lake()
     known = {"observation_space": log.observation_space, "action_space": log.action_space} if with_spaces else {}
     data = from_arrays(**{name: form(column) for name, column in clean(log).items()}, **known)
-    assert len(data) == 600 and len(data.observations) == 600 + data.n_episodes
+    assert len(data) == 600
+    assert len(data.observations) == 600 + data.n_episodes
     assert steps_of(data) == steps_of(from_arrays(**clean(log)))
     assert_same_outcomes(new_world(log).fit(data), observed(log, log.steps))
 
@@ -66,8 +67,10 @@ def test_the_data_does_not_share_the_users_arrays():
 
 def test_without_flags_a_break_is_a_border_and_no_ending():
     data = from_arrays([0, 1, 0, 1], [1, 1, 1, 0], next_observations=[1, 2, 1, 0])
-    assert data.lengths.tolist() == [2, 2] and data.observations.tolist() == [0, 1, 2, 0, 1, 0]
-    assert not data.terminated.any() and data.truncated.tolist() == [False, True, False, True]
+    assert data.lengths.tolist() == [2, 2]
+    assert data.observations.tolist() == [0, 1, 2, 0, 1, 0]
+    assert not data.terminated.any()
+    assert data.truncated.tolist() == [False, True, False, True]
 
 
 def test_observations_may_hold_each_episodes_last_one():
@@ -89,7 +92,8 @@ def test_d4rl_last_steps_are_kept_as_endings_and_no_step_joins_two_episodes():
     world = new_world(log).fit(data)
     kept = [step for step in log.steps[:-1] if step[3] or not step[4]] + [step for step in log.steps[-1:] if step[3]]
     whole = observed(log, kept)
-    assert len(data) == len(kept) and set(world.graph.keys) == set(range(16)) - {5, 7, 11, 12, 15}
+    assert len(data) == len(kept)
+    assert set(world.graph.keys) == set(range(16)) - {5, 7, 11, 12, 15}
     assert world.plan().max() > 0.1
     np.testing.assert_allclose(world.plan(), whole.plan())  # so the risk of the holes is not lost
     np.testing.assert_allclose(world.plan(goal=10), whole.plan(goal=10))
@@ -107,7 +111,8 @@ def test_unseen_ends_survive_files_and_merges_and_are_not_carried(tmp_path):
     for copy in (gt.WorldModel.load(tmp_path / "world.npz"), deepcopy(world), merged):
         assert_same_outcomes(copy, world)
     world.new_task()
-    assert (0, 0) in world.dynamics() and (1, 1) not in world.dynamics()  # the second may slip into a hole
+    assert (0, 0) in world.dynamics()
+    assert (1, 1) not in world.dynamics()  # the second may slip into a hole
 
 
 def test_a_paying_last_step_that_is_left_out_is_named():
@@ -130,7 +135,9 @@ def test_ogbench_terminals_end_nothing_under_either_name():
     with pytest.warns(UserWarning, match="5 episodes of exactly 21 rows.* time limit"):
         mended = from_arrays(observations, actions, terminated=terminals)
     for data in (right, mended):
-        assert len(data) == 100 and not data.terminated.any() and data.rewards is None
+        assert len(data) == 100
+        assert not data.terminated.any()
+        assert data.rewards is None
         moves = data.observations[data.rows + 1] - data.observations[data.rows]
         np.testing.assert_allclose(moves, data.actions, atol=1e-4)
 
@@ -141,7 +148,8 @@ def test_old_dones_lose_their_time_limits_but_an_experts_equal_episodes_stay_end
     dones = arrays["terminated"] | arrays.pop("truncated")
     with pytest.warns(UserWarning, match="exactly 9 rows"):
         data = from_arrays(**arrays | {"terminated": dones})
-    assert not (data.terminated & ~arrays["terminated"]).any() and data.terminated.sum() > 100
+    assert not (data.terminated & ~arrays["terminated"]).any()
+    assert data.terminated.sum() > 100
 
     expert = from_arrays([0, 1] * 4, [1] * 8, [-1] * 8, terminated=[0, 1] * 4, next_observations=[1, 2] * 4)
     assert expert.terminated.sum() == 4
@@ -218,7 +226,8 @@ def test_borders_that_cannot_be_told_are_refused(terminated):
 def test_borders_from_terminated_alone_are_named():
     with pytest.warns(UserWarning) as caught:
         data = from_arrays([0, 1, 0, 1, 2], [1] * 5, [0, 1, 0, 0, 1], terminated=[0, 1, 0, 0, 1])
-    assert "from terminated alone" in str(caught[0].message) and data.lengths.tolist() == [2, 3]
+    assert "from terminated alone" in str(caught[0].message)
+    assert data.lengths.tolist() == [2, 3]
     assert {warning.filename for warning in caught} == {__file__}
 
 
@@ -251,8 +260,11 @@ def test_any_observation_survives_sums_files_and_pickles(space, tmp_path):
     both = sum([data, from_arrays(rows, np.ones((4, 2)), observation_space=NESTED)])
     both.save(tmp_path / "data.npz")
     for copy in (both, gt.Trajectories.load(tmp_path / "data.npz"), pickle.loads(pickle.dumps(both))):
-        assert len(copy) == 8 and copy.lengths.tolist() == [4, 4] and copy.actions[:, 0].tolist() == [0] * 4 + [1] * 4
-        assert copy.observations["image"].dtype == np.uint8 and copy.observations["image"].shape == (10, 4, 4, 3)
+        assert len(copy) == 8
+        assert copy.lengths.tolist() == [4, 4]
+        assert copy.actions[:, 0].tolist() == [0] * 4 + [1] * 4
+        assert copy.observations["image"].dtype == np.uint8
+        assert copy.observations["image"].shape == (10, 4, 4, 3)
         assert copy.observations["text"].tolist() == [row["text"] for row in rows] * 2
         assert copy.observations["pair"][1].tolist() == [row["pair"][1].tolist() for row in rows] * 2
 
@@ -298,7 +310,8 @@ def test_labels_are_those_of_a_dict(rows):
     expected = [index.setdefault(row, len(index)) for row in rows]
     for batch in (array, {"a": array[:, 0], "b": array[:, 1]}):
         labels = label_rows(batch)
-        assert labels.of_row.tolist() == expected and labels.first_rows.tolist() == list(map(rows.index, index))
+        assert labels.of_row.tolist() == expected
+        assert labels.first_rows.tolist() == list(map(rows.index, index))
 
 
 def test_labels_outgrow_their_first_table():

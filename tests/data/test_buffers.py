@@ -40,7 +40,11 @@ def test_the_ring_is_read_oldest_first_and_a_time_limit_ends_nothing(n_envs, ste
     expected = latest(logs, 100)
     assert any(truncated and not terminated for _, _, _, terminated, truncated, _ in expected)
     assert steps_of(data) == [(*step[:4], step[5]) for step in expected]
-    assert list(new_world(lake()).fit(data).counts.starts) == [0] or steps >= 100
+    world = new_world(lake()).fit(data)
+    starts = {world.graph.keys[node]: count for node, count in world.counts.starts.items()}
+    # A full ring cannot tell whether its oldest step began an episode, so only a step after an end counts there.
+    n_after_an_end = sum(step[3] or step[4] for log in logs for step in log.steps[-100:-1])
+    assert starts == {0: n_after_an_end + (n_envs if steps < 100 else 0)}
     assert set(data.observations[data.rows[data.last_steps - data.lengths + 1]][data.begins_at_reset]) == {0}
 
 
@@ -61,7 +65,8 @@ def test_optimize_memory_usage(steps):
     assert [step for step in steps_of(data) if not step[3]] == going_on
     endings = [step[:2] for step in steps_of(data) if step[3]]
     sure_endings = [step[:2] for step in real if step[3] and not step[4]]
-    assert set(endings) <= set(sure_endings) and len(sure_endings) - 2 <= len(endings) <= len(sure_endings)
+    assert set(endings) <= set(sure_endings)
+    assert len(sure_endings) - 2 <= len(endings) <= len(sure_endings)
 
 
 def test_unmarked_time_limits_are_told_by_the_longest_episodes():
@@ -87,7 +92,8 @@ def test_images_get_their_channels_back_and_are_stored_once(make, policy):
     model, logs = fill(make, 2, 75, 50, policy=policy)
     data = from_buffer(model.replay_buffer)
     images = data.observations["view"] if isinstance(data.observations, dict) else data.observations
-    assert images.dtype == np.uint8 and images.shape == (100 + data.n_episodes, *picture().observation_space.shape)
+    assert images.dtype == np.uint8
+    assert images.shape == (100 + data.n_episodes, *picture().observation_space.shape)
     assert_same_outcomes(new_world(make()).fit(data), observed(make(), latest(logs, 50)))
 
 
@@ -121,7 +127,8 @@ def test_sacs_actions_are_scaled_back():
     data = from_buffer(model.replay_buffer)
     np.testing.assert_allclose(data.actions, [step[1] for step in latest(logs, 50)], rtol=1e-6)
     np.testing.assert_array_equal(data.observations[data.rows + 1], [step[5] for step in latest(logs, 50)])
-    assert not data.terminated.any() and data.lengths.tolist() == [15, 20, 15] * 2
+    assert not data.terminated.any()
+    assert data.lengths.tolist() == [15, 20, 15] * 2
 
 
 def test_minigrid_views_that_hide_the_state_are_named():

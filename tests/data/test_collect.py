@@ -29,7 +29,9 @@ def test_a_vector_environment_gives_exactly_so_many_real_steps(vectorize):
     logs = [Log(lake()) for _ in range(3)]
     data = collect(vectorize([lambda log=log: log for log in logs]), 200)
     real = [(*step[:4], step[5]) for log in logs for step in log.steps]
-    assert len(data) == 200 and len(real) <= 202 and data.lengths.max() == 7
+    assert len(data) == 200
+    assert len(real) <= 202
+    assert data.lengths.max() == 7
     for step in steps_of(data):
         real.remove(step)
 
@@ -59,7 +61,8 @@ def test_random_actions_are_held_and_leave_the_spaces_generator_alone():
 def test_unavailable_actions_are_never_taken():
     mdp = random_mdp(3)
     data = collect(gt.MDPEnv(mdp, max_steps=10), 300)
-    assert mdp.action_mask[data.observations[data.rows], data.actions].all() and not mdp.action_mask[mdp.live].all()
+    assert mdp.action_mask[data.observations[data.rows], data.actions].all()
+    assert not mdp.action_mask[mdp.live].all()
 
 
 def test_it_records_what_a_live_recorder_does_beneath_a_bonus_and_an_autoreset():
@@ -116,7 +119,8 @@ def test_minigrid_keeps_its_level_and_its_hidden_states(state_key, tmp_path):
     live = RecordWorld(level(), new_world(level(), state_key))
     collect(live, 300, seed=3).save(tmp_path / "data.npz")
     data = gt.Trajectories.load(tmp_path / "data.npz")
-    assert data.n_episodes > 3 and live.world.n_states <= 36
+    assert data.n_episodes > 3
+    assert live.world.n_states <= 36
     assert_same_world(new_world(level(), state_key).fit(data), live.world)
 
 

@@ -34,7 +34,8 @@ def test_a_data_set_gives_the_world_that_was_recorded_live(name, tmp_path):
     dataset = write(live, 200)
     for source in (dataset, "test/data-v0", tmp_path / "minari/test/data-v0"):
         data = gt.Trajectories.from_minari(source)
-        assert len(data) == 200 and data.n_episodes == dataset.total_episodes
+        assert len(data) == 200
+        assert data.n_episodes == dataset.total_episodes
         assert_same_world(new_world(env).fit(data), live.world)
     assert gt.Trajectories.from_minari(dataset.filter_episodes(lambda episode: episode.id < 3)).n_episodes == 3
 
@@ -42,7 +43,8 @@ def test_a_data_set_gives_the_world_that_was_recorded_live(name, tmp_path):
 def test_minigrid_in_full_view_plans_for_a_function_of_its_observations(tmp_path):
     log = Log(FullyObsWrapper(gym.make("MiniGrid-Empty-5x5-v0")))
     data = gt.Trajectories.from_minari(write(log, 2500, **with_text_mission(log)))
-    assert data.observations["image"].dtype == np.uint8 and data.observations["mission"][0].startswith("get to")
+    assert data.observations["image"].dtype == np.uint8
+    assert data.observations["mission"][0].startswith("get to")
     world = new_world(log).fit(data)
     assert_same_outcomes(world, observed(log, log.steps))
 

@@ -155,7 +155,8 @@ def test_a_world_remembers_its_goal_in_its_file_and_the_explorer_notices_too():
     for env, steps in ((corridor(), 52), (corridor(goal=(0, 0)), 1)):
         assert gt.Explorer(env, gt.WorldModel.load(agent.world.to_bytes())).learn(1).world.counts.steps == steps
     agent.env.reset(options={"goal": (0, 0)})
-    assert agent.learn(40).world.counts.steps == 40 and agent.act(2) == 0
+    assert agent.learn(40).world.counts.steps == 40
+    assert agent.act(2) == 0
     assert sum(agent.episode_lengths) <= agent.steps == 91
 
 

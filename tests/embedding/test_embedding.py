@@ -55,7 +55,8 @@ def test_both_objectives_on_the_full_graph(world):
     env = gym.make(f"GymTransfer/{world}-v0")
     for options, steps in (({}, 500), ({"network": "mlp"}, 2000)):
         correlation, auc = quality(trained(env, steps=steps, **options), env)
-        assert correlation >= 0.98 and auc >= 0.99
+        assert correlation >= 0.98
+        assert auc >= 0.99
         assert quality(trained(env, steps=steps, objective="paper", **options), env)[1] >= 0.99
 
 
@@ -136,7 +137,8 @@ def test_one_way_edges_islands_and_a_growing_graph():
     embedding.update(500)
     assert embedding.graph.successors([5]) == {(6,)}
     near, middle, far = embedding.distance([[0]] * 3, [[30], [150], [500]])
-    assert near < middle < far and embedding.distance([[1000]], [[1001]]) < embedding.distance([[1000]], [[300]])
+    assert near < middle < far
+    assert embedding.distance([[1000]], [[1001]]) < embedding.distance([[1000]], [[300]])
 
 
 def test_frozen_means_fixed_and_unseen_states_stay_apart():
@@ -151,8 +153,10 @@ def test_frozen_means_fixed_and_unseen_states_stay_apart():
     embedding.update(5)
     with pytest.warns(UserWarning, match="never learned state 7"):
         features = embedding.encode([7, 8, 7])
-    assert (features[0] == features[2]).all() and (features[0] != features[1]).any()
-    assert np.isnan(embedding.distance([0], [7])).all() and embedding.to_bytes() == before
+    assert (features[0] == features[2]).all()
+    assert (features[0] != features[1]).any()
+    assert np.isnan(embedding.distance([0], [7])).all()
+    assert embedding.to_bytes() == before
 
 
 def test_an_mlp_places_states_that_it_never_saw():
@@ -200,8 +204,11 @@ class Tagged(gt.PVF):
         self.tag, self.weight = {"from": "room"}, np.float32(0.5)
 
 
-@pytest.mark.parametrize("method", [partial(Degrees, power=3), Tagged])
-def test_a_users_subclass_is_saved_copied_and_wrapped(method, tmp_path):
+@pytest.mark.parametrize(
+    "method, attributes",
+    [(partial(Degrees, power=3), {"powers": (1, 3), "fits": [2]}), (Tagged, {"tag": {"from": "room"}, "weight": 0.5})],
+)
+def test_a_users_subclass_is_saved_copied_and_wrapped(method, attributes, tmp_path):
     embedding = trained(grid(), method)
     embedding.save(tmp_path / "e")
     in_model = DQN("MlpPolicy", grid(), policy_kwargs=State2EmbExtractor.policy_kwargs(embedding), buffer_size=9)
@@ -213,9 +220,10 @@ def test_a_users_subclass_is_saved_copied_and_wrapped(method, tmp_path):
     ]
     for one in (embedding, *copies):
         one.update()
-        assert type(one) is type(embedding) and vars(one).keys() == vars(embedding).keys()
+        assert type(one) is type(embedding)
+        assert vars(one).keys() == vars(embedding).keys()
         assert one.to_bytes() == embedding.to_bytes()
-    assert getattr(one, "powers", None) == (1, 3) or (one.tag, one.weight) == ({"from": "room"}, 0.5)
+        assert {name: getattr(one, name) for name in attributes} == attributes
 
 
 def test_what_a_file_cannot_hold_is_named(tmp_path):

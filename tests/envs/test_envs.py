@@ -69,7 +69,8 @@ def test_every_task_is_solvable_in_time_on_fixed_walls(world, size, layout_seed,
     base = env.unwrapped
     steps = base.layout.distances(base.task.goal)
     rewards, terminated = rollout(env, lambda s: steps[base.layout.moves[s]].argmin(), 0)
-    assert terminated and len(rewards) == base.shortest_path
+    assert terminated
+    assert len(rewards) == base.shortest_path
     np.testing.assert_equal(base.layout.walls, make(world, size=size, layout_seed=layout_seed).unwrapped.layout.walls)
 
 

@@ -220,7 +220,8 @@ def test_each_of_several_goals_ends_the_episode_everywhere():
     assert {env.reset(seed=seed)[0] for seed in range(20)} == {2, 4}
     for one in (env, gym.wrappers.TransformReward(env, float)):  # from the layout, and through the model
         mdp = MDPExport(one).export()
-        assert np.flatnonzero(mdp.terminal).tolist() == [0, 7] and mdp.initial[[2, 4]].tolist() == [0.5, 0.5]
+        assert np.flatnonzero(mdp.terminal).tolist() == [0, 7]
+        assert mdp.initial[[2, 4]].tolist() == [0.5, 0.5]
         assert gt.value_iteration(mdp, 0.5).max(axis=1)[[2, 4]].tolist() == [0.5, 0.25]
     for start, actions, turns in ((2, [0, 0], [0, 0]), (4, [1, 1, 1], [])):
         for one, steps in ((env, actions), (twin, turns + [2] * len(actions))):
@@ -232,7 +233,8 @@ def test_each_of_several_goals_ends_the_episode_everywhere():
 
 def test_cells_marked_as_either_give_the_goal_and_the_starts():
     env = gym.make("GymTransfer/Grid-v0", layout=[["c", 0, "c", 0, "c", "r"]]).unwrapped
-    assert sorted([*env.start, env.goal]) == [(0, 0), (0, 2), (0, 4), (0, 5)] and env.goal != (0, 5)
+    assert sorted([*env.start, env.goal]) == [(0, 0), (0, 2), (0, 4), (0, 5)]
+    assert env.goal != (0, 5)
 
 
 def test_every_start_needs_a_way_to_some_goal():

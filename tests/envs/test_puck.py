@@ -54,7 +54,8 @@ def test_a_hole_ends_the_episode_with_nothing():
     env = puck(["SH.G", "...."])
     env.reset(seed=0)
     steps = [env.step([0, 1])[1:3] for _ in range(8)]
-    assert (0.0, True) in steps and not any(reward for reward, _ in steps)
+    assert (0.0, True) in steps
+    assert not any(reward for reward, _ in steps)
 
 
 @pytest.mark.parametrize("make", [pictured, lambda layout, **task: puck(layout, "picture", **task), puck])

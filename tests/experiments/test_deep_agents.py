@@ -141,8 +141,10 @@ def test_statistics_counts_and_the_embedding_are_carried():
     agent.learn(grid(), 128)
     agent.learn(grid(), 64)
     venv = agent.model.get_env()
-    assert len(steps) == 192 and round(venv.ret_rms.count) == 192
-    assert sum(venv.venv.graph.visits) > 192 and sum(get_embedding(agent.model).graph.visits) == 192
+    assert len(steps) == 192
+    assert round(venv.ret_rms.count) == 192
+    assert sum(venv.venv.graph.visits) > 192
+    assert sum(get_embedding(agent.model).graph.visits) == 192
 
 
 def test_our_callback_is_not_added_twice_and_a_single_environments_counts_are_carried():
@@ -168,8 +170,10 @@ cliff = partial(gym.make, CLIFF, max_episode_steps=50)
 def test_a_task_of_costs_is_scored_by_return_and_says_so(tmp_path):
     with pytest.warns(UserWarning, match="no episode ended with a positive reward.*scored by return"):
         result = run_sequence(["scratch", "planning"], [cliff], 20, eval_episodes=2, **QUICK)
-    assert result.success["planning"].min() == 1 and result.returns["planning"].min() == -13
-    assert result.success["scratch"].max() < 1 and "last_return" in str(result)
+    assert result.success["planning"].min() == 1
+    assert result.returns["planning"].min() == -13
+    assert result.success["scratch"].max() < 1
+    assert "last_return" in str(result)
 
     result = run_sequence(
         ["planning"], [cliff], 20, baseline="planning", score="return", return_range=(-20, -10), **QUICK

@@ -19,7 +19,8 @@ OPTIONS = {"n_seeds": 1, "n_points": 2, "eval_episodes": 3, "n_jobs": 1, "progre
 def test_a_sequence_of_pucks_has_one_space_and_plain_specs(change):
     specs = gt.task_sequence("GymTransfer/Puck-FourRooms-v0", 3, change, observation="picture", start="random")
     envs = [gym.make(spec) for spec in specs]
-    assert len({env.observation_space.shape for env in envs}) == 1 and envs[0].action_space.shape == (2,)
+    assert len({env.observation_space.shape for env in envs}) == 1
+    assert envs[0].action_space.shape == (2,)
     assert envs[0].unwrapped.goal != envs[1].unwrapped.goal
     assert (envs[0].unwrapped.layout.n_states == envs[1].unwrapped.layout.n_states) == (change == "goal")
     assert json.loads(specs[0].to_json())["id"] == "GymTransfer/Puck-Grid-v0"
@@ -37,7 +38,8 @@ def test_the_carried_world_solves_later_goals_at_once_and_every_step_is_counted(
     result = run_sequence(methods, tasks, 2000, out=tmp_path, **OPTIONS)
     assert all(taken.tolist() == [[2000, 2000]] for taken in result.taken.values())
     assert result.success["carried"][0, 1, 1:].tolist() == [1, 1]
-    assert result.success["nothing carried"][0, 1, 1] < 1 and result.final["carried"].min() == 1
+    assert result.success["nothing carried"][0, 1, 1] < 1
+    assert result.final["carried"].min() == 1
 
 
 @pytest.mark.slow
@@ -45,7 +47,8 @@ def test_a_world_that_is_not_recognised_starts_anew_and_an_earlier_one_is_taken_
     agent = CarriedLearnedWorld(0, updates=150)
     for layout, steps in ((RING, 2100), (BEND, 2100), (RING, 200)):
         agent.learn(pictured(layout, start="random"), steps)
-    assert len(agent.library) == 2 and gt.experiments.success_rate(pictured(RING), agent.act, 3) == 1
+    assert len(agent.library) == 2
+    assert gt.experiments.success_rate(pictured(RING), agent.act, 3) == 1
 
 
 @pytest.mark.slow
@@ -57,7 +60,8 @@ def test_the_plan_hands_over_to_ppo_within_the_tasks_steps():
         return agents[0]
 
     _, scores = learning_curve(method, partial(pictured, start="random"), 4000, 0, n_points=4)
-    assert scores[2:].min() == 1 and agents[0].model.num_timesteps == 1000
+    assert scores[2:].min() == 1
+    assert agents[0].model.num_timesteps == 1000
 
 
 def test_stock_ppo_takes_the_policy_that_suits_the_observations():

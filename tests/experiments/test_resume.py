@@ -112,7 +112,8 @@ def test_an_unchanged_script_resumes_and_each_changed_file_is_named(tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")
     warned = start(1)
-    assert all(name in warned for name in [*files, "the job"]) and (tmp_path / "log.txt").read_text() == "ran\n"
+    assert all(name in warned for name in [*files, "the job"])
+    assert (tmp_path / "log.txt").read_text() == "ran\n"
 
 
 def test_a_named_file_and_our_own_version_count(tmp_path, monkeypatch):
@@ -140,8 +141,10 @@ def test_only_what_is_missing_runs(tmp_path):
         run(jobs, tmp_path)
     before = stamps(tmp_path)
     assert len(run(jobs | {"0": partial(dict, x=0), "new": partial(dict, x=7)}, tmp_path)) == 4
-    assert run({"1": jobs["1"]}, tmp_path) == {"1": {"x": 6}} and len(load_results(tmp_path)) == 4
-    assert len(before) == 2 and before.items() < stamps(tmp_path).items()
+    assert run({"1": jobs["1"]}, tmp_path) == {"1": {"x": 6}}
+    assert len(load_results(tmp_path)) == 4
+    assert len(before) == 2
+    assert before.items() < stamps(tmp_path).items()
 
     more = partial(compare, {"a": curve, "b": curve}, baseline="a", threshold=1, out=tmp_path / "seeds", n_jobs=1)
     more(n_seeds=3)

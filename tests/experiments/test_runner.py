@@ -58,8 +58,11 @@ def test_failed_jobs_are_named_and_the_others_kept(tmp_path):
     with pytest.raises(JobsFailed, match="5 failed") as caught:
         run(jobs, tmp_path, n_jobs=2)
     failures = caught.value.failures
-    assert "ZeroDivisionError" in failures["raises"] and "died" in failures["crashes"] and "returns junk" in failures
-    assert "SystemExit" in failures["exits"] and "lock" in failures["cannot travel"]
+    assert "ZeroDivisionError" in failures["raises"]
+    assert "died" in failures["crashes"]
+    assert "returns junk" in failures
+    assert "SystemExit" in failures["exits"]
+    assert "lock" in failures["cannot travel"]
     assert load_results(tmp_path).keys() == JOBS.keys()
     with pytest.raises(JobsFailed, match="exits"):
         run({"exits": jobs["exits"]}, n_jobs=1)
@@ -81,7 +84,8 @@ OWN_COPIES = {name: {"visits": 1, "sum": 300_000} for name in SHARING}
 @pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_each_job_has_its_own_writable_arguments(n_jobs):
-    assert run(SHARING, n_jobs=n_jobs) == OWN_COPIES and not SHARED[1].any()
+    assert run(SHARING, n_jobs=n_jobs) == OWN_COPIES
+    assert not SHARED[1].any()
 
 
 @pytest.mark.slow
@@ -140,7 +144,8 @@ def test_an_interrupted_run_resumes(tmp_path, how):
         finally:
             workers = psutil.Process(process.pid).children()
             os.kill(process.pid, how)
-    assert process.returncode != 0 and len(workers) >= 2
+    assert process.returncode != 0
+    assert len(workers) >= 2
     wait_for(lambda: not any(map(is_alive, workers)))
     (tmp_path / "hold").unlink()
     (tmp_path / "started").unlink()
@@ -162,7 +167,8 @@ def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         found = run(jobs, tmp_path / "out", scheduler=cluster.scheduler_address)
         assert run(SHARING, scheduler=cluster.scheduler_address) == OWN_COPIES
-    assert marker.exists() and os.getpid() not in [result.pop("process") for result in found.values()]
+    assert marker.exists()
+    assert os.getpid() not in [result.pop("process") for result in found.values()]
     np.testing.assert_equal(found, run(JOBS, n_jobs=1))
 
 
@@ -172,7 +178,8 @@ def test_metrics_by_hand():
     result = compare(methods, baseline="scratch", threshold=1, n_seeds=3, n_jobs=1, progress=False)
     values = {name: estimate.value for name, estimate in result.metrics("a|b").items()}
     assert values == {"jumpstart": 0.5, "area": 0.9375, "area_gain": 0.5625, "steps_to_threshold": 10, "speedup": 4}
-    assert result.metrics("never")["steps_to_threshold"] == (np.inf,) * 3 and "| a\\|b " in str(result)
+    assert result.metrics("never")["steps_to_threshold"] == (np.inf,) * 3
+    assert "| a\\|b " in str(result)
 
 
 def test_the_bootstrap_interval_has_the_textbook_width():
@@ -216,7 +223,8 @@ def test_a_job_may_start_subprocess_environments_and_they_end_with_it(n_jobs):
     before = {child.pid for child in psutil.Process().children(recursive=True)}
     (result,) = run({"job": leave_subprocess_environments_open}, n_jobs=n_jobs).values()
     children = set(result["children"].tolist()) - before
-    assert result["starts"].tolist() == [0, 0, 0] and len(children) == 3
+    assert result["starts"].tolist() == [0, 0, 0]
+    assert len(children) == 3
     assert not any(map(psutil.pid_exists, children))
 
 

@@ -49,8 +49,10 @@ class Slow:
 def test_a_users_agent_is_measured_at_the_steps_that_it_takes():
     result = run({"slow": Slow, "plan": "planning"}, [LEFT, RIGHT], 100, baseline="slow", n_points=4, n_seeds=2)
     assert result.success["slow"].tolist() == [[[0, 0, 1, 1, 1]] * 2, [[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]]]
-    assert result.final["slow"].tolist() == [[0, 1]] * 2 and result.final["plan"].all()
-    assert (result.taken["slow"] == 100).all() and not result.taken["plan"].any()
+    assert result.final["slow"].tolist() == [[0, 1]] * 2
+    assert result.final["plan"].all()
+    assert (result.taken["slow"] == 100).all()
+    assert not result.taken["plan"].any()
     slow, plan = ({name: x.value for name, x in result.metrics(method).items()} for method in ("slow", "plan"))
     assert (slow["forgetting"], slow["total_steps"], slow["area"]) == (0.5, 112.5, 0.5625)
     assert (plan["forgetting"], plan["forward_transfer"], plan["steps_saved"]) == (0, 1, 112.5)
@@ -77,16 +79,17 @@ def test_the_ready_methods_resume_and_are_saved(tmp_path):
     tasks = partial(gt.task_sequence, "GymTransfer/FourRooms-v0", 3, "walls", size=9, n_walls=2, start="random")
     result = run(READY, tasks, 2000, n_seeds=2, out=tmp_path)
     area = {name: result.metrics(name)["area"].value for name in READY}
-    assert (
-        area["planning"] == 1 > area["world"] > area["explorer"] > area["scratch"] > 0.3
-        and area["ss2"] > area["scratch"]
-    )
+    assert area["planning"] == 1 > area["world"] > area["explorer"] > area["scratch"] > 0.3
+    assert area["ss2"] > area["scratch"]
     result.save(tmp_path)
     stored = {path: path.stat().st_mtime_ns for path in tmp_path.glob("jobs/*")}
     assert str(run(READY, tasks, 2000, n_seeds=2, out=tmp_path)) + "\n" == (tmp_path / "table.md").read_text()
-    assert all(path.stat().st_mtime_ns == time for path, time in stored.items()) and (tmp_path / "curves.pdf").exists()
+    assert all(path.stat().st_mtime_ns == time for path, time in stored.items())
+    assert (tmp_path / "curves.pdf").exists()
     ax = result.plot(Figure().subplots())
-    assert [text.get_text() for text in ax.get_legend().texts] == list(READY) and ax.get_xlabel() and ax.get_ylabel()
+    assert [text.get_text() for text in ax.get_legend().texts] == list(READY)
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
     assert str(run(["scratch", "world"], tasks, 2000, n_seeds=2, n_jobs=2).table().rows["world"]) == str(
         result.table().rows["world"]
     )
@@ -121,8 +124,10 @@ def dqn(env, seed):
 def test_an_sb3_agent_needs_no_callback(make):
     methods = {"scratch": partial(SB3Agent, make, carry=False), "tuned": partial(SB3Agent, make)}
     result = run(methods, [LEFT, LEFT], 640, n_seeds=2, n_points=2)
-    assert result.success["tuned"][:, :, -1].all() and result.success["tuned"][:, 1, 0].all()
-    assert not result.success["scratch"][:, 1, 0].all() and (result.taken["tuned"] == 640).all()
+    assert result.success["tuned"][:, :, -1].all()
+    assert result.success["tuned"][:, 1, 0].all()
+    assert not result.success["scratch"][:, 1, 0].all()
+    assert (result.taken["tuned"] == 640).all()
     curve = partial(learning_curve, methods["scratch"], LEFT, 640, n_points=2)
     found = compare({"sb3": curve}, baseline="sb3", threshold=1, n_seeds=2, n_jobs=1)
     np.testing.assert_array_equal(found.scores["sb3"], result.success["scratch"][:, 0])
@@ -167,7 +172,8 @@ def test_runs_that_never_get_there_are_shown_in_words():
     rows = COMPARISON.table().rows
     shown = [[str(row[name]) for name in ("steps_to_threshold", "speedup", "reached")] for row in rows.values()]
     assert shown[:2] == [["not reached", "not reached", "0 of 3"], ["10 [10, 10]", "not reached by never", "3 of 3"]]
-    assert "inf" not in str(COMPARISON) and np.isnan(COMPARISON.metrics("never")["speedup"].value)
+    assert "inf" not in str(COMPARISON)
+    assert np.isnan(COMPARISON.metrics("never")["speedup"].value)
     assert COMPARISON.metrics("=cmd|x", against=list(CURVES)[2], average="iqm")["speedup"] == (2, 2, 2)
 
 

@@ -66,7 +66,8 @@ def test_minigrid_plans_reach_the_goal(name, n_states):
     assert (mdp.method, mdp.exact, mdp.rewards.max()) == ("search", True, 1.0)
     assert n_states in (None, mdp.n_states)
     rewards, terminated = rollout(env, lambda state: q[state].argmax(), seed=123)
-    assert terminated and rewards[-1] > 0
+    assert terminated
+    assert rewards[-1] > 0
     assert 0.9 ** (len(rewards) - 1) == pytest.approx(mdp.initial @ q.max(axis=1))
 
 
@@ -164,7 +165,8 @@ def test_export_leaves_no_trace_in_mid_episode(method, tmp_path):
     env.step(0)
     before = pickle.dumps(inner)
     MDPExport(env).export(method, steps=300)
-    assert pickle.dumps(inner) == before and env.get_total_steps() == 1
+    assert pickle.dumps(inner) == before
+    assert env.get_total_steps() == 1
 
 
 def test_an_agents_own_steps_make_an_estimate():

@@ -58,7 +58,9 @@ COINS = {
 def test_any_generator_makes_a_repeatable_estimate_and_stays_where_it_was(coin):
     before = streams()
     mdp = MDPExport(Lock(COINS[coin])).export(steps=40_000)
-    assert not mdp.exact and "random" in mdp.notes[-1] and mdp.rewards[28, 1] == pytest.approx(0.5, abs=0.12)
+    assert not mdp.exact
+    assert "random" in mdp.notes[-1]
+    assert mdp.rewards[28, 1] == pytest.approx(0.5, abs=0.12)
     assert streams() == before
     COINS[coin](Lock(None))  # moves the stream
     assert MDPExport(Lock(COINS[coin])).export(steps=40_000).fingerprint == mdp.fingerprint
@@ -82,13 +84,15 @@ def test_randomness_out_of_our_sight_is_caught_by_real_episodes():
 )
 def test_a_rare_outcome_is_ruled_out_or_owned_up_to(chance, exact):
     mdp = MDPExport(Lock(chance)).export(steps=100)
-    assert mdp.exact == exact and (exact or "random" in str(mdp.notes))
+    assert mdp.exact == exact
+    assert exact or "random" in str(mdp.notes)
 
 
 def test_a_rarely_random_wrapper_makes_an_estimate():
     mdp = MDPExport(wrappers.StickyAction(gym.make("FrozenLake-v1"), 1e-7)).export(steps=100)
     rare = wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: reward + (random.random() < 1e-9))
-    assert not mdp.exact and not MDPExport(rare).export().exact
+    assert not mdp.exact
+    assert not MDPExport(rare).export().exact
 
 
 def test_hidden_state_behind_a_long_way_is_caught():
@@ -116,11 +120,17 @@ class Starts(gym.Wrapper):
 
 def test_starts_are_those_of_the_wrapped_environment():
     one = MDPExport(Starts(gym.make(TAXI), lambda _: 3)).export()
-    assert one.exact and np.flatnonzero(one.initial).tolist() == [gym.make(TAXI).reset(seed=3)[0]]
+    assert one.exact
+    assert np.flatnonzero(one.initial).tolist() == [gym.make(TAXI).reset(seed=3)[0]]
     few = MDPExport(Starts(gym.make(TAXI), lambda seed: seed % 4)).export()
-    assert not few.exact and "initial" in few.notes[0] and few.initial.max() == 0.25 and few.n_states == one.n_states
+    assert not few.exact
+    assert "initial" in few.notes[0]
+    assert few.initial.max() == 0.25
+    assert few.n_states == one.n_states
     plain = MDPExport(gym.Wrapper(gym.make(TAXI))).export()
-    assert plain.exact and np.count_nonzero(plain.initial) == 300 and plain.initial.max() == pytest.approx(1 / 300)
+    assert plain.exact
+    assert np.count_nonzero(plain.initial) == 300
+    assert plain.initial.max() == pytest.approx(1 / 300)
 
 
 @pytest.mark.slow
@@ -128,7 +138,9 @@ def test_starts_are_those_of_the_wrapped_environment():
 def test_time_in_the_observation_ends_episodes(slippery):
     env = wrappers.TimeAwareObservation(gym.make("FrozenLake-v1", is_slippery=slippery, max_episode_steps=10), False)
     mdp = MDPExport(env).export(max_states=500, steps=5000)
-    assert mdp.n_states <= 176 and mdp.exact != slippery and "step 10 ends" in mdp.notes[-1]
+    assert mdp.n_states <= 176
+    assert mdp.exact != slippery
+    assert "step 10 ends" in mdp.notes[-1]
     assert all(mdp.terminal[state] for state, key in enumerate(mdp.keys) if key[-1] == (10,))
     if not slippery:
         assert mdp.initial @ gt.value_iteration(mdp, 0.5).max(axis=1) == 0.5**5
@@ -228,7 +240,8 @@ def assert_real_episodes_fit(env, episodes):
             pair, (state, reward, terminated, truncated, _) = state * mdp.n_actions + action, env.step(action)
             span = slice(*mdp.transitions.indptr[pair : pair + 2])
             paid = dict(zip(mdp.transitions.indices[span], mdp.outcome_rewards[span], strict=True))
-            assert state in paid and mdp.terminal[state] == terminated
+            assert state in paid
+            assert mdp.terminal[state] == terminated
             errors.append(0 if 0 < reward < paid[state] == 1 else reward - paid[state])  # or the timed form
             if terminated or truncated:
                 break

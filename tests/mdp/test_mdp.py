@@ -68,7 +68,8 @@ def test_value_iteration_solves_the_bellman_equation(seed):
 
 def test_value_iteration_resolves_values_far_from_the_reward():
     q = gt.value_iteration(MDPExport(grid(["S" + "." * 199 + "G"])).export(), 0.5)
-    assert q[0, 1] == 0.5**199 and (q[:-1].argmax(axis=1) == 1).all()
+    assert q[0, 1] == 0.5**199
+    assert (q[:-1].argmax(axis=1) == 1).all()
 
 
 def test_an_mdp_runs_as_an_environment():

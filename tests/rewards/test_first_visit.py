@@ -78,7 +78,8 @@ def test_it_runs_in_workers_and_logged_returns_stay_extrinsic(kind, inside):
 
     venv = make_vec_env(make, 2, vec_env_cls=kind)  # which adds a Monitor outside
     model = PPO("MlpPolicy", venv, n_steps=32, batch_size=64, seed=0).learn(64, callback=BonusCallback())
-    assert len(model.ep_info_buffer) == 8 and {episode["r"] for episode in model.ep_info_buffer} == {0}
+    assert len(model.ep_info_buffer) == 8
+    assert {episode["r"] for episode in model.ep_info_buffer} == {0}
     assert model.rollout_buffer.rewards.max() >= 5
     freeze(venv)
     venv.reset()

@@ -29,7 +29,8 @@ def test_a_goal_that_pays_nothing_can_be_named(named):
     env = w.ProgressShaping(gym.make(CLIFF), **named)
     for _ in range(250):
         paid = shaped(env, ALONG_THE_CLIFF)
-    assert paid == [0.1] * 13 and 47 in env.goals
+    assert paid == [0.1] * 13
+    assert 47 in env.goals
 
 
 @pytest.mark.parametrize("named", [{}, {"goal": 11}])
@@ -49,7 +50,8 @@ def test_binned_mountain_car():
     env = w.ProgressShaping(car, state_key=gt.BinningKey(car.observation_space, 12), is_goal=lambda x: x[0] >= 0.5)
     for seed in range(10):
         rewards, won = rollout(env, lambda x: 2 * int(x[1] >= 0), seed)
-        assert won and env.found_goal[0] == 11
+        assert won
+        assert env.found_goal[0] == 11
     assert sum(rewards) + len(rewards) > 0.3
 
 
@@ -57,7 +59,8 @@ def test_taxi_has_four_endings():
     env = w.ProgressShaping(gym.make(TAXI))
     q = gt.value_iteration(w.MDPExport(gym.make(TAXI)).export())
     episodes = [rollout(env, lambda state: q[state].argmax(), seed)[0] for seed in range(300)]
-    assert len(env.goals) == 4 and all(rewards[-1] == pytest.approx(20.1) for rewards in episodes)
+    assert len(env.goals) == 4
+    assert all(rewards[-1] == pytest.approx(20.1) for rewards in episodes)
     again = [rollout(env, lambda state: q[state].argmax(), seed)[0] for seed in range(300)]
     assert all(reward == pytest.approx(-0.9) for rewards in again for reward in rewards[:-1])
 
@@ -78,7 +81,8 @@ def test_the_goal_stays_under_a_coarse_key():
     env = w.ProgressShaping(grid([".S.G", "##.."]), state_key=key)  # the two lower cells share the goal's key
     shaped(env, [1, 1])
     for _ in range(30):
-        assert shaped(env, [1, 3, 1, 0, 2]) == [0.1, 0.1, 0, 0, -0.1] and env.found_goal == 3
+        assert shaped(env, [1, 3, 1, 0, 2]) == [0.1, 0.1, 0, 0, -0.1]
+        assert env.found_goal == 3
     blurred = gym.wrappers.TransformObservation(grid(["S...G"]), key, gym.spaces.Discrete(4))
     env = w.ProgressShaping(blurred)
     shaped(env, [1] * 4)
@@ -101,7 +105,8 @@ def test_a_given_goal_moves_only_when_told():
     with pytest.warns(UserWarning, match="new_task"):
         shaped(env, [1], goal=(0, 2))
     env.new_task(goal=[(0, 2)])
-    assert shaped(env, [1, 1]) == [0.1, 0.1] and env.goals == {(0, 2)}
+    assert shaped(env, [1, 1]) == [0.1, 0.1]
+    assert env.goals == {(0, 2)}
 
 
 def test_every_form_takes_goals():

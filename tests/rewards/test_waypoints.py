@@ -101,7 +101,8 @@ def test_the_pay_is_progress_towards_the_waypoint_that_was_shown():
         observation, reward, _, _, info = env.step(action)
         progress = math.dist(before, waypoint) - math.dist(env.unwrapped.at, waypoint)
         assert reward == info["waypoint_reward"] == pytest.approx(3 * progress, abs=1e-5)
-        assert info["extrinsic_reward"] == 0 and observation in env.observation_space
+        assert info["extrinsic_reward"] == 0
+        assert observation in env.observation_space
 
 
 def test_functions_stand_in_for_the_goal_keys():
@@ -109,7 +110,8 @@ def test_functions_stand_in_for_the_goal_keys():
     wanted = explored().graph
     for goal in (lambda seen: seen[2:4], (2.6, 0.4)):
         env = explored(flat, position=lambda seen: seen[:2], goal=goal, view=lambda seen: seen[4])
-        assert vars(env.graph) == vars(wanted) and env.observation_space["observation"].shape == (1,)
+        assert vars(env.graph) == vars(wanted)
+        assert env.observation_space["observation"].shape == (1,)
     with freeze(env):
         check_env(env, skip_render_check=True)
 
@@ -123,11 +125,13 @@ def test_the_vector_form_agrees_with_the_single_one(kind):
         np.testing.assert_array_equal(theirs["waypoint"][0], ours["waypoint"])
         theirs, rewards, dones, infos = venv.step(steer(ours)[None])
         ours, reward, terminated, truncated, _ = single.step(steer(ours))
-        assert rewards[0] == pytest.approx(reward, abs=1e-6) and dones[0] == (terminated or truncated)
+        assert rewards[0] == pytest.approx(reward, abs=1e-6)
+        assert dones[0] == (terminated or truncated)
         if dones[0]:
             np.testing.assert_equal(infos[0]["terminal_observation"], ours)
             ours, ends = single.reset()[0], ends + 1
-    assert ends > 4 and vars(venv.graph) == vars(single.graph)
+    assert ends > 4
+    assert vars(venv.graph) == vars(single.graph)
     assert all(np.abs(np.subtract(*(venv.graph.keys[n] for n in edge))).max() == 1 for edge in venv.graph.edges)
     venv.close()
 
@@ -138,7 +142,8 @@ def test_a_reset_through_step_is_no_edge():
     for _ in range(5000):
         observation, _, terminated, _, _ = env.step(steer(observation))
         wins += terminated
-    assert wins > 5 and all(math.dist(*env.graph.positions[list(edge)]) < 1.3 for edge in env.graph.edges)
+    assert wins > 5
+    assert all(math.dist(*env.graph.positions[list(edge)]) < 1.3 for edge in env.graph.edges)
 
 
 @pytest.mark.parametrize("make", [PPO, SAC])
@@ -147,13 +152,15 @@ def test_models_keep_their_graph_and_log_the_tasks_own_return(make, tmp_path):
     venv, test = VecWaypoints(DummyVecEnv([Bend] * 2)), make_vec_env(Bend)
     evaluation = EvalCallback(VecWaypoints(test, graph=venv.graph), n_eval_episodes=1, eval_freq=200, verbose=0)
     model = make("MultiInputPolicy", VecMonitor(venv), seed=0, **settings).learn(512, [BonusCallback(), evaluation])
-    assert [one["r"] for one in model.ep_info_buffer] == [0, 0] and evaluation.last_mean_reward == 0
+    assert [one["r"] for one in model.ep_info_buffer] == [0, 0]
+    assert evaluation.last_mean_reward == 0
     assert sum(venv.graph.visits) == 512 + 4  # the steps and the resets of training alone
     model.save(tmp_path / "model")
     loaded = make.load(tmp_path / "model", again := VecWaypoints(DummyVecEnv([Bend] * 2)))
     assert vars(get_graph(loaded)) == vars(venv.graph)
     loaded.learn(0, BonusCallback())
-    assert again.graph.n_edges == venv.graph.n_edges and get_graph(loaded) is again.graph
+    assert again.graph.n_edges == venv.graph.n_edges
+    assert get_graph(loaded) is again.graph
     with pytest.raises(ValueError, match="BonusCallback"):
         get_graph(make("MultiInputPolicy", venv))
 
@@ -173,7 +180,8 @@ def test_graphs_save_merge_and_plot(tmp_path):
         loaded.merge(one)
     ax = plot_waypoints(Figure().subplots(), graph, (0.5, 0.5), (2.6, 0.4))
     route = ax.lines[1].get_xydata()
-    assert len(ax.collections[0].get_segments()) == graph.n_edges and route[:, 1].max() > 2
+    assert len(ax.collections[0].get_segments()) == graph.n_edges
+    assert route[:, 1].max() > 2
     assert route[[0, -1]].tolist() == [[0.5, 0.5], [2.6, 0.4]]
     one.visit(None, (5.0,))
     assert len(plot_waypoints(Figure().subplots(), one).lines[0].get_xydata()) == 2
@@ -250,7 +258,8 @@ def test_the_real_point_maze():
     for seed in range(15):
         wins(env, seed)
     test = maze(graph=env.graph, frozen=True)
-    assert env.graph.n_states <= 28 and all(wins(test, seed) for seed in range(100, 110))
+    assert env.graph.n_states <= 28
+    assert all(wins(test, seed) for seed in range(100, 110))
 
 
 def test_an_edge_through_a_wall_is_dropped_and_no_true_one():
@@ -260,7 +269,8 @@ def test_an_edge_through_a_wall_is_dropped_and_no_true_one():
     with freeze(env):
         assert not any(episode(env, seed)[-1][2] for seed in range(3))
     wins = [episode(env, seed)[-1][2] for seed in range(10)]
-    assert all(wins[2:]) and true_edges <= set(env.graph.edges)
+    assert all(wins[2:])
+    assert true_edges <= set(env.graph.edges)
 
 
 def test_a_policy_that_stalls_everywhere_loses_no_edge():
@@ -287,7 +297,9 @@ def test_sb3s_checker_passes_on_a_point_maze():
     env = Waypoints(maze)
     env_checker.check_env(env)
     env.unwrapped.note = 1
-    assert isinstance(env.unwrapped, type(maze)) and maze.note == 1 and env.unwrapped.maze is maze.maze
+    assert isinstance(env.unwrapped, type(maze))
+    assert maze.note == 1
+    assert env.unwrapped.maze is maze.maze
     assert env.get_wrapper_attr("compute_reward") == maze.compute_reward
 
 

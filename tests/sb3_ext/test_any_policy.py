@@ -69,7 +69,9 @@ def critics_value(model, observation):
 def test_a_continuous_agent_wins_at_once_explores_and_goes_on_winning(algorithm):
     model = new_model(algorithm, many(puck))
     report = warm_start(model, puck_plan(), **QUICK)
-    assert report.env_steps == 1200 and model.num_timesteps == 0 and success_rate(puck(), model, 3) == 1
+    assert report.env_steps == 1200
+    assert model.num_timesteps == 0
+    assert success_rate(puck(), model, 3) == 1
     assert 0.4 < critics_value(model, seen_at(puck(), (0, 1))) < critics_value(model, seen_at(puck(), (2, 1))) < 1.1
     if algorithm is not TD3:
         drawn, _ = model.predict(np.array([seen_at(puck(), (0, 1))] * 200))
@@ -77,7 +79,8 @@ def test_a_continuous_agent_wins_at_once_explores_and_goes_on_winning(algorithm)
     if algorithm is SAC:
         assert model.log_ent_coef.exp() < 0.01
     model.learn(1000)
-    assert success_rate(puck(), model, 3) == 1 and model.logger.name_to_value["gym_transfer/hold"] > 0.5
+    assert success_rate(puck(), model, 3) == 1
+    assert model.logger.name_to_value["gym_transfer/hold"] > 0.5
 
 
 def test_the_tether_is_what_keeps_the_start_and_it_survives_files_and_copies(tmp_path):
@@ -94,7 +97,9 @@ def test_the_tether_is_what_keeps_the_start_and_it_survives_files_and_copies(tmp
     for loaded in (held, free):
         loaded.set_logger(Logger(None, []))
         gaps.append(np.abs(loaded.learn(400).predict(seen)[0] - start).mean())
-    assert gaps[0] < 0.1 and gaps[1] > 0.3 and get_hold(free) is None
+    assert gaps[0] < 0.1
+    assert gaps[1] > 0.3
+    assert get_hold(free) is None
     assert isinstance(get_hold(pickle.loads(pickle.dumps(model))), gt.Tether)
 
 
@@ -107,7 +112,8 @@ def test_a_plan_from_pictures_starts_an_agent_with_discrete_actions(algorithm):
         value = model.q_net_target(model.policy.obs_to_tensor(seen_at(pictured(), (0, 0)))[0]).max().item()
         assert 0.7 < value < 1.05
         model.learn(300)
-        assert model.exploration_rate <= 0.1 and model.learning_starts == 100
+        assert model.exploration_rate <= 0.1
+        assert model.learning_starts == 100
         assert success_rate(pictured(start="random"), model) == 1
 
 
@@ -143,7 +149,8 @@ def balance(observation):
 def test_a_function_and_then_a_model_teach_under_normalisers_of_their_own():
     first = new_model(PPO, VecNormalize(many(lambda: gym.make("CartPole-v1", max_episode_steps=50))))
     report = warm_start(first, balance, env_steps=1600, max_steps=200)
-    assert report.env_steps == 1600 and first.get_vec_normalize_env().obs_rms.var[2] < 0.01
+    assert report.env_steps == 1600
+    assert first.get_vec_normalize_env().obs_rms.var[2] < 0.01
     second = new_model(PPO, many(lambda: gym.make("CartPole-v1", max_episode_steps=50)))
     warm_start(second, first, env_steps=1200, max_steps=400)
     assert evaluate_policy(second, second.get_env(), 4)[0] == 50
@@ -225,8 +232,10 @@ def test_a_callback_explores_a_stored_worlds_new_task_and_starts_only_a_new_mode
     callback = WarmStartCallback(tmp_path / "world.npz", explore_steps=200, env_steps=400, max_steps=300)
     model.learn(100, callback)
     logged = model.logger.name_to_value
-    assert logged["gym_transfer/warm_start_env_steps"] == 600 and logged["gym_transfer/hold"] > 0.5
-    assert model.exploration_rate <= 0.1 and model.learning_starts == 100
+    assert logged["gym_transfer/warm_start_env_steps"] == 600
+    assert logged["gym_transfer/hold"] > 0.5
+    assert model.exploration_rate <= 0.1
+    assert model.learning_starts == 100
     assert success_rate(env, model.learn(20, callback)) == 1
     with pytest.warns(UserWarning, match="trained or started before"):
         model.learn(4, WarmStartCallback(tmp_path / "world.npz"))

@@ -53,7 +53,8 @@ def test_our_values_reach_tensorboard(folder):
     events = EventAccumulator(str(folder / "logs" / "PPO_1")).Reload()
     assert events.Scalars("gym_transfer/states")[-1].value == events.Scalars("gym_transfer/world_states")[-1].value == 5
     assert [event.step for event in events.Scalars("gym_transfer/bonus")] == [64, 128, 192, 256]
-    assert events.Scalars("gym_transfer/coverage")[-1].value == 1 and events.Scalars("gym_transfer/embedding_loss")
+    assert events.Scalars("gym_transfer/coverage")[-1].value == 1
+    assert events.Scalars("gym_transfer/embedding_loss")
 
 
 @pytest.mark.parametrize("as_path", [str, lambda path: path])
@@ -103,14 +104,16 @@ def test_an_extractor_and_a_warm_start_take_a_path(folder):
 
     model = DQN("MlpPolicy", room(), gamma=gt.load(folder / "table").gamma, seed=0)
     model.learn(8, sb3_ext.WarmStartCallback(folder / "table"))
-    assert gt.experiments.success_rate(room(), model) == 1 and sb3_ext.get_hold(model).share == 1
+    assert gt.experiments.success_rate(room(), model) == 1
+    assert sb3_ext.get_hold(model).share == 1
 
 
 def test_a_learned_world_is_taught_beneath_a_normaliser_and_saved_fitted(tmp_path):
     venv = VecNormalize(DummyVecEnv([lambda: puck(observation="position", max_steps=50)]))
     ppo(venv).learn(512, sb3_ext.WorldModelCallback(learned=True, updates=20, save=tmp_path / "world"))
     world = gt.load(tmp_path / "world")
-    assert world.is_fitted and world.n_steps == 512
+    assert world.is_fitted
+    assert world.n_steps == 512
     for segment in world._experience.closed():
         assert np.abs(np.diff(segment.observations[:, :2], axis=0)).max() < 0.16
 
@@ -119,7 +122,8 @@ def test_a_stored_world_goes_on_in_a_new_task(tmp_path):
     puck_world().save(tmp_path / "world")
     callback = sb3_ext.WorldModelCallback(tmp_path / "world", new_task=True)
     ppo(puck()).learn(64, callback).learn(64, callback)
-    assert callback.world.task_number == 1 and callback.world.planner().present.n_steps == 128
+    assert callback.world.task_number == 1
+    assert callback.world.planner().present.n_steps == 128
 
 
 def test_wrong_paths_are_named_before_any_training(folder, tmp_path):

@@ -65,7 +65,9 @@ def test_an_optimal_table_stays_under_slip_and_under_our_bonus():
     warm_start(model, optimal(gym.make("FrozenLake-v1")), max_steps=300)
     watch = Watch()
     model.learn(6000, callback=[BonusCallback(), watch])
-    assert max(watch.epsilons) <= 0.1 and set(watch.shares) == {1.0} and watch.n_inits == 1
+    assert max(watch.epsilons) <= 0.1
+    assert set(watch.shares) == {1.0}
+    assert watch.n_inits == 1
     assert repr(get_hold(model)) == "Hold(100% of 11 states)"
     assert (model.learning_starts, model.exploration_initial_eps, model.exploration_schedule(1.0)) == (100, 1, 1)
 
@@ -78,9 +80,13 @@ def test_a_wrong_table_is_let_go_with_its_reason_and_leaves_a_stock_model(copied
     watch = Watch()
     with pytest.warns(UserWarning, match=LETS_GO):
         model.learn(1500, callback=watch)
-    assert watch.shares[0] == 1 and watch.shares[-1] == 0
-    assert max(watch.epsilons[:100]) <= 0.1 and max(watch.epsilons) > 0.95
-    assert get_hold(model) is None and "_init_callback" not in vars(model) and model.learning_starts == 100
+    assert watch.shares[0] == 1
+    assert watch.shares[-1] == 0
+    assert max(watch.epsilons[:100]) <= 0.1
+    assert max(watch.epsilons) > 0.95
+    assert get_hold(model) is None
+    assert "_init_callback" not in vars(model)
+    assert model.learning_starts == 100
 
     stock = Watch()
     later = Watch()
@@ -121,7 +127,8 @@ def test_a_hold_that_recognises_no_observation_says_so_and_stays():
     model = misled(env, observations=[[(state + 1) / 10] for state in range(6)])
     with pytest.warns(UserWarning, match="cannot check the table") as caught:
         model.learn(1600)
-    assert len(caught) == 1 and get_hold(model).share == 1
+    assert len(caught) == 1
+    assert get_hold(model).share == 1
 
 
 def test_her_keeps_its_warm_up():
@@ -173,7 +180,8 @@ def test_a_table_of_single_frames_is_followed_and_checked_through_wrappers(stack
     model.learn(1100)
     assert np.mean([episode["l"] for episode in model.ep_info_buffer]) < 8
     hold = get_hold(model)
-    assert hold.share == 1 and hold._steps_outside == 0
+    assert hold.share == 1
+    assert hold._steps_outside == 0
 
 
 def test_the_environments_own_images_are_taken_as_observations():

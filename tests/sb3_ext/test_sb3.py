@@ -59,7 +59,8 @@ def test_dummy_and_subprocess_runs_are_identical_and_record_only_real_edges(algo
         model = build(algorithm, venv).learn(640, callback=State2EmbCallback())
         embedding = get_embedding(model)
         assert edges(embedding.graph) == edges(venv.venv.graph) == edges(venv.graph) <= true_edges(grid())
-        assert embedding.graph.n_edges > 15 and embedding.loss is not None
+        assert embedding.graph.n_edges > 15
+        assert embedding.loss is not None
         results.append((embedding.to_bytes(), counts(venv.venv.graph), model.policy.parameters_to_vector()))
         venv.close()
     np.testing.assert_equal(*results)
@@ -74,7 +75,8 @@ def test_nothing_of_the_policy_reaches_the_embedding(algorithm, frozen):
     model = build(algorithm, DummyVecEnv([make] * 2), embedding)
     weights = model.policy.parameters_to_vector()
     model.learn(256, callback=State2EmbCallback() if frozen else None)
-    assert embedding.to_bytes() == before and (model.policy.parameters_to_vector() != weights).any()
+    assert embedding.to_bytes() == before
+    assert (model.policy.parameters_to_vector() != weights).any()
 
 
 @pytest.mark.slow
@@ -85,7 +87,8 @@ def test_an_agent_learns_online_and_then_a_new_goal_on_the_frozen_embedding(algo
     for task_seed in (0, 1):
         venv = deep.make_venv({**task, "task_seed": task_seed})
         record = deep.train(venv, algorithm, 0, embedding, steps=30_000, until_solved=True)
-        assert record.success[0] < 0.3 and record.success[-1] >= 0.9
+        assert record.success[0] < 0.3
+        assert record.success[-1] >= 0.9
         embedding.freeze()
 
 
@@ -104,7 +107,8 @@ def test_no_false_edge_after_early_stops_evaluations_and_new_learn_calls(algorit
         )
         if call % 3 == 0:
             venv.reset()
-    assert len(edges(get_embedding(model).graph)) > 15 and edges(get_embedding(model).graph) <= true_edges(grid())
+    assert len(edges(get_embedding(model).graph)) > 15
+    assert edges(get_embedding(model).graph) <= true_edges(grid())
     assert edges(venv.graph) <= true_edges(grid())
 
 
@@ -160,7 +164,8 @@ def test_logs_hold_extrinsic_returns_and_our_keys(env):
     model.learn(384, callback=State2EmbCallback())
     assert {episode["r"] for episode in model.ep_info_buffer} == {0, 1}
     ours = {key.removeprefix("gym_transfer/"): x for key, x in memory.values.items() if key.startswith("gym_transfer/")}
-    assert ours.keys() == {"states", "coverage", "edges", "bonus", "embedding_loss"} and ours["coverage"] == 1
+    assert ours.keys() == {"states", "coverage", "edges", "bonus", "embedding_loss"}
+    assert ours["coverage"] == 1
 
 
 @pytest.mark.parametrize("single", [False, True])
@@ -175,7 +180,8 @@ def test_evaluation_changes_no_count_and_pays_no_bonus(single):
         evaluation = EvalCallback(other, eval_freq=20, verbose=0, warn=False)
         build(PPO, venv).learn(128, callback=[evaluation] * evaluate + [BonusCallback()])
         graphs.append(counts(venv.graph))
-    assert graphs[0] == graphs[1] and 0 <= evaluation.best_mean_reward <= 1
+    assert graphs[0] == graphs[1]
+    assert 0 <= evaluation.best_mean_reward <= 1
 
 
 def test_set_ups_that_would_be_silently_wrong_are_refused():
@@ -205,10 +211,12 @@ def test_vec_normalize_outside_stores_the_bonus_and_passes_switches_on():
     venv = VecNormalize(VecNeighborCountBonus(DummyVecEnv([partial(make, observation="coords")] * 2)), norm_obs=False)
     venv.set_attr("beta", 2.0)
     model = build(DQN, venv).learn(16, callback=State2EmbCallback())
-    assert (model.replay_buffer.rewards[:8] > 0.1).all() and venv.get_attr("beta") == [2.0, 2.0]
+    assert (model.replay_buffer.rewards[:8] > 0.1).all()
+    assert venv.get_attr("beta") == [2.0, 2.0]
     venv.set_attr("frozen", True)
     before = counts(venv.venv.graph)
-    assert [info["intrinsic_reward"] for info in venv.step([0, 0])[3]] == [0, 0] and counts(venv.venv.graph) == before
+    assert [info["intrinsic_reward"] for info in venv.step([0, 0])[3]] == [0, 0]
+    assert counts(venv.venv.graph) == before
 
 
 def test_minigrid_states_are_counted_across_workers():
@@ -219,7 +227,8 @@ def test_minigrid_states_are_counted_across_workers():
     venv.reset()
     for _ in range(20):
         venv.step([2, 2])
-    assert list(venv.graph.visits) == [6] + [4] * 10 and venv.graph.n_edges == 10
+    assert list(venv.graph.visits) == [6] + [4] * 10
+    assert venv.graph.n_edges == 10
     venv.close()
 
 

@@ -61,7 +61,8 @@ def test_a_shared_embedding_learns_from_training_alone():
     embedding = gt.State2Emb(hopeless().observation_space)
     training, other = (w.EmbedObservation(hopeless(), embedding) for _ in range(2))
     dqn(training).learn(40, callback=[EvalCallback(other, eval_freq=10, verbose=0, warn=False), BonusCallback()])
-    assert sum(counts(embedding.graph).values()) == 40 and not embedding.frozen
+    assert sum(counts(embedding.graph).values()) == 40
+    assert not embedding.frozen
     venv = Forked([lambda: training])
     with pytest.warns(UserWarning, match="own copy of the embedding"):
         dqn(venv).learn(1, callback=BonusCallback())
@@ -142,7 +143,8 @@ def test_large_integers_and_a_float64_default():
     try:
         for algorithm in (dqn, partial(A2C, "MlpPolicy")):
             model = embedded(grid(), algorithm=algorithm).learn(300, State2EmbCallback())
-            assert model.policy.obs_to_tensor(0)[0].shape == (1,) and model.predict(0)[0] in range(4)
+            assert model.policy.obs_to_tensor(0)[0].shape == (1,)
+            assert model.predict(0)[0] in range(4)
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -200,4 +202,6 @@ def test_an_evaluations_own_empty_waypoints_use_the_training_graph():
     evaluation = guided()
     callbacks = [BonusCallback(), EvalCallback(evaluation, eval_freq=64, n_eval_episodes=1, verbose=0)]
     PPO("MultiInputPolicy", training, n_steps=64, seed=0).learn(64, callback=callbacks)
-    assert evaluation.graph is training.graph and evaluation.frozen and training.graph.n_edges
+    assert evaluation.graph is training.graph
+    assert evaluation.frozen
+    assert training.graph.n_edges

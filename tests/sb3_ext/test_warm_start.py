@@ -29,7 +29,8 @@ def test_every_agent_takes_the_table_and_keeps_it_in_its_file(algorithm, tmp_pat
     small = {"policy_kwargs": {"n_quantiles": 8}} if algorithm is QRDQN else {}
     report = warm_start(model := algorithm("MlpPolicy", env, seed=0, **small), optimal(env))
     model.save(tmp_path / "model")
-    assert report.agreement == 1 and report.value_error < 0.5
+    assert report.agreement == 1
+    assert report.value_error < 0.5
     assert path_length(algorithm.load(tmp_path / "model"), env) == 13
 
 

@@ -98,7 +98,8 @@ def test_states_that_cannot_avoid_the_end_lie_below_the_floor(seed, support):
     for mdp in (gt.FiniteMDP.from_arrays(P, R, [4]), maze_mdp(["S.", ".G"], slip=0.3)[0]):
         d = gt.ss2_distance(mdp, mdp, 0.9, 0.6, normalize=None)
         np.testing.assert_allclose(plain_sweep(mdp, mdp, d.states, 0.9, 0.6), d.states, atol=1e-7)
-        assert d.excess.diagonal()[-2] < 0 and d.nearest()[-1] == mdp.n_states - 1
+        assert d.excess.diagonal()[-2] < 0
+        assert d.nearest()[-1] == mdp.n_states - 1
 
 
 @settings(max_examples=300)
@@ -268,7 +269,8 @@ gt.ss2_distance(mdp, mdp)
 def test_a_long_comparison_writes_no_bar_into_a_log(monkeypatch, capsys):
     monkeypatch.setattr(fixed_point, "time", SimpleNamespace(monotonic=partial(next, itertools.count(0, 10))))
     limits = fixed_point.Limits(0, 0, 10, 1, progress=True)
-    assert fixed_point.iterate(lambda sweep: [sweep < 3], limits) == (True, 3) and capsys.readouterr().err == ""
+    assert fixed_point.iterate(lambda sweep: [sweep < 3], limits) == (True, 3)
+    assert capsys.readouterr().err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     fixed_point.iterate(lambda sweep: [sweep < 3], limits)
     assert "comparing states" in capsys.readouterr().err

@@ -106,7 +106,8 @@ def test_a_million_states_need_no_matrix():
     mdp = gt.FiniteMDP.from_arrays(P, (np.arange(n) == 1)[:, None] * 1.0, [0])
     d, q = gt.ss2_distance(mdp, mdp), gt.value_iteration(mdp)
     np.testing.assert_equal(d.nearest(), np.minimum(np.arange(n), tail))
-    assert d.hausdorff() == d.floor and d.actions(n - 1, 1)[0, 0] == pytest.approx(1)
+    assert d.hausdorff() == d.floor
+    assert d.actions(n - 1, 1)[0, 0] == pytest.approx(1)
     np.testing.assert_equal(gt.transfer_q([q, q], [d, d]), q)
     for ask in (lambda: d.states, lambda: d.excess, d.kantorovich):
         with pytest.raises(MemoryError, match=r"1,000,000 by 1,000,000 distances needs 7,450\.6 GiB"):

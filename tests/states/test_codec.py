@@ -124,7 +124,8 @@ def test_offset_observations_are_renumbered_for_the_wrappers_own_tables():
 def test_what_has_other_rows_is_no_table_of_those_states():
     q = gt.QTable(np.eye(2), 0.9, states=["a", "b"], first_action=3)
     assert {type(x) for x in (q.T, np.transpose(q), q.swapaxes(0, 1), q[::-1])} == {np.ndarray}
-    assert q.reshape(1, 4).states is None and q.astype(int).states == ("a", "b")
+    assert q.reshape(1, 4).states is None
+    assert q.astype(int).states == ("a", "b")
 
 
 def test_a_key_that_was_not_passed_again_is_named_when_it_is_needed(tmp_path):

@@ -49,6 +49,7 @@ def test_minigrid_key_sees_heading_and_load_but_not_the_clock():
     key = env_key(env)
     first = key(env.reset(seed=0)[0])
     turns = [key(env.step(0)[0]) for _ in range(4)]
-    assert len(set(turns)) == 4 and turns[-1] == first
+    assert len(set(turns)) == 4
+    assert turns[-1] == first
     env.unwrapped.carrying = Key()
     assert key(None) != first

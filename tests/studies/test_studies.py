@@ -62,7 +62,9 @@ def test_without_gensim_the_study_says_that_it_leaves_node2vec_out(tmp_path, mon
     with pytest.warns(UserWarning, match="node2vec is left out"):
         report = reproduce_state2emb(tmp_path, quick=True, parts=["transfer"], n_jobs=1).read_text()
     assert {row["method"] for row in rows(tmp_path / "summary.csv")} == {name for name, _ in METHODS} - {"node2vec"}
-    assert "node2vec was left out" in report and "competitive" not in report and "beats pvf" in report
+    assert "node2vec was left out" in report
+    assert "competitive" not in report
+    assert "beats pvf" in report
 
 
 def test_a_claim_holds_only_if_its_whole_interval_does():
@@ -77,8 +79,10 @@ def test_the_demo(run, tmp_path):
     cells = [line.replace(",", "").split("|")[2] for line in printed.splitlines() if line.startswith("|")]
     (carried, fresh, _), (scratch, transfer, planning) = (map(float, cells[row : row + 3]) for row in (2, 7))
     assert carried < fresh / 2
-    assert scratch < transfer <= 1.02 * planning and len(list(tmp_path.glob("out/*.png"))) == 4
-    assert "the picture of cell (5, 7)" in printed and "too little data" in printed
+    assert scratch < transfer <= 1.02 * planning
+    assert len(list(tmp_path.glob("out/*.png"))) == 4
+    assert "the picture of cell (5, 7)" in printed
+    assert "too little data" in printed
 
 
 def test_greedy_success_by_hand():

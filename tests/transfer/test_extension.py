@@ -166,7 +166,9 @@ def test_the_optimal_table_ranks_first(make, gamma):
     mdp = make()
     q = gt.value_iteration(mdp, gamma)
     ranked = gt.rank_sources([mdp] * 5, [np.zeros(q.shape), q - 100, q + 100, q / 2, q], mdp)
-    assert ranked[0].source == 4 and ranked[0].score == pytest.approx(1) and ranked[1].score < ranked[0].score
+    assert ranked[0].source == 4
+    assert ranked[0].score == pytest.approx(1)
+    assert ranked[1].score < ranked[0].score
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -183,5 +185,6 @@ def test_scores_follow_real_rewards_on_frozen_lake():
     mdp = export(gym.make("FrozenLake-v1"))
     q = gt.value_iteration(mdp)
     ranked = gt.rank_sources([mdp] * 3, [q, np.zeros(q.shape), q - 100], mdp)
-    assert ranked[0].source == 0 and ranked[1].score < 0.8
+    assert ranked[0].source == 0
+    assert ranked[1].score < 0.8
     assert earned(mdp, ranked[0].q) > 1.5 * max(earned(mdp, one.q) for one in ranked[1:])

@@ -5,7 +5,7 @@ from helpers import random_mdp
 import gym_transfer as gt
 from gym_transfer.studies.ss2.protocol import maze_mdp, run_horizon
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(extend|rescale)=True")  # test_landing.py has those
+pytestmark = pytest.mark.filterwarnings("ignore:.*(extend|rescale)=True")  # test_extension.py has those
 
 
 def by_hand(excess):
@@ -50,7 +50,8 @@ def test_tied_actions_keep_their_index():
 def test_unequal_action_sets_give_a_finite_table_with_available_greedy_actions(method):
     source, target = random_mdp(1, 6, 2), random_mdp(2, 5, 4)
     q = gt.transfer_q(gt.value_iteration(source), gt.ss2_distance(source, target), method)
-    assert np.isfinite(q).all() and target.action_mask[np.arange(5), q.argmax(axis=1)][~target.terminal].all()
+    assert np.isfinite(q).all()
+    assert target.action_mask[np.arange(5), q.argmax(axis=1)][~target.terminal].all()
 
 
 def test_bad_transfers():
@@ -75,4 +76,6 @@ def test_ranking_prefers_the_source_that_reaches_far_enough():
     sources = [maze_mdp(["S" + "." * n + "G"])[0] for n in (2, 20, 8)]
     target = maze_mdp(["S" + "." * 15 + "G"])[0]
     ranked = gt.rank_sources(sources, [gt.value_iteration(source) for source in sources], target)
-    assert ranked[0].source == 1 and ranked[0].score == pytest.approx(1) and ranked[1].score < 0.9
+    assert ranked[0].source == 1
+    assert ranked[0].score == pytest.approx(1)
+    assert ranked[1].score < 0.9

@@ -160,7 +160,8 @@ def test_any_stack_records_and_reports_what_a_plain_loop_does(mode, order, used,
         scale = 10 if "scale" in stacked[: paying[0]] else 1
         for witness, reported in zip(plain.witnesses, returns, strict=False):
             wanted = [scale * sum(step[3] for step in episode) for episode in witness.episodes]
-            assert len(reported) >= len(wanted) - 1 > 5 and reported == wanted[: len(reported)]
+            assert len(reported) >= len(wanted) - 1 > 5
+            assert reported == wanted[: len(reported)]
 
 
 def test_a_reset_inside_step_is_no_transition():
@@ -170,7 +171,8 @@ def test_a_reset_inside_step_is_no_transition():
         return env, [env.step(1)[4] for _ in range(15)]  # 7 steps, the reset, 7 steps
 
     bonus, infos = walk(w.NeighborCountBonus)
-    assert not bonus.graph.successors(7) and [i["extrinsic_return"] for i in infos if "extrinsic_return" in i] == [1, 1]
+    assert not bonus.graph.successors(7)
+    assert [i["extrinsic_return"] for i in infos if "extrinsic_return" in i] == [1, 1]
     assert [info["shaping_reward"] for info in walk(w.ProgressShaping)[1][7:]] == pytest.approx([0] + [0.1] * 7)
     assert not walk(lambda env: w.EmbedObservation(env, gt.PVF(env.observation_space)))[0].embedding.graph.successors(7)
     assert walk(w.MDPExport)[0].export("observed").notes == ("estimated from 14 steps",)
@@ -187,7 +189,8 @@ def test_another_librarys_autoreset_makes_no_edge_either():
 
     env = w.NeighborCountBonus(Again(grid(["S.G"])))
     env.reset()
-    assert [env.step(1)[0] for _ in range(5)] == [1, 2, 0, 1, 2] and edges(env.graph) == {(0, 1), (1, 2)}
+    assert [env.step(1)[0] for _ in range(5)] == [1, 2, 0, 1, 2]
+    assert edges(env.graph) == {(0, 1), (1, 2)}
 
 
 def test_autoreset_keeps_a_minigrid_world():
@@ -213,7 +216,8 @@ def test_freeze_reaches_workers_and_puts_each_layer_back(kind):
     with pytest.raises(KeyError), w.freeze(env):
         assert env.step(np.array([1, 1]))[1].tolist() == [0, 0]
         raise KeyError
-    assert list(base.get_attr("frozen_layers")) == [[True, False], []] and not outer.frozen
+    assert list(base.get_attr("frozen_layers")) == [[True, False], []]
+    assert not outer.frozen
     np.testing.assert_allclose(env.step(np.array([1, 1]))[1], [2, 0.5**0.5])
     w.freeze(env)
     assert not env.step(np.array([1, 1]))[1].any()
@@ -232,7 +236,10 @@ def test_the_switches_of_the_release_reach_every_layer():
     envs = w.VectorEmbedObservation(bonus, gt.PVF(bonus.single_observation_space))
     envs.frozen = True
     envs.reset()
-    assert envs.step([1])[1] == 0 and not (counts(bonus.graph) or counts(envs.embedding.graph) or envs.embedding.frozen)
+    assert envs.step([1])[1] == 0
+    assert not counts(bonus.graph)
+    assert not counts(envs.embedding.graph)
+    assert not envs.embedding.frozen
     with pytest.raises(TypeError, match="get_env"):
         w.freeze(envs.embedding)
 
@@ -288,7 +295,8 @@ def test_an_embedding_trains_under_inference_mode(method):
 
     with torch.inference_mode():
         embedding = learned()
-    assert embedding.loss is not None and embedding.to_bytes() == learned().to_bytes()
+    assert embedding.loss is not None
+    assert embedding.to_bytes() == learned().to_bytes()
 
 
 def test_a_reward_term_of_ones_own():
@@ -300,4 +308,5 @@ def test_a_reward_term_of_ones_own():
 
     env = w.Recorder(grid(CORRIDOR), Toll())
     env.reset()
-    assert env.step(1)[1] == 0 and env.step(2)[1::3] == (-1, {"toll": -1, "extrinsic_reward": 0, "extrinsic_so_far": 0})
+    assert env.step(1)[1] == 0
+    assert env.step(2)[1::3] == (-1, {"toll": -1, "extrinsic_reward": 0, "extrinsic_so_far": 0})

@@ -36,7 +36,8 @@ def test_centring_freezing_and_thawing():
     env.set_wrapper_attr("frozen", False)
     env.step(1)
     graph = env.get_wrapper_attr("graph")
-    assert counts(graph) == {0: 2, 3: 1} and not graph.edges
+    assert counts(graph) == {0: 2, 3: 1}
+    assert not graph.edges
     with pytest.raises(ValueError, match="beta"):
         env.set_wrapper_attr("beta", float("nan"))
 
@@ -107,14 +108,17 @@ def test_shaping_waits_for_the_goal_and_forgets_a_moved_one(tells_goal, monkeypa
     if not tells_goal:  # as another library's environment
         monkeypatch.delattr("gym_transfer.envs.base.MapEnv.task_goal")
     env = w.ProgressShaping(grid(["S..G."]))
-    assert shaped(env, [1, 1, 1]) == [0, 0, 0.1] and env.found_goal == 3
+    assert shaped(env, [1, 1, 1]) == [0, 0, 0.1]
+    assert env.found_goal == 3
     assert shaped(env, [0, 1, 0, 1, 1]) == [0, 0.1, -0.1, 0.1, 0.1]
     env.unwrapped.reset(options={"goal": (0, 4)})  # behind the wrapper's back
     towards_the_old_goal = 0 if tells_goal else 0.1
-    assert shaped(env, [1, 1, 1, 1]) == [towards_the_old_goal] * 2 + [0, 0.1] and env.found_goal == 4
+    assert shaped(env, [1, 1, 1, 1]) == [towards_the_old_goal] * 2 + [0, 0.1]
+    assert env.found_goal == 4
     shaped(env, [1] * 4, goal=(0, 4))
     assert shaped(env, [1], goal=[0, 4]) == [0.1]
-    assert shaped(env, [1], goal=(0, 2)) == [0] and env.found_goal is None
+    assert shaped(env, [1], goal=(0, 2)) == [0]
+    assert env.found_goal is None
 
 
 def test_shaping_follows_a_shortcut_as_soon_as_it_is_seen():
@@ -133,7 +137,8 @@ def test_directed_shaping_does_not_walk_edges_backwards():
         env = w.ProgressShaping(grid([".SG"]), graph, directed=directed)
         shaped(env, [1])
         paid[directed] = shaped(env, [0])
-    assert paid == {False: [-0.1], True: [0]} and graph.n_edges == 1
+    assert paid == {False: [-0.1], True: [0]}
+    assert graph.n_edges == 1
 
 
 def test_shaping_by_embedding_and_towards_unvisited_states():
@@ -147,7 +152,8 @@ def test_shaping_by_embedding_and_towards_unvisited_states():
 def test_a_hole_is_no_goal_even_with_a_bonus_inside():
     env = w.ProgressShaping(w.NeighborCountBonus(grid(["HSG"]), beta=1.0))
     env.reset()
-    assert env.step(0)[4]["extrinsic_reward"] == 0 and env.found_goal is None
+    assert env.step(0)[4]["extrinsic_reward"] == 0
+    assert env.found_goal is None
 
 
 class Spy(gym.Wrapper):
@@ -218,4 +224,5 @@ def test_vector_minigrid_needs_recorded_keys(mode):
     env.reset(seed=0)
     for _ in range(25):
         env.step([2, 2])
-    assert (bonus.graph.n_states, bonus.graph.n_edges) == (11, 10) and edges(embedding.graph) == edges(bonus.graph)
+    assert (bonus.graph.n_states, bonus.graph.n_edges) == (11, 10)
+    assert edges(embedding.graph) == edges(bonus.graph)

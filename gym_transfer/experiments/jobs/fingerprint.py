@@ -15,8 +15,7 @@ from gym_transfer._internals.gymnasium import SPACE_GENERATOR
 from gym_transfer._internals.scipy import SPARSE_CACHES
 from gym_transfer.experiments.jobs.inputs import is_users
 from gym_transfer.states import Codec
-from gym_transfer.worlds.counted.model import WorldModel
-from gym_transfer.worlds.places.world import LearnedWorld
+from gym_transfer.worlds.base import World
 
 _LONGEST_PATH = 1024
 _BOOKKEEPING = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
@@ -135,10 +134,8 @@ class Fingerprints:
         if torch is not None and isinstance(value, torch.Tensor):
             flat = value.detach().cpu().to_dense().reshape(-1).clone(memory_format=torch.contiguous_format)
             return [str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy()]
-        if isinstance(value, WorldModel):  # whose pickle tells its process
-            return [value.to_bytes(), value.state_key]
-        if isinstance(value, LearnedWorld):  # likewise
-            return [value.to_bytes()]
+        if isinstance(value, World):
+            return self._world(value)
         if isinstance(value, Codec):  # whose pickle holds its state_key as bytes
             return [value.identity(), value.state_key, value.states, value.hidden]
         if isinstance(value, ModuleType):
@@ -156,6 +153,11 @@ class Fingerprints:
         if hasattr(value, "__func__") and hasattr(value, "__self__"):
             return [value.__func__, value.__self__]
         return self._reduced(value)
+
+    def _world(self, world: World) -> list[Any]:
+        if self.deep and is_users(type(world).__module__):  # its code counts, as that of any class of the user's
+            return [*world.contents(), type(world)]
+        return world.contents()
 
     def _class(self, kind: type) -> list[Any]:
         if not (self.deep and is_users(kind.__module__)):

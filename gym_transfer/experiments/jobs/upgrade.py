@@ -59,7 +59,7 @@ def _table_attributes(table: QTable) -> dict[str, Any]:
 
 
 def _world_file_version_1(world: WorldModel) -> bytes:
-    header, arrays = storage.load(world.to_bytes(), "world", lambda *parts: parts)
+    header, arrays = storage.load(world.to_bytes(), "world", lambda *parts: parts, world.version)
     observations, actions, state_key = world.codec.identity()
     old_header = {
         "keys": header["keys"],

@@ -14,6 +14,7 @@ from gym_transfer.sb3_ext.warm.start import warm_start
 from gym_transfer.sb3_ext.warm.tether_callback import HoldCallback, get_hold
 from gym_transfer.worlds.base import World
 from gym_transfer.worlds.explorer import Explorer
+from gym_transfer.worlds.tasks import Objective
 
 _HIGHEST_GAMMA = 0.9999  # a plan needs one below 1
 
@@ -27,6 +28,8 @@ class WarmStartCallback(CallbackList):
     Args:
         source: What `warm_start` takes, or a world, or the file of either.
         goal: For a world, the observation to plan for. By default the plan is for its present task.
+        on: The entries that this goal gives, if not all.
+        objective: Or else an `Objective` to plan for.
         explore_steps: For a world, first let an `Explorer` take so many steps in a new task, to find its rewards.
         **options: For `warm_start`.
 
@@ -36,15 +39,29 @@ class WarmStartCallback(CallbackList):
 
     model: Any
 
-    def __init__(self, source: Any, *, goal: Any = None, explore_steps: int = 0, **options: Any) -> None:
+    def __init__(
+        self,
+        source: Any,
+        *,
+        goal: Any = None,
+        on: Any = None,
+        objective: Objective | None = None,
+        explore_steps: int = 0,
+        **options: Any,
+    ) -> None:
         super().__init__([])
         self.source = opened(source)
         self.goal = goal
+        self.on = on
+        self.objective = objective
         self.explore_steps = _checks.integer("explore_steps", explore_steps)
         self.options = options
         self.report: Any = None
-        if not isinstance(self.source, World) and (goal is not None or explore_steps):
-            raise ValueError(f"goal and explore_steps need a world to plan in, but the source is {self.source!r:.200}")
+        names_task = any(value is not None for value in (goal, on, objective))
+        if not isinstance(self.source, World) and (names_task or explore_steps):
+            raise ValueError(
+                f"a task and explore_steps need a world to plan in, but the source is {self.source!r:.200}"
+            )
 
     def _init_callback(self) -> None:
         # This runs before any callback's training starts, so none of them sees the episodes of the warm start.
@@ -72,7 +89,7 @@ class WarmStartCallback(CallbackList):
         if self.explore_steps:
             world.new_task()
             Explorer(self._first_env(), world, seed=self.options.get("seed", 0)).learn(self.explore_steps)
-        return world.plan(min(self.model.gamma, _HIGHEST_GAMMA), goal=self.goal)
+        return world.plan(min(self.model.gamma, _HIGHEST_GAMMA), goal=self.goal, on=self.on, objective=self.objective)
 
     def _first_env(self) -> gym.Env:
         base = self.training_env.unwrapped

@@ -12,12 +12,10 @@ from gym_transfer.sb3_ext.observations import normalizes_observations, original_
 from gym_transfer.sb3_ext.warm.students import student_of
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
-from gym_transfer.states.observations import pick
+from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned, pick
 from gym_transfer.warm_start.dagger import Budget, Clone, clone, known_observations
 from gym_transfer.warm_start.practice import Outcome, View
 from gym_transfer.warm_start.teachers import spaces_of, teacher_of
-from gym_transfer.worlds.places.perception.inputs import TASK_KEY, is_goal_conditioned
-from gym_transfer.worlds.places.planning.plan import Plan
 
 # So many steps of the policy give an untrained normaliser its statistics, if there are no observations to take.
 _STEPS_FOR_STATISTICS = 1000
@@ -91,7 +89,7 @@ def clone_into(model: Any, policy: Any, observations: Any, budget: Budget) -> Cl
         if budget.env_steps:
             model.set_env(venv)  # its next call of learn must begin with a reset
 
-    if isinstance(policy, Plan) and len(stage.goals) > 1:
+    if teacher.has_own_goal and len(stage.goals) > 1:
         warnings.warn(
             f"the environment draws its {TASK_KEY}, and a plan has one goal of its own; pass world.goal_policy()",
             stacklevel=3,

@@ -2,7 +2,6 @@
 
 import warnings
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from gym_transfer.data.numbering import UNSEEN, NumberedSteps, number_steps
 from gym_transfer.data.tasks import GoalWatch
 from gym_transfer.data.trajectories import Trajectories, check_trajectories
 from gym_transfer.states import minigrid
-
-if TYPE_CHECKING:
-    from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.counted.counting import CountingWorld
 
 
-def fit(world: "WorldModel", data: Trajectories) -> None:
+def fit(world: CountingWorld, data: Trajectories) -> None:
     """Do the work of `WorldModel.fit`."""
     data = check_trajectories(data).in_spaces(world.observation_space, world.action_space)
     # Every state is keyed before anything is recorded, so refused data leaves no trace.
@@ -36,7 +33,7 @@ def fit(world: "WorldModel", data: Trajectories) -> None:
 class _Steps:
     """The steps of one task, on their way into a world."""
 
-    def __init__(self, world: "WorldModel", data: Trajectories, numbered: NumberedSteps) -> None:
+    def __init__(self, world: CountingWorld, data: Trajectories, numbered: NumberedSteps) -> None:
         self.world = world
         self.data = data
         self.numbered = numbered
@@ -104,7 +101,7 @@ class _Steps:
             self._start(number, count)
 
 
-def _warn_of_aliased_views(world: "WorldModel") -> None:
+def _warn_of_aliased_views(world: CountingWorld) -> None:
     """MiniGrid has no noise, so an action with several outcomes shows that two states were taken for one."""
     reads_views = world.state_key is None and not world.codec.hidden
     if reads_views and minigrid.is_stock_space(world.observation_space) and world.counts.noisy:

@@ -1,12 +1,12 @@
 """Tasks that are given in words, as goals or as a reward function, and were never run."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from copy import deepcopy
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from gym_transfer.graphs.counts import Counts
 from gym_transfer.graphs.graph import TransitionGraph
@@ -15,11 +15,12 @@ from gym_transfer.mdp.assemble import Steps
 from gym_transfer.mdp.backups import expected
 from gym_transfer.mdp.planning import value_iteration
 from gym_transfer.mdp.reach import NEVER, steps_to
-from gym_transfer.states import Codec
+from gym_transfer.states import Codec, batches, observations
 from gym_transfer.worlds import task_steps
+from gym_transfer.worlds.counted.experience import observation_at
 from gym_transfer.worlds.counted.reverse import steps_out_of_goals
 from gym_transfer.worlds.task_steps import TaskSteps
-from gym_transfer.worlds.tasks import checked_flag, checked_reward, short
+from gym_transfer.worlds.tasks import Outcomes, Task, short
 
 # Below this, a value has lost the digits that tell one route from another.
 _SMALLEST_VALUE = 1e-300
@@ -76,18 +77,17 @@ class BareWorld:
 
     # Goals
 
-    def goal_nodes(self, goals: Sequence[Any], keys: Sequence[Hashable]) -> list[int]:
+    def goal_nodes(self, task: Task) -> list[int]:
         """Return the nodes of those goals that a known step enters. The others are named in a warning or an error."""
         nodes = []
         problems = []
-        for goal, key in zip(goals, keys, strict=True):
-            node = self.graph.nodes.get(key)
-            if node is None:
+        for goal, matches in zip(task.goals or [], self._nodes_of_goals(task), strict=True):
+            entered = [node for node in matches if self._is_entered[node]]
+            if not matches:
                 problems.append(f"the goal {short(goal)} was never seen")
-            elif not self._is_entered[node]:
+            elif not entered:
                 problems.append(f"the goal {short(goal)} has no known route, since no recorded step enters it")
-            else:
-                nodes.append(node)
+            nodes += entered
         if len(problems) > 3:
             problems[3:] = [f"and likewise {len(problems) - 3:,} more"]
         if not nodes:
@@ -95,6 +95,25 @@ class BareWorld:
         if problems:
             warnings.warn(f"{'; '.join(problems)}. Only the other goals count", stacklevel=4)
         return nodes
+
+    def _nodes_of_goals(self, task: Task) -> list[list[int]]:
+        """Return the nodes that each goal stands for."""
+        if task.on is None:
+            nodes = [self.graph.nodes.get(_goal_key(goal, self.codec)) for goal in task.goals or []]
+            return [[] if node is None else [node] for node in nodes]
+        seen = self._observations(range(self.graph.n_states))
+        if self.codec.state_key is None:
+            distances = task.distances(batches.stack(seen, task.observation_space))
+            return [np.flatnonzero(column == 0).tolist() for column in distances.T]
+
+        # A state holds many observations. It has the goal's values if they can be put into one without leaving it.
+        found = []
+        for values in task.goal_values():
+            keys = [self.codec.key(task.on.replaced(observation, values)) for observation in seen]
+            found.append([node for node, key in enumerate(keys) if key == self.graph.keys[node]])
+            if len(found[-1]) == len(seen) > 1:
+                raise ValueError(f"the world's state_key does not tell states apart by the entries {task.on.labels}")
+        return found
 
     def goal_task(self, nodes: Sequence[int]) -> TaskSteps:
         """Return the task in which entering one of the nodes pays 1 and ends the episode."""
@@ -127,7 +146,7 @@ class BareWorld:
             warnings.warn(
                 "no known route leads to the goal from any state in which an episode began; the plan covers "
                 f"{np.count_nonzero(covered):,} other states",
-                stacklevel=3,
+                stacklevel=4,
             )
         _warn_of_vanished_values(values, has_route & ~is_goal, gamma)
         return task_steps.as_plan(mdp, values, gamma, covered)
@@ -149,37 +168,65 @@ class BareWorld:
 
     # Functions
 
-    def function_task(self, reward: Callable[[Any], Any], terminal: Callable[[Any], Any] | None) -> TaskSteps:
-        """Return the task that pays the ``reward`` of each observation entered, and ends where ``terminal`` says."""
-        pays = np.zeros(self.graph.n_states)
+    def function_task(self, task: Task) -> TaskSteps:
+        """Return the task whose rewards, and perhaps endings, are given by functions."""
+        is_seen = ~self._is_unseen
+        outcomes = self._outcomes(task, Steps(*[column[is_seen] for column in self.steps]))
+        steps = self.steps._replace(rewards=np.zeros(len(is_seen)))
+        steps.rewards[is_seen] = outcomes.rewards
         is_end = self._mark([])
-        for node in np.flatnonzero(self._is_entered).tolist():
-            observation = self._observation(node)
-            pays[node] = checked_reward(reward(observation), observation)
-            if terminal is not None:
-                is_end[node] = checked_flag(terminal(observation), observation)
-
-        steps = self.steps._replace(rewards=pays[self.steps.next_states])
-        if terminal is not None:
-            steps = steps._replace(terminated=self._is_unseen)
-            if not is_end.any():
-                warnings.warn("terminal is false in every state that was seen, so no episode ends", stacklevel=4)
-        goes_on = ~steps.terminated & ~is_end[steps.next_states]
+        if outcomes.endings is not None:
+            steps = steps._replace(terminated=self._is_unseen.copy())
+            steps.terminated[is_seen] = outcomes.endings
+            is_end = self._is_entered & ~self._mark(steps.next_states[~steps.terminated])
+            if not outcomes.endings.any():
+                warnings.warn("terminal is false in every state that was seen, so no episode ends", stacklevel=5)
+        goes_on = ~steps.terminated
         usual_reward = float(np.quantile(steps.rewards[goes_on], 0.5, method="lower")) if goes_on.any() else 0.0
         steps.rewards[self._is_unseen] = min(usual_reward, 0)
         if not steps.rewards.any():
-            warnings.warn("reward is 0 in every state that was seen, so the plan is arbitrary", stacklevel=4)
+            warnings.warn("reward is 0 in every state that was seen, so the plan is arbitrary", stacklevel=5)
         return self._task(steps, is_end, usual_reward)
 
-    def _observation(self, node: int) -> Any:
-        space: Any = self.codec.observation_space
-        observation = None if self.codec.hidden else self.codec.observation_of(self.graph.keys[node], space)
-        if observation is None:
+    def _outcomes(self, task: Task, steps: Steps) -> Outcomes:
+        if task.objective is None:  # its functions take one observation, so each is asked about only once
+            entered, positions = np.unique(steps.next_states, return_inverse=True)
+            rewards, endings = task.on_entering(self._observations(entered.tolist()))
+            return Outcomes(rewards[positions], None if endings is None else endings[positions])
+        seen = batches.stack(self._observations(range(self.graph.n_states)), task.observation_space)
+        origins, columns = np.divmod(steps.pairs, self.counts.n_actions)
+        actions = self.codec.action(columns)
+        return task.outcomes(batches.select(seen, origins), actions, batches.select(seen, steps.next_states))
+
+    def _observations(self, nodes: Iterable[int]) -> list[Any]:
+        found = [observation_at(self.codec, self.graph.keys[node]) for node in nodes]
+        if any(observation is None for observation in found):
             raise ValueError(
-                "reward= and terminal= take observations, and this world holds none for some of its states, as when "
-                "they were read from a MiniGrid environment; name the states with goals= instead"
+                "reward=, objective= and on= take observations, and this world holds none for some of its states, as "
+                "when they were read from a MiniGrid environment; name the states with goals= instead"
             )
-        return deepcopy(observation)  # the user's function may write into it
+        return found
+
+
+def _goal_key(goal: Any, codec: Codec) -> Hashable:
+    """Return the key of a goal, which must be one observation or a key."""
+    if isinstance(goal, bytes):
+        return goal
+    if codec.hidden:
+        raise ValueError(
+            "this world's states were read from a MiniGrid environment, so no observation names one. Give the world "
+            "state_key=MiniGridKey(), and pass goals=MiniGridKey().at(env, (x, y)). Under FullyObsWrapper, a state_key "
+            "that returns observation['image'] lets observations be goals"
+        )
+    space: Any = codec.observation_space
+    if isinstance(space, spaces.Discrete) and np.ndim(goal) > 0:
+        raise ValueError(
+            f"a goal must be one observation of {space}, got {goal!r:.200}; pass several as goals, and a cell as the "
+            "observation that the environment gives there"
+        )
+    observations.check_form(goal, space)
+    observations.check_values(goal, space)
+    return codec.key(goal)
 
 
 def _values_of_routes(mdp: FiniteMDP, steps: np.ndarray, is_goal: np.ndarray, gamma: float) -> np.ndarray:
@@ -201,5 +248,5 @@ def _warn_of_vanished_values(values: np.ndarray, has_route: np.ndarray, gamma: f
         warnings.warn(
             f"at gamma={gamma}, {n_vanished:,} states lie so far from the goal that their values round to 0, and their "
             "actions are arbitrary; use a gamma closer to 1",
-            stacklevel=4,
+            stacklevel=5,
         )

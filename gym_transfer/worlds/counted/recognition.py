@@ -5,7 +5,8 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from gym_transfer import storage
-from gym_transfer.worlds.counted.model import Dynamics, WorldModel
+from gym_transfer.worlds.counted.counting import CountingWorld
+from gym_transfer.worlds.library.priors import Dynamics
 
 # The chance given to a step that a world rules out, and to a step from a pair that it knows nothing of.
 _UNEXPECTED_CHANCE = 0.002
@@ -20,7 +21,7 @@ class Recognizer:
         scores: Those sums, by name.
     """
 
-    def __init__(self, candidates: Mapping[Any, Dynamics], world: WorldModel) -> None:
+    def __init__(self, candidates: Mapping[Any, Dynamics], world: CountingWorld) -> None:
         self.candidates = candidates
         self.scores = dict.fromkeys(candidates, 0.0)
         self._told: set[tuple[Hashable, int, Hashable]] = set()
@@ -60,19 +61,19 @@ class PriorChooser:
         chosen: The name of the present prior.
     """
 
-    def __init__(self, world: WorldModel, stored: Mapping[str, Dynamics], margin: float) -> None:
+    def __init__(self, world: CountingWorld, stored: Mapping[str, Dynamics], margin: float) -> None:
         self.stored = stored
         self.margin = margin
         self.chosen: str | None = None
         self._start(world, world.dynamics(carried_only=True))
 
-    def _start(self, world: WorldModel, own: Dynamics) -> None:
+    def _start(self, world: CountingWorld, own: Dynamics) -> None:
         self._own = own
         candidates: dict[str | None, Dynamics] = {None: own} if own else {}
         candidates.update(self.stored.items())
         self._recognizer = Recognizer(candidates, world)
 
-    def review(self, world: WorldModel, node: int, action: int, next_node: int) -> bool:
+    def review(self, world: CountingWorld, node: int, action: int, next_node: int) -> bool:
         """Take in a step that the world has just recorded, and return whether its prior was replaced."""
         keys = world.graph.keys
         scores = self._recognizer.scores
@@ -91,7 +92,7 @@ class PriorChooser:
         scores = list(self._recognizer.scores.items())
         return {"chosen": self.chosen, "scores": scores, "own": storage.keys_to_json(own)}
 
-    def restore(self, world: WorldModel, state: dict[str, Any]) -> None:
+    def restore(self, world: CountingWorld, state: dict[str, Any]) -> None:
         """Invert `to_json`. A world that the library has gained since is scored on the steps so far."""
         own: Any = storage.keys_from_json(state["own"])
         self._start(world, {pair: dict(successors) for pair, successors in own})

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.mdp.export.table import check_state_limit
-from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.counted.counting import CountingWorld
 
 # An episode that was led to a state goes on for so many steps beyond twice the way there.
 _STEPS_AFTER_ARRIVAL = 10
@@ -71,7 +71,7 @@ class _NeglectedStates:
         return way
 
 
-def sample(sandbox: Sandbox, world: WorldModel, steps: int, max_states: int, progress: bool) -> None:
+def sample(sandbox: Sandbox, world: CountingWorld, steps: int, max_states: int, progress: bool) -> None:
     """Add ``steps`` transitions of real episodes to ``world``, taking in each state the action tried least there.
 
     That alone would never get deep into a task with setbacks, so half of the steps go to episodes that first walk to

@@ -1,8 +1,9 @@
-"""The unit in which a learned world keeps its experience."""
+"""The unit in which a world keeps its experience."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from gym_transfer import storage
@@ -93,6 +94,47 @@ def cut(data: Trajectories, task: int) -> Iterator[Segment]:
                 task=task,
             )
         first_step = end
+
+
+def _goes_on(earlier: Segment, later: Segment) -> bool:
+    """Whether a segment continues the episode of the one before it."""
+    if later.begins_at_reset or earlier.terminated or earlier.task != later.task:
+        return False
+    return batches.are_equal(batches.select(earlier.observations, [-1]), batches.select(later.observations, [0]))
+
+
+def joined(
+    segments: Sequence[Segment], goals: Mapping[int, Hashable], observation_space: gym.Space, action_space: gym.Space
+) -> Trajectories:
+    """Invert `cut`. ``goals`` has the label of each task."""
+    episodes: list[list[Segment]] = []
+    observations = []
+    for segment in segments:
+        if episodes and _goes_on(episodes[-1][-1], segment):
+            episodes[-1].append(segment)
+            observations.append(batches.select(segment.observations, slice(1, None)))
+        else:
+            episodes.append([segment])
+            observations.append(segment.observations)
+
+    lengths = np.array([count_steps(episode) for episode in episodes])
+    terminated = np.zeros(lengths.sum(), dtype=bool)
+    terminated[np.cumsum(lengths) - 1] = [episode[-1].terminated for episode in episodes]
+    rewards = None
+    if all(segment.has_rewards for segment in segments):
+        rewards = np.concatenate([segment.rewards for segment in segments])
+    return Trajectories(
+        observations=batches.concatenate(observations),
+        actions=np.concatenate([segment.actions for segment in segments]),
+        rewards=rewards,
+        terminated=terminated,
+        lengths=lengths,
+        begins_at_reset=np.array([episode[0].begins_at_reset for episode in episodes]),
+        end_is_seen=np.array([episode[-1].end_is_seen for episode in episodes]),
+        goals=tuple(goals[episode[0].task] for episode in episodes),
+        observation_space=observation_space,
+        action_space=action_space,
+    )
 
 
 def to_parts(segments: Sequence[Segment]) -> storage.Parts:

@@ -1,8 +1,8 @@
-"""The experience from which a learned world is fitted, within a bound on memory."""
+"""The experience from which a world is fitted, within a bound on memory."""
 
 import warnings
 from collections.abc import Hashable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -61,8 +61,8 @@ class Experience:
         self._kept: list[_Kept] = []
         self._running: dict[Hashable, _Running] = {}
 
-    def copy(self) -> "Experience":
-        """Return an independent copy. It shares the closed segments, which never change."""
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Experience":
+        """The copy shares the closed segments, which never change."""
         twin = copy(self)
         twin._kept = list(self._kept)
         twin._running = {}
@@ -81,6 +81,14 @@ class Experience:
     def continues(self, env: Hashable, observation: Any) -> bool:
         """Whether ``observation`` is the very object in which the environment's running segment ends."""
         return env in self._running and self._running[env].observations[-1] is observation
+
+    def equal_to_latest(self, env: Hashable, observation: Any) -> Any:
+        """Return the object in which the environment's running segment ends if it equals this one, or else a copy."""
+        if env in self._running:
+            latest = self._running[env].observations[-1]
+            if batches.are_equal(*[batches.stack([each], self.observation_space) for each in (latest, observation)]):
+                return latest
+        return deepcopy(observation)
 
     def step(self, env: Hashable, observation: Any, action: Any, reward: float, next_observation: Any) -> None:
         """Add a step, to the environment's segment if it `continues` that."""
@@ -187,6 +195,10 @@ class Experience:
     def running(self) -> list[Segment]:
         """Return the steps of the running episodes so far."""
         return [self._segment_of(running, False) for running in self._running.values() if running.actions]
+
+    def all(self) -> list[Segment]:
+        """Return the closed segments, and then the running ones."""
+        return self.closed() + self.running()
 
     # Storing
 

@@ -13,7 +13,8 @@ from gym_transfer import storage
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.tables import as_table, is_of_another_mdp, table_of
 from gym_transfer.states import Codec, KeyFunction, as_key, describe
-from gym_transfer.worlds.counted.model import Dynamics, WorldModel
+from gym_transfer.worlds.library.priors import Dynamics, TakesPriors
+from gym_transfer.worlds.registry import load_world
 
 # As a prior, an MDP's probabilities count like so many tries of each action.
 _TRIES = 100
@@ -40,14 +41,14 @@ class StoredTask:
     _spaces: list[Any] | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, task: FiniteMDP | WorldModel, q: ArrayLike | None) -> "StoredTask":
+    def of(cls, task: FiniteMDP | TakesPriors, q: ArrayLike | None) -> "StoredTask":
         """Check a task and its table, and copy what may change."""
-        if isinstance(task, WorldModel):
+        if isinstance(task, TakesPriors):
             mdp = task.to_mdp()
         elif isinstance(task, FiniteMDP):
             mdp = task
         else:
-            raise TypeError(f"task must be a WorldModel or a FiniteMDP, as MDPExport(env).export() gives; got {task!r}")
+            raise TypeError(f"task must be a World or a FiniteMDP, as MDPExport(env).export() gives; got {task!r}")
         if q is None:
             q = value_iteration(mdp)
 
@@ -64,25 +65,25 @@ class StoredTask:
             mdp = mdp.with_codec(q.codec.replace(states=mdp.keys))
 
         table = table_of(mdp, values, getattr(q, "gamma", None))
-        if isinstance(task, WorldModel):
+        if isinstance(task, TakesPriors):
             return cls(mdp, table, task.to_bytes(), task.codec.identity())
         return cls(mdp, table)
 
-    def world(self, state_key: KeyFunction | None = None) -> WorldModel | None:
+    def world(self, state_key: KeyFunction | None = None) -> Any:
         """A copy of the model that was stored, if one was. Pass its ``state_key`` again, as for `WorldModel.load`."""
-        return WorldModel.load(self._world, state_key=state_key) if self._world else None
+        return load_world(self._world, state_key=state_key) if self._world else None
 
-    def fits(self, world: WorldModel) -> bool:
+    def fits(self, world: TakesPriors) -> bool:
         """Whether the task's states and actions can be those of ``world``."""
         if self._spaces is not None:
             return self._spaces == world.codec.identity()
         mdp = self.mdp
-        if mdp.n_actions != world.action_space.n:
+        if mdp.n_actions != world.codec.action_space.n:
             return False
         if mdp.keys is not None:
             return not world.codec.numbered
         space = spaces.Discrete(mdp.n_states - bool(mdp.extra_end), start=mdp.codec.first_state)
-        return world.codec.numbered and world.observation_space == space
+        return world.codec.numbered and world.codec.observation_space == space
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -135,4 +136,4 @@ def _stored_codec(world: bytes, identity: list[Any], state_key: KeyFunction | No
     """The codec of a stored world, even if its ``state_key`` is not at hand."""
     described_key = identity[-1]
     key = describe.key_from_json(described_key, state_key if describe.is_wanted(described_key, state_key) else None)
-    return WorldModel.load(world, state_key=as_key).codec.replace(state_key=key)
+    return load_world(world, state_key=as_key).codec.replace(state_key=key)

@@ -21,11 +21,12 @@ from gym_transfer.similarity.many import Measure, task_distances
 from gym_transfer.states import KeyFunction
 from gym_transfer.transfer.matching import TransferMethod
 from gym_transfer.transfer.ranking import rank_sources
-from gym_transfer.worlds.counted.model import Dynamics, WorldModel
-from gym_transfer.worlds.counted.recognition import Recognizer
+from gym_transfer.worlds.base import World
+from gym_transfer.worlds.library.priors import Dynamics, TakesPriors
 from gym_transfer.worlds.library.stored_task import StoredTask
-from gym_transfer.worlds.library.stored_world import Evidence, StoredWorld, weigh
-from gym_transfer.worlds.places.world import LearnedWorld
+from gym_transfer.worlds.library.stored_world import StoredWorld, weigh
+from gym_transfer.worlds.registry import load_world
+from gym_transfer.worlds.reports import Evidence
 
 _HEADER = {"format": "gym-transfer/library", "version": 1}
 # A name may have so many bytes once it is quoted, which leaves room for the rest of its file's name.
@@ -152,8 +153,8 @@ class TaskLibrary:
         return self._held[name][1]
 
     def _read(self, file: str) -> StoredTask | StoredWorld:
-        if storage.kind_of(file) == "learned-world":
-            return StoredWorld(LearnedWorld.load(file))
+        if storage.kind_of(file) != "task":
+            return StoredWorld(load_world(file))
         return storage.load(file, "task", partial(StoredTask.from_parts, state_key=self.state_key))
 
     def _tasks(self) -> dict[str, StoredTask]:
@@ -172,7 +173,7 @@ class TaskLibrary:
     def add(
         self,
         name: str,
-        task: FiniteMDP | WorldModel | LearnedWorld,
+        task: FiniteMDP | World,
         q: ArrayLike | None = None,
         *,
         replace: bool = False,
@@ -183,19 +184,20 @@ class TaskLibrary:
         Args:
             name: Any text, up to about 200 letters.
             task: Its MDP, or the world that an agent learned of it.
-            q: Its table. The default is the optimal one at a discount of 0.95. A `LearnedWorld` takes none.
+            q: Its table. The default is the optimal one at a discount of 0.95. Of the worlds, only a
+                `WorldModel` takes one.
             replace: Allow a name that is taken.
             experience: Whether a `LearnedWorld` keeps its observations, as in its own ``save``.
         """
         if not isinstance(name, str) or not 0 < len(quote(name, safe="")) <= _LONGEST_NAME:
             raise ValueError(f"name must be a text of 1 to about {_LONGEST_NAME} letters, got {name!r}")
         entry: StoredTask | StoredWorld
-        if not isinstance(task, LearnedWorld):
+        if isinstance(task, TakesPriors) or not isinstance(task, World):
             entry = StoredTask.of(task, q)
         elif q is not None:
-            raise ValueError("a LearnedWorld is stored without a table; store its to_mdp() with one")
+            raise ValueError(f"a {type(task).__name__} is stored without a table; store its to_mdp() with one")
         else:
-            entry = StoredWorld(task if experience else LearnedWorld.load(task.to_bytes(experience=False)))
+            entry = StoredWorld(task if experience else task.without_experience())
         with self._lock():
             if name in self and not replace:
                 raise ValueError(f"the library has a task {name!r} already; choose another name, or pass replace=True")
@@ -256,14 +258,14 @@ class TaskLibrary:
         matrix[np.ix_(whole, whole)] = task_distances(mdps, measure, **options)
         return matrix
 
-    def dynamics(self, world: WorldModel) -> dict[str, Dynamics]:
+    def dynamics(self, world: TakesPriors) -> dict[str, Dynamics]:
         """What follows each state and action, in each task that has the spaces of ``world``."""
         tasks = self._tasks()
         misfits = [name for name, task in tasks.items() if not task.fits(world)]
         if misfits:
             problem = (
                 f"{len(misfits)} of the library's {len(tasks)} tasks, {misfits[0]!r} among them, have other spaces or "
-                f"another state_key than {world.observation_space} and {world.action_space}"
+                f"another state_key than {world.codec.observation_space} and {world.codec.action_space}"
             )
             if len(misfits) == len(tasks):
                 raise ValueError(f"{problem}; on our grids, observation='cell' gives maps of one size the same states")
@@ -277,9 +279,9 @@ class TaskLibrary:
             world: A `WorldModel` that holds the steps, which is compared with the tasks. Or `Trajectories` or a list
                 of observations, which are compared with the learned worlds of their spaces.
         """
-        if not isinstance(world, WorldModel):
+        if not isinstance(world, TakesPriors):
             return {name: evidence.log_likelihood for name, evidence in self._weigh(world).items()}
-        scores = Recognizer(self.dynamics(world), world).scores
+        scores = world.log_likelihoods(self.dynamics(world))
         return dict(sorted(scores.items(), key=lambda item: -item[1]))
 
     def recognize(self, seen: Any) -> str | None:

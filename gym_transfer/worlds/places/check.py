@@ -1,10 +1,12 @@
 """Whether a learned world can be trusted, judged on steps that its fit has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from gym_transfer import _graphs
+from gym_transfer.worlds.reports import Check
 
 _FEWEST_STEPS = 300
 _LEAST_SKILL = 0.02
@@ -16,7 +18,7 @@ _MOST_GROWTH = 4.5
 
 
 @dataclass(frozen=True)
-class WorldCheck:
+class WorldCheck(Check):
     """What `LearnedWorld.check` has found. It is true if there are no `problems`.
 
     Attributes:
@@ -84,10 +86,12 @@ class WorldCheck:
             )
         return problems
 
-    def __bool__(self) -> bool:
-        return not self.problems
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The attributes, by name."""
+        return asdict(self)
 
-    def __str__(self) -> str:
+    def _measurements(self) -> list[str]:
         figures = (
             f"On {self.n_steps:,} held-out steps: action skill {self.action_skill:.2f}, known edges "
             f"{self.known_edges:.0%}, connected {self.connected:.0%}, familiar {self.familiar:.0%}, hidden state "
@@ -96,8 +100,7 @@ class WorldCheck:
         lines = [figures]
         if self.left_out:
             lines.append(f"Left out, as the agent does not control them: {self.left_out}.")
-        lines += self.problems or ["No problem was found."]
-        return "\n".join(lines)
+        return lines
 
 
 def is_known_move(known: tuple[np.ndarray, np.ndarray], moves: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

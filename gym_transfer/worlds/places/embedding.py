@@ -8,7 +8,7 @@ import numpy as np
 from gym_transfer import storage
 from gym_transfer.embedding.base import Embedding
 from gym_transfer.states import KeyFunction, batches, observations
-from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.states.observations import check_observation
 from gym_transfer.worlds.places.place_map import PlaceFinder, PlaceMap
 from gym_transfer.worlds.places.planning.planner import Planner
 
@@ -58,7 +58,7 @@ class LearnedEmbedding(Embedding):
         if not states:
             return np.zeros((0, self.dim), dtype=np.float32)
         for state in states:
-            inputs.check_observation(state, space)
+            check_observation(state, space)
         points = self.place_map.points(batches.stack(states, space))
         if whiten:
             return self._whiten(points)

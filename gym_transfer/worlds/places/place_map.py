@@ -304,7 +304,7 @@ class PlaceFinder(describe.LearnedKey):
 
     def __call__(self, observation: Any) -> Any:
         """Return the place of one observation as an int, or those of a batch as an array."""
-        batch, is_single = inputs.as_batch(observation, self.place_map.observation_space)
+        batch, is_single = batches.as_batch(observation, self.place_map.observation_space)
         places = self.place_map.places(batch)
         if is_single:
             return int(places[0])

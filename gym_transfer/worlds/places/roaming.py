@@ -15,9 +15,7 @@ from gym_transfer.worlds.places.planning import tasks
 from gym_transfer.worlds.places.planning.episode_state import EpisodeState
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
-
-HOLD = 3.0
-"""The fewest steps for which a random action is held, on average."""
+from gym_transfer.worlds.strategy import HOLD
 
 _GAMMA = 0.99
 # The local policy learns from trips too, and can tell what an action does only where others were tried.

@@ -7,8 +7,6 @@ from gym_transfer.worlds.experience.segments import LONGEST_SEGMENT
 from gym_transfer.worlds.places.fit.places import MOST_PLACES
 from gym_transfer.worlds.places.memory.history import LONGEST_HISTORY
 
-_LEAST_MEMORY = 2**20
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -40,7 +38,7 @@ class Settings:
     ) -> "Settings":
         """Return the settings as plain ints, or refuse them."""
         return cls(
-            seed=_checks.integer("seed", seed),
+            seed=seed,
             history=_checks.integer("history", history, 0, LONGEST_HISTORY),
             ignore_distractors=bool(ignore_distractors),
             time_scale=_checks.optional_integer("time_scale", time_scale, 1, LONGEST_SEGMENT),
@@ -48,5 +46,5 @@ class Settings:
             n_places=_checks.optional_integer("n_places", n_places, 2, MOST_PLACES),
             updates=_checks.optional_integer("updates", updates, 1),
             dim=_checks.integer("dim", dim, 2, 256),
-            memory=_checks.integer("memory", memory, _LEAST_MEMORY),
+            memory=memory,
         )

@@ -1,27 +1,23 @@
 """A world that is learned from raw observations."""
 
-import os
-from collections.abc import Hashable, Sequence
-from copy import deepcopy
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from gym_transfer import _checks, storage
-from gym_transfer.data.tasks import GoalWatch
-from gym_transfer.data.trajectories import Trajectories, check_trajectories
-from gym_transfer.data.transition import Transition
+from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.mdp import FiniteMDP
-from gym_transfer.states import Codec, batches, describe
-from gym_transfer.states.actions import check_action_space, checked_action
+from gym_transfer.states.actions import check_action_space
+from gym_transfer.states.observations import is_goal_conditioned
 from gym_transfer.worlds.experience import segments
-from gym_transfer.worlds.experience.store import Experience
+from gym_transfer.worlds.fitted import FittedWorld
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.embedding import LearnedEmbedding
 from gym_transfer.worlds.places.fit import fitting
 from gym_transfer.worlds.places.fit.fit_state import FitState
+from gym_transfer.worlds.places.objectives import objective_task
 from gym_transfer.worlds.places.perception import inputs
 from gym_transfer.worlds.places.place_map import Choices, PlaceFinder
 from gym_transfer.worlds.places.planning import plan_warnings, tasks
@@ -29,11 +25,15 @@ from gym_transfer.worlds.places.planning.goal_policy import GoalPolicy
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.places.planning.tasks import PlaceTask
+from gym_transfer.worlds.places.recognition import evidence_for
 from gym_transfer.worlds.places.settings import Settings
-from gym_transfer.worlds.tasks import ObservationFunction, TaskArguments
+from gym_transfer.worlds.places.strategy import Roaming
+from gym_transfer.worlds.reports import Evidence
+from gym_transfer.worlds.strategy import Setup
+from gym_transfer.worlds.tasks import Objective, ObservationFunction, Task
 
 
-class LearnedWorld:
+class LearnedWorld(FittedWorld[FitState]):
     """A world for observations that never recur, such as pictures and noisy sensors, and for continuous actions.
 
     It learns an embedding in which neighbours in time lie near each other, cuts that into *places*, and learns a local
@@ -42,6 +42,13 @@ class LearnedWorld:
     It learns from recorded data through `fit`, inside an `Explorer`, or beside any agent through `RecordWorld`,
     `VectorRecordWorld` or `WorldModelCallback`. Live steps count at once, between the present places. When they have
     outgrown the last fit, the next use of the world fits it anew, which takes a while and changes the places.
+
+    In `plan`, a ``goal`` leads to its place, and there to the observation itself. A ``reward`` is averaged over 4 to 32
+    recorded observations of each place. An ``objective`` is asked about the stored steps, and with continuous actions
+    it is averaged by the place that they enter, so the plan does not spare an action's cost. `plan` warns if the world
+    has failed its `check`, if a goal is like nothing that was seen, if no route is known, and if the task is to hold a
+    balance that the data has never held. Its default discount rises with the length of the routes, since a plan that
+    is impatient takes risky shortcuts.
 
     Args:
         observation_space: Vectors, pictures, categories, or a ``Dict`` or ``Tuple`` of them. Text is left out, and so
@@ -67,6 +74,8 @@ class LearnedWorld:
         known_goal: The present task's goal, if a recorder could tell it.
     """
 
+    kind = "learned-world"
+
     def __init__(
         self,
         observation_space: gym.Space,
@@ -86,9 +95,9 @@ class LearnedWorld:
     ) -> None:
         inputs.parts_of(observation_space)
         check_action_space(action_space)
-        self.codec = Codec(observation_space, action_space)
+        super().__init__(observation_space, action_space, seed, memory=memory)
         self.settings = Settings.checked(
-            seed=seed,
+            seed=self.seed,
             history=history,
             ignore_distractors=ignore_distractors,
             time_scale=time_scale,
@@ -96,45 +105,11 @@ class LearnedWorld:
             n_places=n_places,
             updates=updates,
             dim=dim,
-            memory=memory,
+            memory=self.memory,
         )
         self.device = _checked_device(device)
         self.progress = progress
-        self.known_goal: Hashable = None
-        self.process = os.getpid()  # tells a worker's copy from the original
-        self._experience = Experience(observation_space, action_space, self.settings.memory, self.settings.seed)
         self._can_refit = True
-        self._knowledge: FitState | None = None
-        self._planner: Planner | None = None
-
-    @property
-    def observation_space(self) -> Any:
-        """The space of the observations."""
-        return self.codec.observation_space
-
-    @property
-    def action_space(self) -> Any:
-        """The space of the actions."""
-        return self.codec.action_space
-
-    @property
-    def n_steps(self) -> int:
-        """The number of steps that it was given, in all tasks."""
-        return self._experience.n_steps
-
-    @property
-    def task_number(self) -> int:
-        """How often a new task has begun."""
-        return self._experience.task
-
-    @property
-    def is_fitted(self) -> bool:
-        """Whether it has been fitted at all."""
-        return self._knowledge is not None
-
-    def check_fits(self, observation_space: gym.Space, action_space: gym.Space) -> None:
-        """Refuse spaces that are not this world's."""
-        self.codec.check_fits(observation_space, action_space, "learned world")
 
     # Learning
 
@@ -145,81 +120,28 @@ class LearnedWorld:
         """
         if not self._can_refit:
             raise ValueError("this world was saved without its experience, so a new fit would lose what it knows")
-        draft = deepcopy(self)  # this world changes only once the fit has succeeded
-        experience = draft._experience
-        experience.close_all()
-        first_serial = experience.n_closed
-        if data is not None:
-            for part in self._checked(data).split_by_goal():
-                GoalWatch(draft, part.goals[:1]).tell()
-                for segment in segments.cut(part, experience.task):
-                    experience.add(segment)
-        knowledge = self._fitted(experience)
-        experience.settle(first_serial)
-        self._experience = experience
-        self._knowledge = knowledge
-        self._planner = None
-        self.known_goal = draft.known_goal
-        plan_warnings.warn_of_problems(knowledge.check, stacklevel=3)
+        super().fit(data)
+        plan_warnings.warn_of_problems(self.check(), stacklevel=3)
         return self
 
-    def _checked(self, data: Trajectories) -> Trajectories:
-        data = check_trajectories(data).in_spaces(self.observation_space, self.action_space)
-        # The readers refuse these too, but the arrays may have been written to since.
-        for name, array in batches.named_arrays(
-            {"observations": data.observations, "actions": data.actions}, "data"
-        ).items():
-            if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
-                raise ValueError(f"{name} holds NaN or infinity")
-        return data
-
-    def _fitted(self, experience: Experience) -> FitState:
+    def learn(self) -> FitState:
+        experience = self._experience
         spaces = (self.observation_space, self.action_space)
         fit = fitting.fit(experience.closed(), *spaces, self.settings, self.device, self.progress)
-        return FitState(fit.place_map, fit.check, fit.steps, fit.steps.n_steps, experience.n_closed)
+        return FitState(fit.place_map, fit.check, fit.steps, fit.steps.n_steps, experience.n_closed, experience.task)
 
-    def begin(self, env: Hashable, state: Any) -> None:
-        """Record an episode's first observation, for a recorder. The world keeps it, so pass a copy."""
-        inputs.check_observation(state, self.observation_space)
-        self._experience.begin(env, state)
-
-    def listen(self, transition: Transition) -> None:
-        """Record a step, for a recorder. The world keeps its observations, so pass copies."""
-        action = checked_action(transition.action, self.action_space)
-        reward = _checks.finite_reward(transition.reward)
-        inputs.check_observation(transition.next_state, self.observation_space)
-        if not self._experience.continues(transition.env, transition.state):
-            inputs.check_observation(transition.state, self.observation_space)
-        self._experience.step(transition.env, transition.state, action, reward, transition.next_state)
-        if transition.terminated or transition.truncated:
-            self._experience.end(transition.env, bool(transition.terminated))
-        self._planner = None
-
-    def new_task(self) -> None:
-        """Forget the rewards, the endings and the starts. The embedding, the places and their edges stay."""
-        self._experience.new_task()
-        self.known_goal = None
-        self._planner = None
-
-    def goal_moved(self) -> None:
-        """`new_task`, for a recorder that has noticed another goal. It does nothing if the task is still empty."""
-        if self._experience.steps_in_task:
-            self.new_task()
+    def updated(self, model: FitState) -> FitState | None:
+        model = model.caught_up(self._experience)
+        if self._can_refit and model.is_outgrown:
+            return None
+        return model
 
     def planner(self) -> Planner:
-        """Return the places with all steps so far, and fit the world first if that is due. `Explorer` plans with it."""
-        if self._planner is not None:
-            return self._planner
-        experience = self._experience
-        if self._knowledge is not None:
-            self._knowledge = self._knowledge.caught_up(experience)
-            steps = self._knowledge.with_running(experience)
-        if self._knowledge is None or (self._can_refit and self._knowledge.is_outgrown_by(steps, experience.task)):
-            experience.close_all()
-            self._knowledge = self._fitted(experience)
-            steps = self._knowledge.steps
-        self._planner = Planner(self._knowledge.place_map, steps, self._knowledge.n_fitted, experience.task)
-        return self._planner
+        """Return the places with all steps so far, and fit the world first if that is due."""
+        return self.model.planner
+
+    def strategy(self, setup: Setup) -> Roaming:
+        return Roaming(self, setup)
 
     # What it has learned
 
@@ -247,63 +169,60 @@ class LearnedWorld:
         """Return the recorded observation that lies nearest to the middle of a place."""
         return self.planner().place_map.example(_checks.integer("place", place, 0, self.n_places - 1))
 
-    def check(self, held_out: Trajectories | None = None) -> WorldCheck:
-        """Report whether the world can be trusted, on these steps or else on the tenth that its fit held back."""
+    def check(self, held_out: Trajectories | None = None, *, data: Trajectories | None = None) -> WorldCheck:  # type: ignore[override]
+        """Report whether the world can be trusted, on some steps or else on the tenth that its fit held back.
+
+        Args:
+            held_out: Steps that the fit has not seen.
+            data: The same, under the name that every world takes.
+        """
+        if held_out is not None and data is not None:
+            raise ValueError("held_out and data are two names for the same steps; pass one of them")
+        data = data or held_out
+        if data is None:
+            return self.model.check
         planner = self.planner()
-        if held_out is None:
-            assert self._knowledge is not None
-            return self._knowledge.check
-        return fitting.check_on(list(segments.cut(self._checked(held_out), 0)), planner.place_map, planner.steps)
+        return fitting.check_on(list(segments.cut(self._checked(data), 0)), planner.place_map, planner.steps)
+
+    def evidence(self, seen: Trajectories | list[Any]) -> Evidence:
+        return evidence_for(self.planner(), seen)
 
     # Planning
 
-    def _task(self, arguments: TaskArguments) -> PlaceTask:
+    def _place_task(self, task: Task) -> PlaceTask:
         planner = self.planner()
-        if arguments.reward is not None:
-            return tasks.function_task(planner.place_map, planner.hazards, arguments.reward, arguments.terminal)
-        if not arguments.is_recorded:
-            return tasks.goal_task(
-                planner.place_map, planner.hazards, arguments.listed_goals(), planner.is_within_reach
-            )
-        if inputs.is_goal_conditioned(self.observation_space):
+        if task.objective is not None:
+            if not self._can_refit:
+                raise ValueError("an objective needs the steps, and this world was saved without them; use reward=")
+            return objective_task(planner, task, self._experience.all())
+        if task.on is not None:
+            return tasks.partial_goal_task(planner.place_map, planner.hazards, task)
+        if task.goals is not None:
+            return tasks.goal_task(planner.place_map, planner.hazards, task.goals, planner.is_within_reach)
+        if not task.is_recorded:
+            return tasks.function_task(planner.place_map, planner.hazards, task)
+        if is_goal_conditioned(self.observation_space):
             plan_warnings.warn_of_several_goals(self._experience)
         plan_warnings.warn_of_missing_rewards(planner.present)
         plan_warnings.warn_of_unexplained_rewards(planner.present, planner.recorded_task, self.check())
         return planner.recorded_task
 
-    def plan(
-        self,
-        gamma: float | None = None,
-        *,
-        goal: Any = None,
-        goals: Any = None,
-        reward: ObservationFunction | None = None,
-        terminal: ObservationFunction | None = None,
-    ) -> Plan:
-        """Return a policy for the present task, or for a named one. It takes no step.
-
-        In a named task, the recorded one's wins neither pay nor end the episode. Its other endings, such as holes,
-        stay, unless ``terminal`` is given. It warns if the world has failed its `check`, if a goal is like nothing
-        that was seen, if no route is known, and if the task is to hold a balance that the data has never held.
-
-        Args:
-            gamma: The discount. The default is 0.99, or more in a world whose routes are long: a plan that is impatient
-                takes risky shortcuts.
-            goal: An observation. The policy goes to its place, and there heads for the observation itself.
-            goals: Several of them, any of which will do.
-            reward: Gives what a step pays, from the observation that it enters. It is averaged over 4 to 32 recorded
-                observations of each place.
-            terminal: Tells whether entering an observation ends the episode.
-        """
-        arguments = TaskArguments(goal, goals, reward, terminal, reversible=False)
-        arguments.check()
-        gamma = self._checked_gamma(gamma)
-        task = self._task(arguments)
-        plan = self.planner().solve(task, gamma)
-        plan_warnings.warn_of_problems(self.check(), stacklevel=3)
+    def plan_for(self, task: Task, gamma: float) -> Plan:
+        place_task = self._place_task(task)
+        plan = self.planner().solve(place_task, gamma)
+        plan_warnings.warn_of_problems(self.check(), stacklevel=4)
         plan_warnings.warn_of_missing_routes(plan, self.planner())
-        plan_warnings.warn_of_untried_rest(self.planner(), task)
+        plan_warnings.warn_of_untried_rest(self.planner(), place_task)
         return plan
+
+    def coverage(self, plan: Plan) -> dict[str, int]:
+        starts = sorted(set(self.planner().starts.tolist()))
+        return {
+            "n_places": self.n_places,
+            "covered_places": int(plan.covered.sum()),
+            "starts": len(starts),
+            "covered_starts": int(plan.covered[starts].sum()),
+        }
 
     def goal_policy(self, gamma: float | None = None) -> GoalPolicy:
         """Return a policy that plans for each observation's own ``desired_goal``. ``gamma`` is as in `plan`."""
@@ -311,10 +230,8 @@ class LearnedWorld:
         plan_warnings.warn_of_problems(self.check(), stacklevel=3)
         return policy
 
-    def _checked_gamma(self, gamma: float | None) -> float:
-        if gamma is None:
-            return self.planner().patient_gamma
-        return _checks.number("gamma", gamma, 0, 1, "()")
+    def _default_gamma(self) -> float:
+        return self.planner().patient_gamma
 
     def to_mdp(
         self,
@@ -325,38 +242,52 @@ class LearnedWorld:
         goals: Any = None,
         reward: ObservationFunction | None = None,
         terminal: ObservationFunction | None = None,
+        on: Any = None,
+        objective: Objective | None = None,
     ) -> FiniteMDP:
         """Return the MDP between the places, for SS2. It needs Discrete actions, and its tables act on observations.
 
         The arguments are those of `WorldModel.to_mdp`.
         """
         _checks.discrete_actions(self.action_space)
-        arguments = TaskArguments(goal, goals, reward, terminal, reversible=False)
-        arguments.check()
+        space = self.observation_space
+        task = Task(space, goal=goal, goals=goals, on=on, reward=reward, terminal=terminal, objective=objective)
         planner = self.planner()
         origin = f"estimated from {planner.steps.n_steps:,} steps between {self.n_places:,} learned places"
-        mdp = planner.to_mdp(self._task(arguments), [origin, *notes], seed)
+        mdp = planner.to_mdp(self._place_task(task), [origin, *notes], seed)
         plan_warnings.warn_of_problems(self.check(), stacklevel=3)
         return mdp
 
     # Storing
 
+    def arguments(self) -> dict[str, Any]:
+        return asdict(self.settings)
+
+    def to_parts(self, first_serial: int = 0) -> storage.Parts:
+        """Return the fit, and the stored segments from this number on."""
+        header, arrays = self._experience.to_parts(first_serial)
+        if self._model is not None:
+            more_header, more_arrays = self._model.to_parts()
+            header |= more_header
+            arrays |= more_arrays
+        return storage.Parts(header, arrays)
+
+    def restore(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
+        super().restore(header, arrays)
+        self._can_refit = header["can_refit"]
+        if "place_map" in arrays:
+            self._model = FitState.from_parts(header, arrays)
+
     def to_bytes(self, experience: bool = True) -> bytes:
         """Return the contents of the file that `save` writes."""
         first_serial = 0
         if not experience:
-            self.planner()
+            self.catch_up()
             first_serial = self._experience.n_closed
-        header, arrays = self._experience.to_parts(first_serial)
-        if self._knowledge is not None:
-            more_header, more_arrays = self._knowledge.to_parts()
-            header |= more_header
-            arrays |= more_arrays
-        header["spaces"] = [describe.space_to_json(space) for space in (self.observation_space, self.action_space)]
-        header["settings"] = asdict(self.settings)
-        header["can_refit"] = self._can_refit and bool(experience)
-        header["goal"] = storage.keys_to_json([self.known_goal])
-        return storage.pack("learned-world", header, arrays)
+        return self._packed(*self.to_parts(first_serial), can_refit=self._can_refit and bool(experience))
+
+    def without_experience(self) -> "LearnedWorld":
+        return self.load(self.to_bytes(experience=False))
 
     def save(self, path: storage.PathLike, experience: bool = True) -> None:
         """Write the world, with its present task.
@@ -369,41 +300,18 @@ class LearnedWorld:
         storage.write_atomically(path, self.to_bytes(experience))
 
     @classmethod
-    def load(cls, path: storage.PathLike | bytes, *, device: str = "cpu", progress: bool = True) -> "LearnedWorld":
+    def load(cls, path: storage.PathLike | bytes, *, device: str = "cpu", progress: bool = True) -> "LearnedWorld":  # type: ignore[override]
         """Read what `save` wrote. ``device`` and ``progress`` are for later fits."""
-        device = _checked_device(device)
-
-        def build(header: dict[str, Any], arrays: storage.Arrays) -> "LearnedWorld":
-            observation_space, action_space = map(describe.space_from_json, header["spaces"])
-            world = cls(observation_space, action_space, **header["settings"], device=device, progress=progress)
-            world._experience.restore(header, arrays)
-            world._can_refit = header["can_refit"]
-            (world.known_goal,) = storage.keys_from_json(header["goal"])
-            if "place_map" in arrays:
-                world._knowledge = FitState.from_parts(header, arrays)
-            return world
-
-        return storage.load(path, "learned-world", build)
+        return super().load(path, device=_checked_device(device), progress=progress)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Pickles hold the versioned format rather than our attributes.
-        return {"data": self.to_bytes(), "device": self.device, "progress": self.progress, "process": self.process}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(self.load(state["data"], progress=state["progress"])))
-        self.device = state["device"]  # only a fit needs it, so a world from a GPU opens anywhere
-        self.process = state["process"]
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "LearnedWorld":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._experience = self._experience.copy()  # all else is replaced and never changed, so it can be shared
-        return twin
+        # Only a fit needs the device, so a world from a GPU opens anywhere.
+        return super().__getstate__() | {"device": self.device, "progress": self.progress}
 
     def __repr__(self) -> str:
-        if self._knowledge is None:
+        if self._model is None:
             return f"LearnedWorld({self.n_steps:,} steps, not yet fitted)"
-        choices = self._knowledge.place_map.choices
+        choices = self._model.place_map.choices
         return (
             f"LearnedWorld({self.n_steps:,} steps, n_places={choices.n_places}, time_scale={choices.time_scale}, "
             f"look_ahead={choices.look_ahead})"

@@ -6,16 +6,16 @@ import numpy as np
 
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.assemble import Steps
-from gym_transfer.worlds.counted.model import WorldModel
+from gym_transfer.worlds.counted.counting import CountingWorld
 
 
-def plan_by_node(world: WorldModel, table: QTable) -> np.ndarray:
+def plan_by_node(world: CountingWorld, table: QTable) -> np.ndarray:
     """Return a copy of one of the world's tables with a row for each node of its graph."""
     return table[table.rows(world.graph.keys)]
 
 
 def optimistic_plan(
-    world: WorldModel, plan: np.ndarray, pairs: Sequence[int], gamma: float, fewest_tries: int, has_routes: bool
+    world: CountingWorld, plan: np.ndarray, pairs: Sequence[int], gamma: float, fewest_tries: int, has_routes: bool
 ) -> tuple[np.ndarray, int]:
     """Plan as if each pair had been tried some more times, and all of those had turned out well.
 

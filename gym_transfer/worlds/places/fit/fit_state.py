@@ -1,6 +1,8 @@
 """What a learned world knows: its latest fit, and the steps since then, located on that fit's map."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from gym_transfer.worlds.experience.segments import Segment
 from gym_transfer.worlds.experience.store import Experience
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.place_map import PlaceMap
+from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.places.steps import PlaceSteps
 
 # A fit is out of date once the steps since it are this share of its own, or the unfamiliar ones among them the next.
@@ -19,16 +22,27 @@ _FEWEST_UNFAMILIAR = 200
 _SEGMENTS_AT_ONCE = 256
 
 
-@dataclass(frozen=True)
+def located_steps(place_map: PlaceMap, segments: Sequence[Segment]) -> Iterator[tuple[Sequence[Segment], PlaceSteps]]:
+    """Yield a few segments at a time, with their steps. The features of a million would not fit into memory."""
+    for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
+        some = segments[start : start + _SEGMENTS_AT_ONCE]
+        series = place_map.series(some)
+        located = place_map.locate_series(some, series)
+        yield some, PlaceSteps.of(some, located, series.is_jump, place_map.actions)
+
+
+@dataclass(frozen=True, eq=False)
 class FitState:
     """A fit and the steps since.
 
     Attributes:
         place_map: What the fit has learned.
         check: Its check.
-        steps: The steps that it was made from, and then later ones.
+        steps: The steps that it was made from, and then those of the segments that were closed later.
         n_fitted: How many of them it was made from.
         next_serial: The number of the experience's first segment that is not among them.
+        task: The number of the present task.
+        running: The episodes that are still going on.
     """
 
     place_map: PlaceMap
@@ -36,34 +50,36 @@ class FitState:
     steps: PlaceSteps
     n_fitted: int
     next_serial: int
+    task: int
+    running: Sequence[Segment] = ()
 
-    def _with(self, segments: list[Segment]) -> PlaceSteps:
-
+    def _with(self, segments: Sequence[Segment]) -> PlaceSteps:
         steps = self.steps
-        # The features of a million steps would not fit into memory at once.
-        for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
-            some = segments[start : start + _SEGMENTS_AT_ONCE]
-            series = self.place_map.series(some)
-            located = self.place_map.locate_series(some, series)
-            steps = steps.joined(PlaceSteps.of(some, located, series.is_jump, self.place_map.actions))
+        for _, more in located_steps(self.place_map, segments):
+            steps = steps.joined(more)
         return steps
 
     def caught_up(self, experience: Experience) -> "FitState":
-        """Return it with all segments that were closed meanwhile."""
-        return replace(self, steps=self._with(experience.closed(self.next_serial)), next_serial=experience.n_closed)
+        """Return it with all steps that were taken meanwhile."""
+        steps = self._with(experience.closed(self.next_serial))
+        running = experience.running()
+        return replace(self, steps=steps, next_serial=experience.n_closed, task=experience.task, running=running)
 
-    def with_running(self, experience: Experience) -> PlaceSteps:
-        """Return its steps, and those of the episodes that are still running."""
-        return self._with(experience.running())
+    @cached_property
+    def planner(self) -> Planner:
+        """Plans on all its steps, those of the running episodes included."""
+        return Planner(self.place_map, self._with(self.running), self.n_fitted, self.task)
 
-    def is_outgrown_by(self, steps: PlaceSteps, task: int) -> bool:
-        """Whether these steps, which begin with its own, call for a new fit."""
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether the steps since the fit call for a new one."""
+        steps = self.planner.steps
         if steps.n_steps - self.n_fitted >= _GROWTH * self.n_fitted:
             return True
         if np.count_nonzero(~steps.is_familiar) >= max(_FEWEST_UNFAMILIAR, _UNFAMILIAR_GROWTH * self.n_fitted):
             return True
         # A goal that lies outside the map would be taken for whichever place the encoder happens to give it.
-        present = steps.select(steps.tasks == task)
+        present = self.planner.present
         sought = present.worth_seeking()
         return bool(sought.any() and not present.is_familiar[sought].any())
 
@@ -82,4 +98,6 @@ class FitState:
         places = np.concatenate([steps.origins, steps.ends])
         if len({len(column) for column in steps}) > 1 or places.min() < 0 or places.max() >= place_map.n_places:
             raise ValueError("its steps do not fit its places")
-        return cls(place_map, WorldCheck(**header["check"]), steps, header["n_fitted"], header["next_serial"])
+        return cls(
+            place_map, WorldCheck(**header["check"]), steps, header["n_fitted"], header["next_serial"], header["task"]
+        )

@@ -10,14 +10,12 @@ from gymnasium import spaces
 
 from gym_transfer.states import batches, observations
 from gym_transfer.states.batches import Batch
+from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned
 from gym_transfer.worlds.places.distractors.images import Eraser
 from gym_transfer.worlds.places.distractors.vectors import EntryFilter
 
 MAX_INPUTS = 8192
 """The most numbers that one part of an observation gives. A larger picture is shrunk, and anything else refused."""
-
-TASK_KEY = "desired_goal"
-"""This entry of a goal-conditioned observation names the task. It says nothing of the world, so it is left out."""
 
 _SMALLEST_SIDE = 8
 
@@ -89,11 +87,6 @@ def _one_hot(categories: np.ndarray, count: int) -> np.ndarray:
     return (categories[:, None] == np.arange(count)).astype(np.float32)
 
 
-def is_goal_conditioned(space: gym.Space) -> bool:
-    """Whether observations of ``space`` follow Gymnasium-Robotics' convention for goals."""
-    return isinstance(space, spaces.Dict) and {TASK_KEY, "achieved_goal"} <= space.spaces.keys()
-
-
 def _walk(space: gym.Space, path: tuple[Any, ...]) -> Iterator[Part]:
     if isinstance(space, spaces.Dict):
         for name, subspace in space.items():
@@ -120,21 +113,3 @@ def parts_of(space: gym.Space) -> list[Part]:
                 "recur exactly, use a WorldModel"
             )
     return parts
-
-
-def check_observation(observation: Any, space: gym.Space) -> None:
-    """Refuse what is not one observation of ``space``, and NaN or infinity in one."""
-    observations.check_form(observation, space)
-    observations.check_values(observation, space)
-    observations.check_finite(observation, space)
-
-
-def as_batch(values: Any, space: gym.Space) -> tuple[Batch, bool]:
-    """Check one observation or a batch of them. Return them as a batch, and whether there was only the one."""
-    each = observations.split_batch(values, space)
-    is_single = each is None
-    if each is None:
-        each = [values]
-    for observation in each:
-        check_observation(observation, space)
-    return batches.stack(each, space), is_single

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec, batches
-from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned
 from gym_transfer.worlds.places.planning import tasks
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
@@ -26,7 +26,7 @@ class GoalPolicy:
 
     def __init__(self, planner: Planner, gamma: float) -> None:
         place_map = planner.place_map
-        if not inputs.is_goal_conditioned(place_map.observation_space):
+        if not is_goal_conditioned(place_map.observation_space):
             raise ValueError("these observations have no achieved_goal and desired_goal; use plan(goal=...)")
         if place_map.has_memory:
             raise ValueError("with history=, a recorded observation has no point of its own; use plan(reward=...)")
@@ -55,7 +55,7 @@ class GoalPolicy:
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> Prediction:
         """Return the action for one observation, or the actions for a batch, as `Plan.predict` does."""
-        batch, is_single = inputs.as_batch(observation, self._planner.place_map.observation_space)
+        batch, is_single = batches.as_batch(observation, self._planner.place_map.observation_space)
         n_rows = batches.length(batch)
         starts = np.broadcast_to(False if episode_start is None else episode_start, n_rows)
         if state is not None and len(state) != n_rows:
@@ -63,7 +63,7 @@ class GoalPolicy:
         actions = []
         states = []
         for row in range(n_rows):
-            plan = self.plan_for(batch[inputs.TASK_KEY][row])
+            plan = self.plan_for(batch[TASK_KEY][row])
             own_state = None if state is None else (state[row],)
             action, (new_state,) = plan.predict(batches.value_at(batch, row), own_state, starts[row])
             actions.append(action)

@@ -45,8 +45,7 @@ class Moves(NamedTuple):
     def of(cls, place_map: PlaceMap, steps: PlaceSteps) -> tuple["Moves", np.ndarray]:
         """Return the moves of these steps, and the number of each step's move."""
         n_columns = place_map.actions.width
-        codes = (steps.origins * n_columns + steps.columns) * place_map.n_places + steps.ends
-        distinct, move_of_step, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        distinct, move_of_step, counts = np.unique(_codes(place_map, steps), return_inverse=True, return_counts=True)
         pairs, ends = np.divmod(distinct, place_map.n_places)
         origins, columns = np.divmod(pairs, n_columns)
         durations = np.bincount(pairs, counts)[pairs] / counts
@@ -54,6 +53,13 @@ class Moves(NamedTuple):
         if not place_map.actions.are_discrete and (origins != ends).any():
             moves = _as_options(moves, place_map, steps, move_of_step)
         return moves, move_of_step
+
+    def numbers_of(self, place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:
+        """Return the number of each step's move, or -1 if it is none of these."""
+        known = _codes(place_map, self)
+        codes = _codes(place_map, steps)
+        numbers = np.searchsorted(known, codes).clip(max=len(known) - 1)
+        return np.where(known[numbers] == codes, numbers, -1)
 
     @property
     def is_edge(self) -> np.ndarray:
@@ -94,6 +100,11 @@ class Moves(NamedTuple):
         """Return about how many steps the longest routes take."""
         steps = self.steps_from(spread_out(np.unique(self.origins), _STARTS_FOR_SPAN), n_places)
         return float(np.quantile(steps[np.isfinite(steps)], _SPAN_QUANTILE))
+
+
+def _codes(place_map: PlaceMap, moves: Moves | PlaceSteps) -> np.ndarray:
+    """Return one number for each place, action and next place, which sorts them in that order."""
+    return (moves.origins * place_map.actions.width + moves.columns) * place_map.n_places + moves.ends
 
 
 def _strides(place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 from gym_transfer import storage
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec, batches
-from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.states.batches import Batch
+from gym_transfer.states.observations import check_observation
+from gym_transfer.teacher import Advice, Teacher
 from gym_transfer.worlds.places.place_map import Percept, PlaceFinder, PlaceMap
 from gym_transfer.worlds.places.planning.episode_state import Course, EpisodeState
 from gym_transfer.worlds.places.planning.problem import NO_ACTION, Problem, Solution
@@ -71,7 +73,7 @@ class Plan:
         By it the plan also notices that it is stuck, gets free, and gives up an edge that keeps failing, for the rest
         of the episode. ``evaluate_policy`` and `success_rate` pass it.
         """
-        batch, is_single = inputs.as_batch(observation, self.observation_space)
+        batch, is_single = batches.as_batch(observation, self.observation_space)
         features = self.place_map.features(batch)
         states = self._remembered(state, episode_start, len(features))
         percept = self.place_map.perceive(features, [each.memory for each in states])
@@ -135,7 +137,7 @@ class Plan:
 
         With a history, each is taken as the first of its episode. So it is in `route`.
         """
-        batch, is_single = inputs.as_batch(observation, self.observation_space)
+        batch, is_single = batches.as_batch(observation, self.observation_space)
         located = self.place_map.locate(batch)
         covers = located.is_familiar & self.covered[located.places]
         if is_single:
@@ -144,7 +146,7 @@ class Plan:
 
     def route(self, observation: Any) -> list[int]:
         """Return the places through which the plan expects to lead from one observation, beginning with its own."""
-        inputs.check_observation(observation, self.observation_space)
+        check_observation(observation, self.observation_space)
         (place,) = self.place_map.places(batches.stack([observation], self.observation_space))
         return self.route_from(int(place))
 
@@ -154,6 +156,10 @@ class Plan:
         while int(self.successors[route[-1]]) not in route:
             route.append(int(self.successors[route[-1]]))
         return route
+
+    def as_teacher(self, observation_space: Any, action_space: Any) -> Teacher:
+        """Return what a warm start learns from."""
+        return _PlanTeacher(self, observation_space, action_space)
 
     # Storing
 
@@ -184,3 +190,32 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"Plan({np.count_nonzero(self.covered)} of {self.place_map.n_places} places covered)"
+
+
+class _PlanTeacher(Teacher):
+    """A plan that never takes a student's fumbling for a stall, and that remembers the student's own actions."""
+
+    has_own_goal = True
+    policy: Plan
+
+    def examples(self) -> Batch | None:
+        if self.policy.place_map.has_memory:
+            return None
+        return self.policy.place_map.examples
+
+    def advise(self, observations: Batch, is_first: np.ndarray | None = None) -> Advice:
+        plan = self.policy
+        place_map = plan.place_map
+        if is_first is None and place_map.has_memory:
+            raise ValueError("this plan has a history, so it cannot advise on single observations; give it none")
+        memories = None
+        if is_first is not None and self._state is not None:
+            memories = [None if first else memory for first, memory in zip(is_first, self._state, strict=True)]
+        self._percept = place_map.perceive(place_map.features(observations), memories)
+        places = self._percept.places
+        actions, _ = plan.act_on(self._percept, [plan.first_state()] * len(places))
+        return Advice(actions, np.where(plan.covered[places], plan.values[places], np.nan))
+
+    def notice(self, actions: np.ndarray) -> None:
+        place_map = self.policy.place_map
+        self._state = [place_map.remembered(self._percept, row, action) for row, action in enumerate(actions)]

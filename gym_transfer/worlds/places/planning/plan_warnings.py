@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
+from gym_transfer.states.observations import TASK_KEY
 from gym_transfer.worlds.experience.store import Experience
 from gym_transfer.worlds.places.check import WorldCheck
-from gym_transfer.worlds.places.perception.inputs import TASK_KEY
 from gym_transfer.worlds.places.planning import outcomes
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
@@ -33,12 +33,12 @@ def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
 def warn_of_missing_rewards(present: PlaceSteps) -> None:
     """Warn if the recorded task's steps do not say what to do."""
     if not present.has_reward.all():
-        warnings.warn(MISSING_REWARDS, stacklevel=4)
+        warnings.warn(MISSING_REWARDS, stacklevel=5)
     elif not present.terminated.any() and len(np.unique(present.rewards)) <= 1:
         warnings.warn(
             f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so the "
             "plan is arbitrary. Let an Explorer find the goal, or name one with goal=",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -51,7 +51,7 @@ def warn_of_unexplained_rewards(present: PlaceSteps, task: PlaceTask, check: Wor
         warnings.warn(
             f"the places explain only {explained:.0%} of this task's rewards, which may depend on what was left out: "
             f"{check.left_out}. Name the task with goal= or reward=, or pass ignore_distractors=False",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -77,19 +77,19 @@ def warn_of_untried_rest(planner: Planner, task: PlaceTask) -> None:
         warnings.warn(
             "this task pays for holding one spot against momentum, and no recorded episode has stayed there for more "
             f"than {longest} steps. The plan may reach the spot and fall off; let an Explorer practise the task first",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
 def warn_of_several_goals(experience: Experience) -> None:
     """Warn if the recorded task of a goal-conditioned environment is really many."""
-    segments = [segment for segment in experience.closed() + experience.running() if segment.task == experience.task]
+    segments = [segment for segment in experience.all() if segment.task == experience.task]
     goals = {segment.observations[TASK_KEY][row].tobytes() for segment in segments for row in (0, -1)}
     if len(goals) > 1:
         warnings.warn(
             f"this task's steps had {len(goals):,} different values of {TASK_KEY}, and the plan averages their "
             "rewards; name one with goal= or reward=, or use goal_policy()",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -102,5 +102,5 @@ def warn_of_missing_routes(plan: Plan, planner: Planner) -> None:
         warnings.warn(
             f"no route to the goal is known from {1 - share:.0%} of the recorded starts, because the places do not "
             "connect. Record more steps; plan.covers(observation) tells from where there is one",
-            stacklevel=3,
+            stacklevel=4,
         )

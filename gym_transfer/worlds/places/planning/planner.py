@@ -40,8 +40,7 @@ class Planner:
         self.n_fitted = n_fitted
         self.place_map = place_map
         self.steps = steps
-        self._is_present = steps.tasks == task
-        self.present = steps.select(self._is_present)
+        self.present = steps.select(steps.tasks == task)
         self.moves, self._move_of_step = Moves.of(place_map, steps)
 
     @cached_property
@@ -59,19 +58,22 @@ class Planner:
     def recorded_task(self) -> PlaceTask:
         """The present task. A move that it has not made pays and ends as the place that it enters does."""
         task = tasks.recorded_task(self.place_map, self.present)
+        return self.with_outcomes_of_moves(task, self.present, has_endings=True)
+
+    def with_outcomes_of_moves(self, task: PlaceTask, steps: PlaceSteps, has_endings: bool) -> PlaceTask:
+        """Return a task in which each move of Discrete actions pays, and ends, as it did in these steps."""
         if not self.place_map.actions.are_discrete:
             return task
-        made = self._move_of_step[self._is_present]
-        times = np.bincount(made, minlength=len(self.moves.ends))
+        made = self.moves.numbers_of(self.place_map, steps)
+        is_known = made >= 0
+        times = np.bincount(made[is_known], minlength=len(self.moves.ends))
 
         def means(values: np.ndarray, by_place: np.ndarray) -> np.ndarray:
-            sums = np.bincount(made, values, len(times))
+            sums = np.bincount(made[is_known], values[is_known], len(times))
             return np.where(times > 0, sums / np.maximum(times, 1), by_place[self.moves.ends])
 
-        return task._replace(
-            move_rewards=means(self.present.rewards, task.rewards),
-            move_endings=means(self.present.terminated, task.endings),
-        )
+        endings = means(steps.terminated, task.endings) if has_endings else task.endings[self.moves.ends]
+        return task._replace(move_rewards=means(steps.rewards, task.rewards), move_endings=endings)
 
     @cached_property
     def is_within_reach(self) -> np.ndarray:

@@ -8,14 +8,16 @@ import numpy as np
 
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
-from gym_transfer.worlds.places.perception import inputs
+from gym_transfer.states.observations import check_observation
 from gym_transfer.worlds.places.perception.clusters import means_by_place, nearest, squared_distances
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.steps import PlaceSteps
-from gym_transfer.worlds.tasks import ObservationFunction, checked_flag, checked_reward, short
+from gym_transfer.worlds.tasks import Outcomes, Task, short
 
 # Observations look alike if they differ by less than so many usual steps.
 _LOOK_ALIKE = 1.0
+# A place holds a partial goal if that lies within so many deviations of the mean of its examples.
+_DEVIATIONS_TO_THE_RIM = 2.0
 
 
 class PlaceTask(NamedTuple):
@@ -54,7 +56,7 @@ class PlaceTask(NamedTuple):
         return self.usual_reward == 0 and self.rewards.min() >= 0 and self.rewards.max() > 0
 
 
-def _mean_on_entering(values: np.ndarray, steps: PlaceSteps, n_places: int, default: float = 0.0) -> np.ndarray:
+def mean_on_entering(values: np.ndarray, steps: PlaceSteps, n_places: int, default: float = 0.0) -> np.ndarray:
     counts = np.bincount(steps.ends, minlength=n_places)
     sums = np.bincount(steps.ends, values, n_places)
     return np.where(counts > 0, sums / np.maximum(counts, 1), default)
@@ -80,7 +82,7 @@ def _best_around(place_map: PlaceMap, best_place: Any, places: np.ndarray, pays:
 
 def hazards(place_map: PlaceMap, present: PlaceSteps) -> np.ndarray:
     """Return the chance that entering each place ends an episode of the present task without a win."""
-    return _mean_on_entering(present.terminated & ~present.wins(), present, place_map.n_places)
+    return mean_on_entering(present.terminated & ~present.wins(), present, place_map.n_places)
 
 
 def recorded_task(place_map: PlaceMap, present: PlaceSteps) -> PlaceTask:
@@ -88,8 +90,8 @@ def recorded_task(place_map: PlaceMap, present: PlaceSteps) -> PlaceTask:
     usual_reward = present.usual_reward()
     sought = present.worth_seeking()
     return PlaceTask(
-        rewards=_mean_on_entering(present.rewards, present, place_map.n_places, usual_reward),
-        endings=_mean_on_entering(present.terminated, present, place_map.n_places),
+        rewards=mean_on_entering(present.rewards, present, place_map.n_places, usual_reward),
+        endings=mean_on_entering(present.terminated, present, place_map.n_places),
         aims=_aims(place_map, present.points[sought], present.ends[sought]),
         usual_reward=usual_reward,
     )
@@ -123,27 +125,31 @@ def _places_that_show(place_map: PlaceMap, goals: Batch) -> np.ndarray:
     return np.flatnonzero((distances <= distances.min(axis=1, keepdims=True) + margin).any(axis=0))
 
 
+def _goals_that_count(goals: Sequence[Any], is_familiar: np.ndarray) -> np.ndarray:
+    """Return which goals are planned for: the familiar ones or, if there is none, all. It warns of the others."""
+    if is_familiar.all():
+        return is_familiar
+    first = int(is_familiar.argmin())
+    name = "the goal" if len(goals) == 1 else f"goal number {first}"
+    message = f"{name}, {short(goals[first])}, is like nothing that this world has seen"
+    if is_familiar.any():
+        message += f", as are {np.count_nonzero(~is_familiar):,} of the goals in all. Only the others count"
+    else:
+        message += (
+            ", so the plan leads to a place that may be far from it. Check that it comes from the same environment "
+            "and wrappers, or record steps that reach it"
+        )
+    warnings.warn(message, stacklevel=6)
+    return is_familiar if is_familiar.any() else ~is_familiar
+
+
 def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any], is_within_reach: np.ndarray) -> PlaceTask:
     """Return `task_of_places` for goals that are observations."""
     for goal in goals:
-        inputs.check_observation(goal, place_map.observation_space)
+        check_observation(goal, place_map.observation_space)
     batch = batches.stack(goals, place_map.observation_space)
     located = place_map.locate(batch)
-    counting = located.is_familiar
-    if not counting.all():
-        first = int(counting.argmin())
-        name = "the goal" if len(goals) == 1 else f"goal number {first}"
-        message = f"{name}, {short(goals[first])}, is like nothing that this world has seen"
-        if counting.any():
-            message += f", as are {np.count_nonzero(~counting):,} of the goals in all. Only the others count"
-        else:
-            message += (
-                ", so the plan leads to a place that may be far from it. Check that it comes from the same environment "
-                "and wrappers, or record steps that reach it"
-            )
-            counting = ~counting
-        warnings.warn(message, stacklevel=4)
-
+    counting = _goals_that_count(goals, located.is_familiar)
     if place_map.clones is not None:
         looks = place_map.clones.looks
         return task_of_places(place_map, endings, np.flatnonzero(np.isin(looks, looks[located.places[counting]])))
@@ -163,35 +169,68 @@ def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any], is
     return task_of_places(place_map, endings, places)._replace(aims=aims)
 
 
-def function_task(
-    place_map: PlaceMap, endings: np.ndarray, reward: ObservationFunction, terminal: ObservationFunction | None
-) -> PlaceTask:
-    """Return the task that these functions name. They are averaged over the examples of each place."""
+def partial_goal_task(place_map: PlaceMap, endings: np.ndarray, task: Task) -> PlaceTask:
+    """Return `task_of_places` for goals that give only some entries. Any place that holds one will do."""
     shape = (place_map.n_places, place_map.n_examples)
-    pays = np.zeros(shape)
+    values = task.values(place_map.examples).reshape(*shape, -1)
+    radii = _DEVIATIONS_TO_THE_RIM * np.sqrt(values.var(axis=1).sum(axis=1))
+    gaps = np.linalg.norm(values.mean(axis=1)[:, None] - task.goal_values(), axis=2)
+    holds = (gaps <= radii[:, None]) | np.isclose(gaps, 0)
+    distances = task.distances(place_map.examples)
+    counting = _goals_that_count(task.goals or [], holds.any(axis=0))
+    nearest_places = place_map.example_places[distances[:, counting].argmin(axis=0)]
+    places = np.union1d(np.flatnonzero(holds[:, counting].any(axis=1)), nearest_places)
+    place_task = task_of_places(place_map, endings, places)
+    if place_map.has_memory or place_map.actions.are_discrete:
+        return place_task
+
+    points = place_map.points(place_map.examples)
+    closeness = -distances[:, counting].min(axis=1)
+    aims = place_map.centers.copy()
+    for place in places:
+        is_best = _best_around(place_map, place, place_map.example_places, closeness)
+        if is_best.any():
+            aims[place] = points[is_best].mean(axis=0)
+    return place_task._replace(aims=aims)
+
+
+def function_task(place_map: PlaceMap, endings: np.ndarray, task: Task) -> PlaceTask:
+    """Return the task that ``reward=`` names. Its functions are averaged over the examples of each place."""
+    examples = [place_map.example(*index) for index in np.ndindex(place_map.n_places, place_map.n_examples)]
+    outcomes = task.on_entering(examples)
+    warn_of_empty_functions(outcomes)
+    # With a memory, an example has no history, and so no point of its own.
+    points = None if place_map.has_memory else place_map.points(place_map.examples)
+    return task_of_samples(place_map, endings, outcomes, points)
+
+
+def warn_of_empty_functions(outcomes: Outcomes) -> None:
+    """Warn of a reward that never pays, and of a terminal that never holds."""
+    if not outcomes.rewards.any():
+        warnings.warn("reward is 0 in every example of every place, so the plan is arbitrary", stacklevel=6)
+    if outcomes.endings is not None and not outcomes.endings.any():
+        warnings.warn("terminal is false in every example of every place, so no episode ends", stacklevel=6)
+
+
+def task_of_samples(
+    place_map: PlaceMap, endings: np.ndarray, outcomes: Outcomes, points: np.ndarray | None
+) -> PlaceTask:
+    """Return the task that has these outcomes at these points, which are as many in each place as it has examples."""
+    shape = (place_map.n_places, place_map.n_examples)
+    pays = outcomes.rewards.reshape(shape)
     ends = np.zeros(shape, dtype=bool)
-    for place, number in np.ndindex(shape):
-        example = place_map.example(place, number)
-        pays[place, number] = checked_reward(reward(example), example)
-        if terminal is not None:
-            example = place_map.example(place, number)  # the other function may have written into it
-            ends[place, number] = checked_flag(terminal(example), example)
-    if not pays.any():
-        warnings.warn("reward is 0 in every example of every place, so the plan is arbitrary", stacklevel=4)
-    if terminal is not None:
+    if outcomes.endings is not None:
+        ends = outcomes.endings.reshape(shape)
         endings = ends.mean(axis=1)
-        if not ends.any():
-            warnings.warn("terminal is false in every example of every place, so no episode ends", stacklevel=4)
 
     usual_reward = 0.0
     if not ends.all():
         usual_reward = float(np.quantile(pays[~ends], 0.5, method="lower"))
     worth = pays - usual_reward * ends  # an ending saves at least one usual cost, or loses one usual reward
     task = PlaceTask(pays.mean(axis=1), endings, place_map.centers, usual_reward)
-    if place_map.has_memory:  # an example has no history, and so no point of its own
+    if points is None:
         return task
 
-    points = place_map.points(place_map.examples)
     places = place_map.example_places
     is_best = worth == worth.max(axis=1, keepdims=True)
     is_best[is_best.all(axis=1)] = False

@@ -1,0 +1,199 @@
+"""The part of a counted world that takes in steps and tasks. Fitting, exploring and checking all build on it."""
+
+import warnings
+from collections.abc import Hashable
+from typing import Any
+
+import gymnasium as gym
+
+from gym_transfer import _checks
+from gym_transfer.data.transition import Transition
+from gym_transfer.graphs.counts import Counts
+from gym_transfer.graphs.graph import TransitionGraph
+from gym_transfer.graphs.revision import revise
+from gym_transfer.mdp import QTable
+from gym_transfer.mdp.assemble import Steps, check_numbered_size
+from gym_transfer.states import Codec, KeyFunction
+from gym_transfer.worlds import task_steps
+from gym_transfer.worlds.base import World
+from gym_transfer.worlds.counted import conflicts, records
+from gym_transfer.worlds.library.priors import Dynamics
+from gym_transfer.worlds.task_steps import TaskSteps
+
+
+class CountingWorld(World, abstract=True):
+    """A graph of states, and the counts of the steps between them. `WorldModel` explains the attributes."""
+
+    reads_keys = True
+
+    def __init__(
+        self, observation_space: gym.Space, action_space: gym.Space, state_key: KeyFunction | None = None
+    ) -> None:
+        actions = _checks.discrete_actions(action_space)
+        codec = Codec.for_learning(observation_space, actions, state_key)
+        super().__init__(observation_space, actions)
+        self.codec = codec
+        self.graph = TransitionGraph()
+        self.counts = Counts(int(actions.n))
+        self._warned_of_new_task = False
+        self._warned_of_mixed_states = False
+
+    @property
+    def n_states(self) -> int:
+        """How many states were seen, in all tasks."""
+        return self.graph.n_states
+
+    @property
+    def n_steps(self) -> int:
+        """The steps of this task, and those of earlier ones that are still believed."""
+        return self.counts.steps + self.counts.carried_steps
+
+    def sizes(self) -> dict[str, int]:
+        return {"states": self.n_states}
+
+    # Recording
+
+    def key(self, state: object) -> Hashable:
+        """Return the key under which `graph` knows an observation."""
+        return self.codec.key(state, self.graph.nodes, "world model")
+
+    def node(self, state: object, key: Hashable) -> int:
+        """Return the node in `graph` of an observation that has this key, and add it if it is new."""
+        node = self.graph.nodes.get(key)
+        if node is None:
+            self._note_kind_of_state(was_read_from_env=isinstance(state, bytes))
+            self.codec.remember(key, state)
+            node = self.graph.node(key)
+        return node
+
+    def _note_kind_of_state(self, was_read_from_env: bool) -> None:
+        """Mark the codec as hidden once states arrive as keys, and warn if they arrive in both ways."""
+        is_mixed = self.n_states > 0 and self.state_key is None and was_read_from_env != self.codec.hidden
+        if is_mixed and isinstance(self.observation_space, gym.spaces.Dict | gym.spaces.Box):
+            self._warn_of_mixed_states()
+        if was_read_from_env:
+            self.codec.hidden = True
+
+    def _warn_of_mixed_states(self) -> None:
+        if self._warned_of_mixed_states:
+            return
+        self._warned_of_mixed_states = True
+        warnings.warn(
+            "this world model now holds both observations and states that were read from a MiniGrid environment. "
+            "They never match, so nothing carries from one kind to the other; give it a state_key of the observation",
+            stacklevel=5,
+        )
+
+    def begin(self, env: int, state: object) -> None:
+        """Record an episode's first state. ``env`` is the number of its environment, and makes no difference."""
+        key = self.key(state)
+        node = self.node(state, key)
+        self.graph.arrive(None, key)
+        self.counts.start(node)
+
+    def listen(self, transition: Transition) -> None:
+        """`observe`, for a recorder."""
+        self.observe(
+            transition.state, transition.action, transition.reward, transition.next_state, transition.terminated
+        )
+
+    def observe(
+        self, state: Any, action: Any = None, reward: Any = None, next_state: Any = None, terminated: Any = None
+    ) -> None:
+        """Record one step, given as a `Transition` or by its five parts. A time limit is no termination."""
+        if isinstance(state, Transition):
+            self.listen(state)
+            return
+        if terminated is None:
+            raise TypeError("observe takes a Transition, or a state, an action, a reward, a next state and terminated")
+        # Everything is checked before anything is recorded, so a refused step leaves no trace.
+        key = self.key(state)
+        next_key = self.key(next_state)
+        column = self.codec.column(action)
+        reward = _checks.finite_reward(reward)
+        node = self.node(state, key)
+        self.count(node, column, reward, self.node(next_state, next_key), bool(terminated))
+
+    def observe_from(self, node: int, column: int, reward: float, next_state: object, terminated: bool) -> int:
+        """`observe` for an agent that knows its node in `graph` and its action's column. Returns the next node."""
+        reward = _checks.finite_reward(reward)
+        next_node = self.node(next_state, self.key(next_state))
+        self.count(node, column, reward, next_node, bool(terminated))
+        return next_node
+
+    def count(self, node: int, column: int, reward: float, next_node: int, terminated: bool, count: int = 1) -> None:
+        """Record a step between two nodes ``count`` times. Nothing is checked."""
+        next_key = self.graph.keys[next_node]
+        self.graph.arrive(node, next_key, count)
+        counts = self.counts
+        pair = node * counts.n_actions + column
+        if conflicts.contradicts_known_ending(counts, pair, next_node, terminated):
+            self._warn_of_a_new_task(next_key)
+        counts.add(pair, next_node, terminated, reward, count)
+        if counts.revised:
+            revise(self.graph, counts)
+
+    def _warn_of_a_new_task(self, key: Hashable) -> None:
+        if self._warned_of_new_task:
+            return
+        self._warned_of_new_task = True
+        warnings.warn(
+            f"entering state {key!r} has always ended the episode, or never, and now differs. If the task has "
+            "changed, call new_task() first, or the model will average the two",
+            stacklevel=4,
+        )
+
+    # Changing the task
+
+    def new_task(self) -> None:
+        """Forget the rewards, the endings and the starts. The dynamics become a prior, which experience overrules."""
+        super().new_task()
+        self.counts = self.counts.next_task()
+        self._warned_of_new_task = False
+
+    def goal_moved(self) -> None:
+        """`new_task`, for a recorder that has noticed another goal. It does nothing if the task is still empty."""
+        if self.counts.entered:
+            self.new_task()
+
+    def dynamics(self, carried_only: bool = False) -> Dynamics:
+        """Return what is believed of each state's key and each action's number: how often each next key followed."""
+        keys = self.graph.keys
+        counts = self.counts if carried_only else self.counts.next_task()
+        dynamics: Dynamics = {}
+        for pair, successors in counts.carried.items():
+            node, column = divmod(pair, counts.n_actions)
+            dynamics[keys[node], column] = {keys[successor]: count for successor, count in successors.items()}
+        return dynamics
+
+    def set_prior(self, dynamics: Dynamics) -> None:
+        """Replace all that was carried by another world's `dynamics`. This task's own steps stay, and overrule it."""
+        n_actions = self.counts.n_actions
+        carried = []
+        for (key, column), successors in dynamics.items():
+            for next_key, count in successors.items():
+                pair = self.graph.node(key) * n_actions + column
+                carried.append((pair, self.graph.node(next_key), count))
+        self.counts = records.with_carried(self.counts, carried)
+
+        self.graph.clear_edges()
+        for pair in self.counts.pairs():
+            for successor in self.counts.dynamics(pair):
+                self.graph.link(pair // n_actions, successor)
+        revise(self.graph, self.counts)
+
+    # Solving
+
+    def _checked_gamma(self, gamma: float | None) -> float:
+        check_numbered_size(self.codec)
+        return super()._checked_gamma(gamma)
+
+    def solve(self, steps: Steps, gamma: float) -> QTable:
+        """Return the optimal table for other outcomes than the estimate's. `Explorer` plans with optimism in this way.
+
+        Args:
+            steps: Outcomes between the graph's nodes, such as ``counts.estimate()`` with some added.
+            gamma: The discount.
+        """
+        gamma = self._checked_gamma(gamma)
+        return task_steps.solve(TaskSteps.recorded(self.counts, steps), self.graph.keys, self.codec, gamma)
