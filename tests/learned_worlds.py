@@ -1,14 +1,40 @@
-"""Small learned worlds that several test modules share. Each is fitted once in a process, and handed out as a copy."""
+"""Small learned worlds that several test modules share. Each is fitted once, and handed out as a copy."""
 
+import hashlib
+import pickle
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 
+import filelock
 import gymnasium as gym
 
 import gym_transfer as gt
+from gym_transfer import storage
+from gym_transfer.worlds.experience import segments
+from gym_transfer.worlds.places.fit import fitting
 
 BEND = ["S...", "###.", "G..."]
 RING = ["S...", ".##.", "...G"]
+
+
+def share_fits(monkeypatch, folder):
+    """Keep each fit in a file that is named after its steps, its spaces and its settings."""
+    real_fit = fitting.fit
+
+    def fit(steps, observation_space, action_space, settings, device, progress):
+        digest = hashlib.sha1(repr((observation_space, action_space, replace(settings, memory=0), device)).encode())
+        for array in segments.to_parts(steps).arrays.values():
+            digest.update(array.tobytes())
+        path = folder / f"fit-{digest.hexdigest()}"
+        with filelock.FileLock(f"{path}.lock"):
+            if path.exists():
+                return pickle.loads(path.read_bytes())
+            result = real_fit(steps, observation_space, action_space, settings, device, progress)
+            storage.write_atomically(path, pickle.dumps(result))
+            return result
+
+    monkeypatch.setattr(fitting, "fit", fit)
 
 
 def pictured(layout=RING, **options):

@@ -5,7 +5,8 @@ import shlex
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ROOT, python
+from forked import script
+from helpers import ROOT
 
 import gym_transfer as gt
 
@@ -47,7 +48,7 @@ CLAIMS = {  # each example prints lines of "name: number"
 def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_path):
     (tmp_path / "wrappers.py").write_text("raise ImportError('shadowed')")
     (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    python("page.py", cwd=tmp_path)
+    script("page.py", cwd=tmp_path)
 
 
 def check_distances(path, arguments):
@@ -67,7 +68,7 @@ def test_the_commands_in_the_reference_run(tmp_path):
     gt.Trajectories.collect(gym.make("GymTransfer/FourRooms-v0", start="random"), 10_000).save(tmp_path / "steps.npz")
     for command in re.findall(r"^gym-transfer (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE):
         name, *arguments = shlex.split(command)
-        printed = python("-m", "gym_transfer", name, *arguments, cwd=tmp_path)
+        printed = script("-m", "gym_transfer", name, *arguments, cwd=tmp_path)
         if name == "distances":
             check_distances(tmp_path / "matrix.csv", arguments)
         else:
@@ -82,6 +83,6 @@ def test_the_commands_in_the_reference_run(tmp_path):
 def test_an_example_shows_what_it_claims(example, tmp_path):
     if example.stem.startswith("minari"):
         pytest.importorskip("minari", reason="Minari needs Python 3.11")
-    printed = python(example, cwd=tmp_path)
+    printed = script(example, cwd=tmp_path)
     found = {name: float(value) for name, value in re.findall(r"^([^:\n]+): (\d+\.?\d*)", printed, re.MULTILINE)}
     assert CLAIMS[example.stem](found), printed

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from helpers import ROOT, python
+from forked import script
+from helpers import ROOT
 
 import gym_transfer as gt
 
@@ -25,7 +26,7 @@ def zoo(tmp_path):
 
     def run(command, env_id, *arguments):
         common = ["--algo", "ppo", "--env", env_id, "--gym-packages", "gym_transfer", "--seed", "1", "-f", "logs"]
-        return python("-m", f"rl_zoo3.{command}", *common, *map(str, arguments), cwd=tmp_path)
+        return script("-m", f"rl_zoo3.{command}", *common, *map(str, arguments), cwd=tmp_path)
 
     return run
 

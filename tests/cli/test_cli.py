@@ -149,6 +149,7 @@ for kind in (Chatty, Broken):
 """
 
 
+@pytest.mark.slow
 def test_a_users_own_module_prints_aside_and_keeps_its_traceback(tmp_path):
     def export(name):
         command = [Path(sys.executable).with_name("gym-transfer"), "export", f"my_module:{name}-v0", "--json"]

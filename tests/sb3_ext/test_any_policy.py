@@ -83,6 +83,7 @@ def test_a_continuous_agent_wins_at_once_explores_and_goes_on_winning(algorithm)
     assert model.logger.name_to_value["gym_transfer/hold"] > 0.5
 
 
+@pytest.mark.slow
 def test_the_tether_is_what_keeps_the_start_and_it_survives_files_and_copies(tmp_path):
     model = new_model(TD3, many(puck), learning_rate=0.01, learning_starts=0)
     warm_start(model, puck_plan(), **QUICK)
@@ -103,6 +104,7 @@ def test_the_tether_is_what_keeps_the_start_and_it_survives_files_and_copies(tmp
     assert isinstance(get_hold(pickle.loads(pickle.dumps(model))), gt.Tether)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [DQN, QRDQN, PPO])
 def test_a_plan_from_pictures_starts_an_agent_with_discrete_actions(algorithm):
     model = new_model(algorithm, pictured(start="random"))
@@ -135,6 +137,7 @@ def test_a_plan_of_single_frames_is_cloned_through_vector_wrappers(name):
     assert np.mean(returns) == 1
 
 
+@pytest.mark.slow
 def test_pictures_are_cloned_through_gymnasiums_frame_stack():
     env = gym.wrappers.FrameStackObservation(pictured(), 2)
     model = new_model(PPO, gym.wrappers.TransformObservation(env, lambda seen: seen, env.observation_space))
@@ -225,6 +228,7 @@ def test_what_cannot_be_cloned_is_refused():
         warm_start(new_model(TD3, puck(), action_noise=None), puck_plan(), env_steps=0, max_steps=200)
 
 
+@pytest.mark.slow
 def test_a_callback_explores_a_stored_worlds_new_task_and_starts_only_a_new_model(tmp_path):
     grid_world().save(tmp_path / "world.npz")
     env = pictured(goal=(0, 3), start="random")

@@ -33,6 +33,7 @@ def damping(observation):
     return np.clip([-0.8 * observation[2] + observation[1]], -2, 2)
 
 
+@pytest.mark.slow
 def test_a_plan_starts_an_actor_and_a_critic_at_the_users_own_discount():
     env = puck()
     plan = puck_world().plan(goal=seen_at(env, (2, 0)))
@@ -49,6 +50,7 @@ def test_a_plan_starts_an_actor_and_a_critic_at_the_users_own_discount():
     assert near == pytest.approx(0.9, abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_plans_own_observations_need_no_step():
     env = pictured()
     plan = grid_world().plan()

@@ -25,6 +25,7 @@ def test_a_counted_world_with_a_key_of_the_users_passes():
     gt.check_world(lambda: gt.WorldModel(env.observation_space, env.action_space, key), env, steps=500)
 
 
+@pytest.mark.own_fits
 def test_the_learned_world_passes():
     gt.check_world(partial(gt.LearnedWorld, updates=20, n_places=12), puck(start="random"), steps=600)
 

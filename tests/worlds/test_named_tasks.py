@@ -156,6 +156,7 @@ def test_under_bins_a_partial_goal_is_the_bins_that_hold_it():
         blind.fit(gt.Trajectories.collect(env, 500)).plan(goal=[0.0], on=[1])
 
 
+@pytest.mark.slow
 @on_few_steps
 def test_the_puck_reaches_a_position_at_any_speed_and_an_objectives_summit():
     env = puck(["S...", "....", "...G"], "position", goal=(0, 3))
@@ -168,6 +169,7 @@ def test_the_puck_reaches_a_position_at_any_speed_and_an_objectives_summit():
     assert success_rate(env, located_puck().plan(objective=gt.Objective(nearness))) >= 0.9
 
 
+@pytest.mark.slow
 @on_few_steps
 def test_an_objective_that_places_cannot_express_or_have_no_steps_for_is_refused():
     with pytest.raises(ValueError, match="depends on the action"):

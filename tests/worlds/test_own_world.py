@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import gym_transfer as gt
-from gym_transfer.experiments import CarriedLearnedWorld, CarriedWorld, success_rate
+from gym_transfer.experiments import CarriedLearnedWorld, CarriedWorld, run_jobs, success_rate
 from gym_transfer.experiments.jobs.fingerprint import Fingerprints
 from gym_transfer.sb3_ext import WarmStartCallback, WorldModelCallback
 from gym_transfer.storage import FileFormatError
@@ -93,6 +93,18 @@ def test_the_ready_methods_carry_it(method):
     agent.learn(room(start="random"), 1500)
     agent.learn(room(start="random", goal=(0, 3)), 150)
     assert success_rate(*agent.for_evaluation(room(start="random", goal=(0, 3)))) >= 0.9
+
+
+@pytest.mark.slow
+def test_a_study_sends_its_class_to_workers():
+    class Sent(NeighborWorld):
+        kind = "sent"
+
+    def job():
+        world = Sent(room().observation_space, room().action_space).fit(gt.Trajectories.collect(room(), 50))
+        return {"is_own": type(gt.World.load(world.to_bytes())) is Sent}
+
+    assert run_jobs({"job": job}, n_jobs=2, progress=False)["job"]["is_own"]
 
 
 def test_its_fingerprint_follows_its_steps_and_its_arguments_and_not_its_process():

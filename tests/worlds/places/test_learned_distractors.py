@@ -51,6 +51,7 @@ def recorded(step, width, n_steps=6000, episode=100):
     return data.in_spaces(spaces.Box(-np.inf, np.inf, (width,)), spaces.Box(-1, 1, (1,)))
 
 
+@pytest.mark.slow
 def test_a_plan_ignores_a_ghost_and_so_does_its_file(tmp_path):
     env = Ghost(pictured(ROOM, start="random", noise=0))
     world = new_world(env, updates=400).fit(gt.Trajectories.collect(env, 15_000))
@@ -101,6 +102,7 @@ def test_a_target_that_is_drawn_for_each_episode_is_taken_out_of_the_offset_to_i
     assert np.corrcoef(cleaned[:, 0], data.observations.sum(axis=1))[0, 1] > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:this world may not have learned")
 def test_rewards_that_depend_on_what_was_left_out_are_named_and_the_switch_keeps_it():
     steps = recorded(lambda state, push, rng: [0.9 * state[0] + 0.3 * push, state[1]], 2)

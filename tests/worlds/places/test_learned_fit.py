@@ -37,6 +37,8 @@ def test_each_cell_gets_places_of_its_own_and_the_check_passes():
     assert f"time_scale={world.choices.time_scale}" in repr(world)
 
 
+@pytest.mark.slow
+@pytest.mark.own_fits
 def test_equal_seeds_give_equal_worlds_and_no_global_generator_is_touched():
     before = pickle.dumps((np.random.get_state(), torch.get_rng_state().numpy()))  # noqa: NPY002
     again = new_world(pictured()).fit(grid_data())
@@ -145,6 +147,7 @@ class Mixed(gym.ObservationWrapper):
         }
 
 
+@pytest.mark.slow
 def test_a_dict_of_all_kinds_is_learned_stored_and_planned_in(tmp_path):
     env = Mixed(pictured(start="random"))
     new_world(env).fit(gt.Trajectories.collect(env, 4000)).save(tmp_path / "world")
@@ -175,6 +178,7 @@ def test_what_cannot_work_is_refused_at_once(observations, actions, options, cau
         gt.LearnedWorld(observations, actions, **options)
 
 
+@pytest.mark.own_fits
 def test_refused_data_and_an_interrupt_leave_the_world_as_it_was(monkeypatch):
     world = puck_world()
     before = world.to_bytes()
@@ -218,6 +222,7 @@ def test_too_little_data_is_named_by_fit_and_by_each_plan():
     assert "may not have learned" in str(caught[0].message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data, env", [(grid_data, pictured), (puck_data, puck)])
 def test_actions_without_effect_are_named(data, env):
     shuffled = replace(data(), actions=np.random.default_rng(0).permutation(data().actions))
@@ -249,6 +254,7 @@ def test_the_check_tells_held_out_steps_of_this_world_from_those_of_another():
     assert world.check(gt.Trajectories.collect(swapped, 1000)).action_skill < 0.02
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_and_the_latest_wins_are_kept():
     env = gym.wrappers.TimeLimit(pictured(["S" + "." * 3, "###.", "G..."]), 12)
     world = new_world(env, memory=2**22)
@@ -313,6 +319,7 @@ def test_a_stored_plan_runs_without_pytorch(tmp_path):
     assert python("-c", script, cwd=tmp_path).strip() == "False"
 
 
+@pytest.mark.slow
 def test_recorded_steps_begin_a_new_task_only_where_their_goal_has_moved():
     world = grid_world()
     moved = pictured(start="random", goal=(0, 3))

@@ -39,6 +39,7 @@ def cloned_world():
     return new_world(look_alike(), history=2).fit(look_alike_data())
 
 
+@pytest.mark.slow
 def test_the_check_suggests_a_history_where_rooms_look_alike_and_only_there():
     with pytest.warns(UserWarning, match="One place behaves like several.*history="):
         new_world(look_alike()).fit(look_alike_data())
@@ -82,6 +83,7 @@ def test_an_explorer_finds_a_new_goal_between_rooms_that_look_alike():
     assert run_episode(look_alike(goal=(2, 2)), agent)[0] == 8
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:this world may not have learned")
 def test_a_history_reveals_a_hidden_velocity():
     data = gt.Trajectories.collect(blind_pendulum(), 6000)

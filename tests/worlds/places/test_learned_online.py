@@ -72,6 +72,8 @@ def test_minigrid_teaches_it_its_view_and_not_its_hidden_state():
     np.testing.assert_array_equal(segments(world)[0].observations["image"][0], observation["image"])
 
 
+@pytest.mark.slow
+@pytest.mark.own_fits
 def test_live_steps_give_the_world_that_recorded_ones_give_even_under_no_grad():
     world = new_world(pictured())
     gt.Trajectories.collect(RecordWorld(pictured(start="random"), world), len(grid_data()))
@@ -104,6 +106,7 @@ def test_one_misplaced_observation_is_no_shortcut(is_familiar):
     np.testing.assert_allclose(after.targets, before.targets, atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_places_change_only_when_the_steps_have_outgrown_them_and_what_was_taken_stays():
     world = grid_world()
     place, plan = world.place, world.plan()
@@ -150,6 +153,7 @@ def test_from_one_start_it_maps_a_corridor_whose_end_random_steps_do_not_reach()
         assert success_rate(task, world.plan(goal=seen_at(env, goal))) == 1
 
 
+@pytest.mark.slow
 def test_a_goal_on_new_ground_gets_a_new_fit():
     layout = ["S..G."]
     env = pictured(layout, start=[(0, 0), (0, 1), (0, 2)])

@@ -116,6 +116,7 @@ def test_a_goal_like_nothing_seen_is_named():
         puck_world().plan(goal=np.ones(64, np.float32))
 
 
+@pytest.mark.slow
 def test_a_goal_without_a_route_is_named():
     env = pictured(["S.#..", "..#.G"], start=[(0, 0), (0, 3)], goal=[(1, 1), (1, 4)])
     with pytest.warns(UserWarning, match="The places do not connect"):
@@ -128,6 +129,7 @@ def test_a_goal_without_a_route_is_named():
     assert not plan.covers(seen_at(env, (0, 3)))
 
 
+@pytest.mark.slow
 def test_data_without_rewards_gives_given_goals_and_no_recorded_task():
     data = replace(grid_data(), rewards=None, terminated=np.zeros(len(grid_data()), dtype=bool))
     world = new_world(pictured()).fit(data)

@@ -48,6 +48,7 @@ class Line(gym.Env):
         return np.float32([self.position]), float(has_won), has_won, self.steps >= 80, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("luck", "fewest", "most"), [(0.5, 40, 80), (1.0, 1, 25)])
 def test_a_jump_is_taken_if_it_is_sure_and_shunned_if_it_is_a_gamble(luck, fewest, most):
     world = new_world(Line(luck), updates=400).fit(gt.Trajectories.collect(Line(luck), 12_000))
@@ -103,6 +104,7 @@ def located(layout, **task):
     return gym.make("GymTransfer/Grid-v0", layout=layout, observation="coords", **task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "n_steps"), [(located, 3000), (lambda layout, **task: puck(layout, "position", **task), 15_000)]
 )

@@ -95,6 +95,7 @@ def test_an_export_by_places_plans_on_pictures():
     assert success_rate(pictured(), gt.value_iteration(mdp)) == 1
 
 
+@pytest.mark.slow
 def test_q_learning_counts_by_places_and_its_table_opens_only_with_the_same_ones(tmp_path):
     place = grid_world().place
     mdp = grid_world().to_mdp()
