@@ -10,7 +10,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from harness import RESULTS, main, show
+from harness import RESULTS, main, show, with_worst
 from protocols import warm, world
 
 import gym_transfer as gt
@@ -71,6 +71,12 @@ def keep():
         show(f"Lowest success, {case}", f"median {median(lowest):.0%}; never under 90% in {np.sum(lowest >= 0.9)} runs")
 
 
+def rates():
+    cases = {rate: partial(warm.keep, "FR", "dqn", True, learning_rate=rate) for rate in (1e-4, 3e-4, 1e-3, 3e-3)}
+    for rate, found in over_seeds(cases, SEEDS[:10], RESULTS / "world/rates").items():
+        show(f"Lowest success of DQN on FR at a learning rate of {rate:g}", with_worst(found["lowest"], ".0%"))
+
+
 def stays():
     cases = {(task, "no bonus"): partial(warm.stays, task, None) for task in warm.NOISY_TASKS}
     for bonus in warm.BONUSES:
@@ -111,4 +117,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(goals, lake, ss2, fit, keep, stays, false_alarms, unlearn, scale)
+    main(goals, lake, ss2, fit, keep, rates, stays, false_alarms, unlearn, scale)

@@ -21,8 +21,8 @@ for pair, envs in PAIRS.items():
     q, distance = gt.value_iteration(source.mdp), gt.ss2_distance(source.mdp, target.mdp)
     tables = {
         "scratch": None,
-        "transfer": gt.transfer_q(q, distance),  # warns that the source's paths are too short
-        "extended": gt.transfer_q(q, distance, extend=True),
+        "transfer": gt.transfer_q(q, distance, extend=False),  # the paper's method; the source's paths are too short
+        "extended": gt.transfer_q(q, distance),
         "planning": gt.value_iteration(target.mdp),
     }
     print(f"{pair}, states that extending plans: {len(distance.beyond_reach())} of {target.mdp.live.sum()}")

@@ -8,6 +8,8 @@ from typing import Any
 
 from gymnasium.spaces import Discrete
 
+MOST_ACTIONS = 2**16
+
 
 def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     """Return ``value`` as an int in ``[low, high]``."""
@@ -89,9 +91,13 @@ def finite_reward(value: Any) -> float:
 
 
 def discrete_actions(space: object) -> Discrete:
-    """Return an action space, which must be Discrete."""
+    """Return an action space, which must be Discrete and within the limit."""
     if not isinstance(space, Discrete):
         raise ValueError(f"the action space must be Discrete, got {space}; discretise it with a wrapper")
+    if space.n > MOST_ACTIONS:
+        raise ValueError(
+            f"there may be at most {MOST_ACTIONS:,} Discrete actions, got {space.n:,}; merge some in a wrapper"
+        )
     return space
 
 

@@ -42,7 +42,7 @@ MODULES = {
     "learned.steps": "worlds.places.steps",
     "learned.tasks": "worlds.places.planning.tasks",
     "learned.world": "worlds.places.world",
-    "sb3_ext.hold": "sb3_ext.warm.hold",
+    "sb3_ext.hold": "sb3_ext.warm.table_tether",
     "sb3_ext.holding": "sb3_ext.warm.tether_callback",
     "sb3_ext.table_fit": "sb3_ext.warm.table_fit",
     "tabular.entry": "worlds.library.stored_task",
@@ -70,6 +70,7 @@ MODULES = {
 RENAMED = {
     "agents.learned_explorer.LearnedExplorer": "worlds.explorer:Explorer",
     "agents.strategy.Strategy": "worlds.counted.exploring.strategy:Seeking",
+    "sb3_ext.hold.Hold": "sb3_ext.warm.table_tether:TableTether",
     "tabular.kernels.World": "transfer.qlearning_kernels:CompiledMDP",
     "world.counts.Seen": "data.counts:OutcomeCount",
 }

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gym_transfer.sb3_view import is_model
 from gym_transfer.states import Codec, env_key, minigrid
 from gym_transfer.states.observations import split_batch
 
@@ -80,7 +81,7 @@ class BoundPolicy:
             )
         key, shape = read_hidden_state(self.reader, self.env.observation_space, observation)
         self._warn_of_another_level(key)
-        action, _ = self.policy.predict(key)
+        action, _ = self.policy.predict(key, deterministic=deterministic)
         return Prediction(np.full(shape, action)[()])
 
     def _warn_of_another_level(self, key: bytes) -> None:
@@ -109,17 +110,28 @@ class CallablePolicy:
 class Actor:
     """Runs a `Policy` or a plain function in one environment, and carries a recurrent policy's state between steps.
 
+    An SB3 model gets the observations through its own normaliser and frame stack, and the environment's action masks.
+
     Attributes:
         recurrent: Whether the policy has returned a state, so that its actions depend on the episode so far.
     """
 
-    def __init__(self, policy: Policy | ActionFunction, env: gym.Env) -> None:
+    def __init__(self, policy: Policy | ActionFunction, env: gym.Env, deterministic: bool = True) -> None:
+        policy = with_memory(policy)
         check_policy(policy, env.observation_space, env.action_space)
         self._function: Any = None
-        if hasattr(policy, "predict"):
+        self._policy: Policy
+        self._deterministic = deterministic
+        if is_model(policy):
+            from gym_transfer.sb3_view.running import ModelPolicy  # this loads SB3
+
+            self._policy = ModelPolicy(policy, env.observation_space, env)
+        elif hasattr(policy, "predict"):
             self._policy = BoundPolicy(policy, env)
-        else:
+        elif deterministic:
             self._function = policy
+        else:
+            raise ValueError("deterministic=False needs a policy with predict(); a function is run as it is")
         self.recurrent = False
         self.reset()
 
@@ -129,14 +141,28 @@ class Actor:
         self._episode_start = True
 
     def __call__(self, observation: Any) -> Any:
-        """Return the greedy action."""
+        """Return the next action."""
         if self._function is not None:
             return self._function(observation)
-        action, self._state = self._policy.predict(observation, self._state, np.array([self._episode_start]))
+        starts = np.array([self._episode_start])
+        action, self._state = self._policy.predict(observation, self._state, starts, self._deterministic)
         self._episode_start = False
         if self._state is not None:
             self.recurrent = True
         return plain_action(action)
+
+
+def stands_for_predict(act: Any) -> Any:
+    """Mark an agent's method that does what its ``predict`` does, but is not told where episodes start."""
+    act.stands_for_predict = True
+    return act
+
+
+def with_memory(policy: Any) -> Any:
+    """Return the agent in place of a method that `stands_for_predict`. Any other policy stays."""
+    if getattr(policy, "stands_for_predict", False):
+        return policy.__self__
+    return policy
 
 
 def plain_action(action: Any) -> Any:

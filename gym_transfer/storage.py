@@ -7,6 +7,8 @@ import io
 import json
 import math
 import os
+import platform
+import shutil
 import time
 import tokenize
 import uuid
@@ -36,7 +38,7 @@ VERSIONS = {
     "trajectories": 1,
     "place-map": 1,
     "plan": 1,
-    "hold": 1,
+    "hold": 2,
     "tether": 1,
 }
 """The latest version of each kind of file. A world states its own."""
@@ -45,6 +47,8 @@ MAX_BYTES = 2**32
 """The most that a file may unpack to."""
 
 _ARRAY_HEADER_BYTES = 128
+# Machines may share a disk, and each can tell only of its own processes whether they live.
+_UNFINISHED = f".{zlib.crc32(platform.node().encode()):08x}"
 _PAUSES_FOR_A_READER = [0.01 * 2**number for number in range(9)]  # about five seconds in all
 
 
@@ -87,13 +91,25 @@ def _replace(source: Path, target: Path) -> None:
     source.replace(target)
 
 
+def _remove_leftovers(folder: Path) -> None:
+    """Delete the unfinished files that killed processes have left. Each name holds its writer's process id."""
+    for leftover in folder.glob(f"{_UNFINISHED}.*.*.partial"):
+        import psutil
+
+        if not psutil.pid_exists(int(leftover.name.split(".")[2])):
+            leftover.unlink(missing_ok=True)
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
-    """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one."""
+    """Replace ``path`` with ``data``, so that a crash leaves either the old file or the new one. Its mode is kept."""
     path = as_path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    _remove_leftovers(path.parent)
+    partial = path.with_name(f"{_UNFINISHED}.{os.getpid()}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            if path.is_file():
+                shutil.copymode(path, partial)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

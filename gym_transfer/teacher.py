@@ -29,9 +29,11 @@ class Teacher:
         observation_space: The space of what it is shown.
         action_space: The space of its actions.
         has_own_goal: Whether it heads for one goal, whichever the observations name.
+        allowed: Which Discrete actions the running episodes allow now, if they have masks. Its user keeps this current.
     """
 
     has_own_goal = False
+    allowed: np.ndarray | None = None
 
     def __init__(self, policy: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
         self.policy = policy
@@ -50,19 +52,18 @@ class Teacher:
             actions = [self.policy(batches.value_at(observations, row)) for row in range(n_rows)]
             return self._without_values(actions)
 
-        # An SB3 model may have been trained on normalised observations.
-        normalizer = getattr(self.policy, "get_vec_normalize_env", lambda: None)()
-        if normalizer is not None:
-            observations = normalizer.normalize_obs(observations)
-        if is_first is None:
-            actions, state = self.policy.predict(observations, deterministic=True)
-            if state is not None:
-                raise ValueError("this policy has a memory, so it cannot advise on single observations; give it none")
+        if is_first is not None:
+            actions, self._state = self._predict(observations, self._state, is_first)
             return self._without_values(actions)
-        actions, self._state = self.policy.predict(
-            observations, state=self._state, episode_start=is_first, deterministic=True
-        )
+        actions, state = self._predict(observations, None, None)
+        if state is not None:
+            raise ValueError("this policy has a memory, so it cannot advise on single observations; give it none")
         return self._without_values(actions)
+
+    def _predict(self, observations: Batch, state: Any, is_first: np.ndarray | None) -> tuple[Any, Any]:
+        if is_first is None:
+            return self.policy.predict(observations, deterministic=True)
+        return self.policy.predict(observations, state=state, episode_start=is_first, deterministic=True)
 
     def _without_values(self, actions: Any) -> Advice:
         actions = np.asarray(actions)

@@ -72,8 +72,8 @@ def test_a_minigrid_policy_acts_in_a_copy_or_says_why_not(tmp_path):
     for policy in (agent, *tables):
         assert success_rate(empty(), policy) == 1
     with pytest.raises(ValueError, match=r"not from the environment.*BoundPolicy"):
-        success_rate(empty(), agent.act)
-    assert success_rate(agent.env, agent.act) == 1
+        success_rate(empty(), lambda observation: agent.act(observation))
+    assert success_rate(empty(), agent.act) == 1
     for table in tables:
         with pytest.raises(ValueError, match="BoundPolicy"):
             table.predict(empty().reset()[0])
@@ -155,7 +155,7 @@ def test_a_world_takes_minigrids_own_observations(state_key):
     for same in (world, pickle.loads(pickle.dumps(world))):
         assert same.plan().predict(before).actions == 2
     if state_key is None:
-        with pytest.warns(UserWarning, match="both observations and states that were read"):
+        with pytest.raises(ValueError, match="both observations and states that were read"):
             gt.Explorer(env, world).learn(1)
     else:
         assert success_rate(empty(), gt.Explorer(env, state_key=state_key).learn(400).act) == 1

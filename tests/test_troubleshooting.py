@@ -20,12 +20,12 @@ def text_of(node):
 
 def test_each_phrase_is_in_the_source():
     source = "\n".join(map(text_of, MODULES))
-    assert len(PHRASES) > 50
+    assert len(PHRASES) > 30
     assert [phrase for phrase in PHRASES if phrase not in source] == []
 
 
 def test_each_warning_whose_words_stand_in_its_call_is_listed():
     calls = [node for module in MODULES for node in ast.walk(module) if isinstance(node, ast.Call)]
     texts = [text_of(call.args[0]) for call in calls if ast.unparse(call.func) == "warnings.warn"]
-    assert len(texts) > 50
+    assert len(texts) > 30
     assert [text for text in texts if text and not any(phrase in text for phrase in PHRASES)] == []

@@ -132,7 +132,9 @@ def similarity(seed: int) -> dict[str, Any]:
         worlds.append(new_world(env, seed).fit(gt.Trajectories.collect(env, 15_000, seed=seed, progress=False)))
         envs.append(gym.make("GymTransfer/RandomObstacles-v0", **options))
     source, target = [world.to_mdp() for world in worlds]
-    moved = gt.transfer_q(gt.value_iteration(source), gt.ss2_distance(source, target, progress=False))
+    moved = gt.transfer_q(
+        gt.value_iteration(source), gt.ss2_distance(source, target, progress=False), extend=False, rescale=False
+    )
     tables = {"scratch": None, "SS2": moved, "planning": gt.value_iteration(target)}
     result = {}
     for name, table in tables.items():

@@ -14,7 +14,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp import value_iteration
 from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.sb3_ext import VecNeighborCountBonus, VecProgressShaping, get_hold, warm_start
-from gym_transfer.sb3_ext.warm.hold import STEPS_BETWEEN_REVIEWS
+from gym_transfer.sb3_ext.warm.table_tether import STEPS_BETWEEN_REVIEWS
 from gym_transfer.studies import deep
 from gym_transfer.studies.curves import CurveCallback, Record, model_success
 from gym_transfer.warm_start.audit import Audit, Step
@@ -92,7 +92,7 @@ def stays(task: str, bonus: str | None, seed: int, steps: int = 10_000) -> dict[
     wrapper = partial(FirstVisitBonus, beta=0.1) if bonus == "first visits" else None
     venv: Any = make_vec_env(make, 4, wrapper_class=wrapper)
     if bonus == "shaping":
-        venv = VecProgressShaping(venv)
+        venv = VecProgressShaping(venv, directed=False)
     elif bonus in ("counts", "centred counts"):
         venv = VecNeighborCountBonus(venv, 0.1, centered=bonus == "centred counts")
     mdp = MDPExport(make()).export()
@@ -104,7 +104,7 @@ def stays(task: str, bonus: str | None, seed: int, steps: int = 10_000) -> dict[
 
 
 def false_alarm(task: str, seed: int, steps: int = 10_000) -> dict[str, bool]:
-    """Whether the hold's test ever refutes an optimal table in any state, while it is followed with ε = 0.1."""
+    """Whether the tether's test ever refutes an optimal table in any state, while it is followed with ε = 0.1."""
     env = NOISY_TASKS[task](seed)
     q = np.array(value_iteration(MDPExport(env).export(), 0.99))[: env.observation_space.n]
     greedy = q.argmax(axis=1).tolist()

@@ -17,7 +17,7 @@ from gym_transfer.studies import deep
 from gym_transfer.studies.curves import SOLVED
 from gym_transfer.studies.demo import carry, grid_success
 from gym_transfer.studies.state2emb import recipe
-from gym_transfer.transfer.tables import transfer
+from gym_transfer.transfer.tables import transfer_q
 from gym_transfer.worlds.counted.model import WorldModel
 from gym_transfer.worlds.explorer import Explorer
 from gym_transfer.wrappers import MDPExport
@@ -89,7 +89,8 @@ def ss2_on_a_learned_model(carried: bool, seed: int) -> dict[str, list[float]]:
     shares: dict[str, list[float]] = {"planning": [], "ss2": []}
     for budget in BUDGETS:
         learned = agent.learn(budget - agent.steps).world.to_mdp()
-        q = transfer(value_iteration(known, 0.99), ss2_distance(known, learned, progress=False), "state-act").q
+        distance = ss2_distance(known, learned, progress=False)
+        q = transfer_q(value_iteration(known, 0.99), distance, extend=False, rescale=False)
         for name, table in (("planning", agent.q), ("ss2", q)):
             shares[name].append(greedy_success(target, table.argmax(axis=1)[: target.layout.n_states]))
     return shares

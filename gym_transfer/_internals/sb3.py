@@ -1,5 +1,6 @@
 """Private attributes of Stable-Baselines3."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,26 @@ def begin_episodes(model: Any) -> None:
     normalizer = model.get_vec_normalize_env()
     if normalizer is not None:
         model._last_original_obs = normalizer.get_original_obs()
+
+
+def was_normalized(model: Any) -> bool:
+    """Whether an on-policy model has learned under ``VecNormalize``. An off-policy one keeps no such trace."""
+    return model._last_original_obs is not None and not hasattr(model, "replay_buffer")
+
+
+def store_step(model: Any, actions: np.ndarray, *result: Any) -> None:
+    """Put a step of the model's environment, which returned ``result``, into its replay buffer, as ``learn`` does."""
+    if hasattr(model.action_space, "low"):
+        actions = model.policy.scale_action(actions)
+    model._store_transition(model.replay_buffer, actions, *result)
+
+
+def caller(method: str) -> Any:
+    """Return the object whose method of this name is running further up the stack, or None.
+
+    SB3 tells a features extractor nothing of its policy, and an environment nothing of the model that steps it.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != method:
+        frame = frame.f_back
+    return None if frame is None else frame.f_locals.get("self")

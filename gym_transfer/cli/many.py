@@ -76,8 +76,14 @@ def rank(
     source: TaskArguments = None,
     library: Library = None,
     method: Annotated[str, Option(help="state-act, state, avg-act or avg.")] = "state-act",
-    extend: Annotated[bool, Option("--extend", help="Plan the states beyond a source's reach.")] = False,
-    rescale: Annotated[bool, Option("--rescale", help="Map the values to the target's rewards.")] = False,
+    extend: Annotated[
+        bool | None,
+        Option("--extend/--no-extend", help="Plan the states beyond a source's reach. The default is where needed."),
+    ] = None,
+    rescale: Annotated[
+        bool | None,
+        Option("--rescale/--no-rescale", help="Map the values to the target's rewards. The default is where needed."),
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the table that the best source yields to this file.")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -87,7 +93,7 @@ def rank(
     from gym_transfer.mdp.qtable import save_q
     from gym_transfer.transfer.ranking import rank_sources
 
-    tasks.protect([target, *(source or [])], [out], library)
+    tasks.protect([target, *(source or [])], [out], library, kinds=["q-table"])
     found = _gather(source, library, seed)
     with prints_to_stderr():
         mdp, _ = tasks.load(target, seed)

@@ -70,7 +70,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Turn an environment into a checked finite MDP."""
-    tasks.protect([task], [out])
+    tasks.protect([task], [out], kinds=["mdp"])
     with prints_to_stderr():
         mdp, _ = tasks.load(task, seed, method, steps=steps, max_states=max_states)
     if out is not None:
@@ -102,8 +102,14 @@ def transfer(
     steps: Annotated[int, Option(min=1, help="Steps of Q-learning in each trial.")] = 2500,
     trials: Annotated[int, Option(min=1, help="Trials to average.")] = 20,
     gamma: Annotated[float, Option(help="The discount.")] = 0.95,
-    extend: Annotated[bool, Option("--extend", help="Plan the states beyond the source's reach.")] = False,
-    rescale: Annotated[bool, Option("--rescale", help="Map the values to the target's rewards.")] = False,
+    extend: Annotated[
+        bool | None,
+        Option("--extend/--no-extend", help="Plan the states beyond the source's reach. The default is where needed."),
+    ] = None,
+    rescale: Annotated[
+        bool | None,
+        Option("--rescale/--no-rescale", help="Map the values to the target's rewards. The default is where needed."),
+    ] = None,
     plot: Plot = None,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -115,7 +121,7 @@ def transfer(
     from gym_transfer.transfer.qlearning import QLearning
     from gym_transfer.transfer.tables import transfer_q
 
-    tasks.protect([source, target], [plot, out], q)
+    tasks.protect([source, target], [plot, out], q, kinds=["q-table"])
     distance, summary = _measure(source, target, metric, seed, plot)
     method = method or ("state-act" if metric == "ss2" else "state")
     known = value_iteration(distance.source, gamma) if q is None else load_q(q)

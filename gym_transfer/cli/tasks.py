@@ -3,11 +3,14 @@
 import ast
 import os
 import re
+import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
+from gym_transfer import storage
 from gym_transfer.states import minigrid
 
 if TYPE_CHECKING:
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 
 _CALL = re.compile(r"(.+?)\s*\((\s*(?:\w+\s*=.*)?)\)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
+
+_DATA_SUFFIXES = (".npy", ".h5", ".hdf5", ".pkl", ".csv")
 
 
 def _parse_value(node: ast.expr) -> Any:
@@ -107,8 +112,11 @@ def _is_same_file(first: str, second: str) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
-def protect(tasks: list[str], outputs: list[Path | None], *others: Path | None) -> None:
-    """Refuse to write over a file that the command reads, for its ``tasks`` or as ``others``, or writes as well."""
+def protect(tasks: list[str], outputs: list[Path | None], *others: Path | None, kinds: Collection[str] = ()) -> None:
+    """Refuse to write over a file that the command reads, for its ``tasks`` or as ``others``, or writes as well.
+
+    Nor may it replace data of other ``kinds`` than those that it writes.
+    """
     in_use = _input_files(tasks, others)
     for output in outputs:
         if output is None:
@@ -117,4 +125,18 @@ def protect(tasks: list[str], outputs: list[Path | None], *others: Path | None) 
         for other in in_use:
             if _is_same_file(path, other):
                 raise ValueError(f"writing {path} would overwrite {other}, which this command uses; name another file")
+        _refuse_other_data(path, kinds)
         in_use.append(path)
+
+
+def _refuse_other_data(path: str, kinds: Collection[str]) -> None:
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    try:
+        found = storage.kind_of(path)
+    except storage.FileFormatError:
+        if not kinds or not (zipfile.is_zipfile(path) or Path(path).suffix.lower() in _DATA_SUFFIXES):
+            return
+        found = "data"
+    if found not in kinds:
+        raise ValueError(f"{path} holds {found}, which this command would destroy; name another file, or delete it")

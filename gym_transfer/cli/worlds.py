@@ -104,8 +104,8 @@ def fit(
     """Fit a world to recorded steps."""
     from gym_transfer.data.files import read_data
 
-    tasks.protect([] if env is None else [env], [out], Path(data))
     world_class = _world_class(kind or "world")
+    tasks.protect([] if env is None else [env], [out], Path(data), kinds=[world_class.kind])
     recorded: Any = _in_spaces(read_data(data), _make(env))
     settings = {}
     if "state_key" in registry.constructor_arguments(world_class):
@@ -178,7 +178,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan for a goal in a fitted world, without a step."""
-    tasks.protect([] if env is None else [env], [out, plot], world_file)
+    tasks.protect([] if env is None else [env], [out, plot], world_file, kinds=["q-table", "plan"])
     check_picture(plot)
     world = registry.load_world(world_file) if kind is None else _world_class(kind).load(world_file)
     environment = _make(env)

@@ -38,8 +38,10 @@ class Collector:
 
     Attributes:
         running: The present episode of each environment.
-        known_goal: The present goal, which the recorder keeps up to date.
+        known_goal: The goal of the episode that begins next, which the recorder keeps up to date.
     """
+
+    keeps_each_goal = True
 
     def __init__(self, limit: int, single_env: gym.Env | None) -> None:
         self.limit = limit

@@ -1,7 +1,9 @@
 """Stepping a single or a vector environment under a policy."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -14,14 +16,20 @@ from gym_transfer.collect.collector import Collector, Sight
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.readers.episodes import Fields
 from gym_transfer.mdp.env import available_actions
-from gym_transfer.policy import Actor, check_policy
+from gym_transfer.policy import Actor, check_policy, with_memory
+from gym_transfer.sb3_view import is_model, takes_masks
 from gym_transfer.states import MiniGridKey, batches, minigrid
 from gym_transfer.states.observations import pick
 from gym_transfer.wrappers.recorder import Recorder
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
 
+# What Python needs for one recorded step, beside its numbers.
+_BYTES_OF_A_STEP = 300
 
-def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: float, progress: bool) -> Fields:
+
+def collect(
+    env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: float, new_levels: bool, progress: bool
+) -> Fields:
     """Do the work of `Trajectories.collect`."""
     steps = _checks.integer("steps", steps, 1)
     seed = _checks.integer("seed", seed)
@@ -32,11 +40,15 @@ def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: 
     observation_space, action_space = _single_spaces(env)
     batches.check_stackable(observation_space)
     batches.check_stackable(action_space)
+    # Each step is held twice at the end: as it was recorded, and as a row of the arrays.
+    step_bytes = 2 * (_n_bytes(observation_space) + _n_bytes(action_space)) + _BYTES_OF_A_STEP
+    _checks.fits_in_memory(f"recording {steps:,} steps", steps * step_bytes, "take fewer, or use RecordWorld")
 
     rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
     if isinstance(env, gym.Env):
         collector = Collector(steps, env)
-        run = _run_single(env, collector, policy, RandomActions(action_space, epsilon, hold, rng), seed)
+        later_seed = seed if minigrid.redraws_world(env) and not new_levels else None
+        run = _run_single(env, collector, policy, RandomActions(action_space, epsilon, hold, rng), seed, later_seed)
     else:
         collector = Collector(steps, None)
         random = [RandomActions(action_space, epsilon, hold, rng) for _ in range(env.num_envs)]
@@ -46,6 +58,15 @@ def collect(env: Any, steps: int, policy: Any, seed: int, epsilon: float, hold: 
             next(run)
             bar.update(collector.steps - bar.n)
     return collector.fields(observation_space, action_space)
+
+
+def _n_bytes(space: Any) -> int:
+    """Return the size of one value of a space, less its text."""
+    if isinstance(space, gym.spaces.Dict):
+        return sum(map(_n_bytes, space.values()))
+    if isinstance(space, gym.spaces.Tuple):
+        return sum(map(_n_bytes, space))
+    return 0 if space.shape is None else math.prod(space.shape) * space.dtype.itemsize
 
 
 def _single_spaces(env: Any) -> tuple[gym.Space, gym.Space]:
@@ -58,7 +79,18 @@ def _single_spaces(env: Any) -> tuple[gym.Space, gym.Space]:
     raise TypeError(f"env must be a Gymnasium environment, or a vector of them from Gymnasium or SB3; got {env!r}")
 
 
-def _run_single(env: gym.Env, collector: Collector, policy: Any, random: RandomActions, seed: int) -> Iterator[None]:
+def _mask_reader(env: Any, policy: Any) -> Callable[[], np.ndarray] | None:
+    """Return what tells the random actions which are allowed, if the policy keeps to masks."""
+    if not takes_masks(policy) or not isinstance(policy.action_space, gym.spaces.Discrete):
+        return None
+    from gym_transfer.sb3_view.running import mask_reader  # this loads SB3
+
+    return mask_reader(env)
+
+
+def _run_single(
+    env: gym.Env, collector: Collector, policy: Any, random: RandomActions, seed: int, later_seed: int | None
+) -> Iterator[None]:
     """Yield after each step of one environment."""
     readers = {}
     if minigrid.hides_state(env):
@@ -73,7 +105,7 @@ def _run_single(env: gym.Env, collector: Collector, policy: Any, random: RandomA
     recorder.dispatcher.read = see
     actor = None if policy is None else Actor(policy, env)
     available = available_actions(env)
-    later_seed = seed if minigrid.redraws_world(env) else None
+    read_masks = _mask_reader(env, policy)
     observation, _ = recorder.reset(seed=seed)
     while True:
         is_new_episode = not collector.running[0].actions
@@ -82,7 +114,10 @@ def _run_single(env: gym.Env, collector: Collector, policy: Any, random: RandomA
             if is_new_episode:
                 actor.reset()
             chosen = actor(observation)
-        action = random.replace(chosen, is_new_episode, None if available is None else available[observation])
+        allowed = None if available is None else available[observation]
+        if read_masks is not None:
+            (allowed,) = read_masks()
+        action = random.replace(chosen, is_new_episode, allowed)
         observation, _, terminated, truncated, _ = recorder.step(action)
         yield
         if terminated or truncated:
@@ -147,26 +182,42 @@ def _start_sb3(env: Any, collector: Collector, seed: int) -> _Vector:
     return _Vector(recorder.reset(), step)
 
 
+def _vector_policy(policy: Any, env: Any) -> Callable[[Any, Any, np.ndarray], tuple[Any, Any]]:
+    """Return a function from the observations, the recurrent state and the starts to each action and the next state."""
+    observation_space, action_space = _single_spaces(env)
+    numbers = range(env.num_envs)
+    if policy is None:
+        return lambda observations, state, starts: ([None] * env.num_envs, None)
+    check_policy(policy, observation_space, action_space)
+    if is_model(policy):
+        from gym_transfer.sb3_view.running import ModelPolicy  # this loads SB3
+
+        return partial(ModelPolicy(policy, observation_space, env).act, deterministic=True)
+    if not hasattr(policy, "predict"):
+        return lambda observations, state, starts: ([policy(pick(observations, number)) for number in numbers], None)
+
+    def predict(observations: Any, state: Any, starts: np.ndarray) -> tuple[Any, Any]:
+        actions, state = policy.predict(observations, state=state, episode_start=starts, deterministic=True)
+        return [pick(actions, number) for number in numbers], state
+
+    return predict
+
+
 def _run_vector(env: Any, collector: Collector, policy: Any, random: list[RandomActions], seed: int) -> Iterator[None]:
     """Yield after each step of all environments."""
-    observation_space, action_space = _single_spaces(env)
-    if policy is not None:
-        check_policy(policy, observation_space, action_space)
+    _, action_space = _single_spaces(env)
+    choose = _vector_policy(with_memory(policy), env)
+    read_masks = _mask_reader(env, policy)
     start = _start_gymnasium if isinstance(env, VectorEnv) else _start_sb3
     observations, step = start(env, collector, seed)
     numbers = range(env.num_envs)
     recurrent_state = None
     while True:
         is_new_episode = np.array([not collector.running[number].actions for number in numbers])
-        if policy is None:
-            chosen = [None] * env.num_envs
-        elif hasattr(policy, "predict"):
-            predicted, recurrent_state = policy.predict(
-                observations, state=recurrent_state, episode_start=is_new_episode, deterministic=True
-            )
-            chosen = [pick(predicted, number) for number in numbers]
-        else:
-            chosen = [policy(pick(observations, number)) for number in numbers]
-        actions = [random[number].replace(chosen[number], is_new_episode[number]) for number in numbers]
+        chosen, recurrent_state = choose(observations, recurrent_state, is_new_episode)
+        allowed = [None] * env.num_envs if read_masks is None else read_masks()
+        actions = [
+            random[number].replace(chosen[number], is_new_episode[number], allowed[number]) for number in numbers
+        ]
         observations = step(batches.stack(actions, action_space))
         yield

@@ -1,13 +1,13 @@
 """Taking an unfinished episode up again in a new copy of its environment, after an agent was loaded."""
 
 import json
-from array import array
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from gym_transfer import storage
+from gym_transfer.policy import plain_action
 from gym_transfer.states import minigrid
 
 LOST_EPISODE = (
@@ -35,7 +35,7 @@ class EpisodeTrace:
     def __init__(self, seed: int, hold_level: bool) -> None:
         self.seed = seed
         self.hold_level = hold_level
-        self.actions = array("q")
+        self.actions: list[Any] = []
         self.needs_replay = False
         self.has_begun = False
         self._generator_state: Any = None  # from before the last reset; None if that was seeded
@@ -45,7 +45,7 @@ class EpisodeTrace:
         is_seeded = not self.has_begun or (self.hold_level and minigrid.redraws_world(env))
         self.has_begun = True
         self._generator_state = None if is_seeded else _generator_state(env)
-        del self.actions[:]
+        self.actions = []
         observation, _ = env.reset(seed=self.seed if is_seeded else None)
         return observation
 
@@ -73,13 +73,13 @@ class EpisodeTrace:
         if self.has_begun and not in_episode and not self.needs_replay:
             state = _generator_state(env)
         header = {"has_begun": self.has_begun, "env_generator": json.dumps(state, default=np.ndarray.tolist)}
-        return storage.Parts(header, {"actions": np.array(self.actions, dtype=np.int64)})
+        return storage.Parts(header, {"actions": np.array(self.actions)})
 
     def restore(self, header: dict[str, Any], arrays: storage.Arrays, replay: bool) -> None:
         """Invert `to_parts`."""
         self.has_begun = header["has_begun"]
         self._generator_state = json.loads(header["env_generator"])
-        self.actions = array("q", arrays["actions"].tolist())
+        self.actions = [plain_action(action) for action in arrays["actions"]]
         self.needs_replay = replay
 
 

@@ -26,6 +26,21 @@ class RandomActions:
         self._action: Any = None
         self._steps_left = 0
 
+    def to_json(self) -> dict[str, Any]:
+        """Return what a file holds of it, beside ``rng``."""
+        held = None if self._action is None else np.asarray(self._action).tolist()
+        return {
+            "generator": self.space.np_random.bit_generator.state,
+            "held": held,
+            "steps_left": int(self._steps_left),
+        }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        """Invert `to_json`."""
+        self.space.np_random.bit_generator.state = stored["generator"]
+        self._action = None if stored["held"] is None else np.array(stored["held"], self.space.dtype)[()]
+        self._steps_left = stored["steps_left"]
+
     def replace(self, chosen: Any, is_new_episode: bool, available: np.ndarray | None = None) -> Any:
         """Return the action to take, where the policy has ``chosen`` one. ``available`` masks Discrete actions."""
         if is_new_episode:

@@ -1,7 +1,7 @@
 """The one notice of a new task. Every recorder, and the Explorer, decide through it that a goal has moved."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from gym_transfer.states import as_key
@@ -39,7 +39,13 @@ class GoalWatch:
     Args:
         listener: What is told.
         goals: The goal that each environment tells at present, or None.
+
+    Attributes:
+        left_out: The environments whose goal is not the listener's. It must not hear their steps. A listener whose
+            ``keeps_each_goal`` is true hears all, and is told the goal before each episode.
     """
+
+    left_out: Collection[int] = ()
 
     def __init__(self, listener: TaskListener, goals: Iterable[Any]) -> None:
         self.listener = listener
@@ -65,27 +71,35 @@ class GoalWatch:
             self.goals[env] = goal
 
     def tell(self) -> None:
-        """Begin a new task in the listener, if the goal is not the one that it holds."""
-        goal = self.goals[0]
-        if self.goals.count(goal) != len(self.goals):
-            self._warn_of_several_goals()
-            return
-        if goal is None:
+        """Begin a new task in the listener, if no environment has the goal that it holds any more."""
+        if getattr(self.listener, "keeps_each_goal", False):
             return
         known = self.listener.known_goal
         if known is None:
             known = self._last_told
+        goal = known if known in self.goals else self.goals[0]
+        self.left_out = {env for env, own in enumerate(self.goals) if own != goal}
+        if self.left_out:
+            self._warn_of_several_goals(goal)
+        if goal is None:
+            return
         if goal != known:
             self.listener.goal_moved()
         self.listener.known_goal = goal
         self._last_told = goal
 
-    def _warn_of_several_goals(self) -> None:
+    def admit(self, env: int) -> bool:
+        """Return whether the listener should hear of the episode that this environment begins."""
+        if getattr(self.listener, "keeps_each_goal", False):
+            self.listener.known_goal = self.goals[env]
+        return env not in self.left_out
+
+    def _warn_of_several_goals(self, goal: Hashable) -> None:
         if self._warned:
             return
         self._warned = True
         warnings.warn(
-            f"the environments have different goals, {list(dict.fromkeys(self.goals))}, and are recorded as one task, "
-            "which mixes their rewards and endings; give them all the same goal",
+            f"the environments have different goals, {list(dict.fromkeys(self.goals))}. Only the steps towards {goal} "
+            "count while that lasts, so that no tasks are mixed; give them all the same goal",
             stacklevel=2,
         )

@@ -89,6 +89,7 @@ class Trajectories:
         *,
         epsilon: float = 0.0,
         hold: float = 3.0,
+        new_levels: bool = False,
         progress: bool = True,
     ) -> "Trajectories":
         """Run an environment from a reset, and record exactly so many steps.
@@ -101,15 +102,16 @@ class Trajectories:
             env: One Gymnasium environment, a Gymnasium vector environment or one of SB3's.
             steps: The number of steps, summed over the environments.
             policy: Whatever has SB3's ``predict``, or a function from one observation to its action. By default all
-                actions are random.
+                actions are random. An SB3 model sees through its own normaliser and frame stack, and gets its masks.
             seed: Seed of the first reset and of the random actions.
             epsilon: The chance that a random action takes the policy's place.
             hold: For how many steps a random action is held, on average. Held actions travel farther than fresh ones.
+            new_levels: Let a single MiniGrid environment draw a new level at each reset, as other environments do.
             progress: Show a progress bar on a terminal.
         """
         from gym_transfer.collect.run import collect
 
-        return cls(**collect(env, steps, policy, seed, epsilon, hold, progress))
+        return cls(**collect(env, steps, policy, seed, epsilon, hold, new_levels, progress))
 
     @classmethod
     def from_arrays(

@@ -127,11 +127,11 @@ class Stored:
         return storage.pack("embedding", header, arrays)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the embedding with its graph, optimiser and random generator."""
+        """Write the embedding with its graph, optimiser and random generator.
+
+        A file holds no objects, so `load` asks for those that a subclass has as attributes.
+        """
         storage.write_atomically(path, self.to_bytes())
-        lost = [name for name, value in self._added().items() if not _is_storable(value)]
-        if lost:
-            warnings.warn(f"a file holds no objects, so load will need {lost} as keywords; or pickle it", stacklevel=2)
 
     @classmethod
     def load(

@@ -17,6 +17,7 @@ _SEPARATORS = ",;\t"
 _MOST_LINES = 4 * MAX_SIDE
 _LONGEST_LINE = 32 * MAX_SIDE
 _MOST_TITLE_LINES = 32
+_WITHOUT_LABELS = "Write the map without separators, or with the letters . and # for its cells, and with no labels"
 _MOVINGAI = re.compile(r"\s*type\s+\w+\s+height\s+(\d{1,9})\s+width\s+(\d{1,9})\s+map[ \t]*\n", re.IGNORECASE)
 _SIZE = re.compile(r"\s*(\d{1,9})\s*[,;x\s]\s*(\d{1,9})[\s,;]*")
 
@@ -165,8 +166,8 @@ def _without_index(rows: list[Row], name: str, alphabet: Alphabet, cornered: boo
         return rows
     if not cornered and not alphabet.unknown(labels):
         if labels in (["0"], ["0", "1"]):  # from three rows on, the numbers are no cells, and so give themselves away
-            warnings.warn(
-                f"{name}: the first column counts the rows, but is read as cells; is it pandas' index?", stacklevel=2
+            raise ValueError(
+                f"{name}: the first column counts the rows, so it may be cells or pandas' index. {_WITHOUT_LABELS}"
             )
         return rows
 
@@ -199,7 +200,7 @@ def _without_heading(rows: list[Row], name: str, alphabet: Alphabet) -> tuple[li
             if cornered or alphabet.unknown(filled):
                 continue
             if filled == ["0", "1"]:
-                warnings.warn(f"{name}, line {row.number}: '0,1' is read as a row; is it pandas' header?", stacklevel=2)
+                raise ValueError(f"{name}, line {row.number}: '0,1' may be a row or pandas' header. {_WITHOUT_LABELS}")
         stated = _SIZE.fullmatch(row.text)
         if stated and alphabet.unknown(stated.groups()):
             size = (int(stated[1]), int(stated[2]))

@@ -7,6 +7,7 @@ from .estimates import iqm as iqm
 from .jobs.folder import StaleResultsWarning as StaleResultsWarning
 from .jobs.runner import JobsFailed as JobsFailed
 from .jobs.runner import load_results as load_results
+from .jobs.runner import load_versions as load_versions
 from .jobs.runner import run_jobs as run_jobs
 from .lifelong import Agent as Agent
 from .lifelong import learning_curve as learning_curve

@@ -30,9 +30,31 @@ def _policy_name(space: gym.Space) -> str:
 
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
-    if is_image_space(space) and sorted(space.shape or ())[1] >= _SMALLEST_FOR_CONVOLUTIONS:
+    if is_image_space(space) and not _is_small_image(space):
         return "CnnPolicy"
     return "MlpPolicy"
+
+
+def _is_small_image(space: Any) -> bool:
+    from stable_baselines3.common.preprocessing import is_image_space
+
+    return is_image_space(space) and sorted(space.shape)[1] < _SMALLEST_FOR_CONVOLUTIONS
+
+
+def _with_small_images_flat(env: gym.Env) -> gym.Env:
+    """Return an environment in whose ``Dict`` SB3 finds no image that its convolutions would leave nothing of."""
+    space = env.observation_space
+    if not isinstance(space, spaces.Dict):
+        return env
+    small = [name for name, part in space.items() if _is_small_image(part)]
+    if not small:
+        return env
+
+    def flattened(observation: dict[str, Any]) -> dict[str, Any]:
+        return observation | {name: observation[name].ravel() / np.float32(255) for name in small}
+
+    flat = {name: spaces.Box(0, 1, (spaces.flatdim(space[name]),), np.float32) for name in small}
+    return gym.wrappers.TransformObservation(env, flattened, spaces.Dict(space.spaces | flat))
 
 
 class StockPPO(SB3Agent):
@@ -56,7 +78,8 @@ class StockPPO(SB3Agent):
         from stable_baselines3.common.logger import Logger
         from stable_baselines3.common.vec_env import DummyVecEnv
 
-        venv = DummyVecEnv([lambda: env] + [env.another] * (_N_ENVS - 1))
+        envs = [env, *[env.another() for _ in range(_N_ENVS - 1)]]
+        venv = DummyVecEnv([partial(_with_small_images_flat, each) for each in envs])
         settings: dict[str, Any] = {"policy": _policy_name(env.observation_space)} | self.settings
         # SB3 seeds the environments with the numbers from the seed on, so neighbouring seeds would share episodes.
         model = PPO(env=venv, seed=seed * _N_ENVS % 2**31, **settings)

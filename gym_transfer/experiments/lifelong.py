@@ -77,6 +77,11 @@ class EvaluatedEnv(gym.Wrapper):
         self._seed: int | None = int(evaluator.rng.integers(2**31))
         evaluator.envs.append(self)
 
+    @property
+    def steps_taken(self) -> int:
+        """The steps in all environments of the task so far."""
+        return self._evaluator.steps
+
     def another(self) -> "EvaluatedEnv":
         """One more environment of the task, whose steps count too."""
         return EvaluatedEnv(self._evaluator)

@@ -1,7 +1,6 @@
 """Ready methods for `run_sequence`. Each class takes a seed first, so ``partial`` sets the rest."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,17 +10,17 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
+from gym_transfer._layers import layers
 from gym_transfer.experiments.lifelong import AgentFactory, EvaluatedEnv
 from gym_transfer.mdp import FiniteMDP, QTable, value_iteration
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.policy import ActionFunction, BoundPolicy, CallablePolicy
+from gym_transfer.policy import ActionFunction, Actor, BoundPolicy, CallablePolicy
 from gym_transfer.transfer.qlearning import QLearning
 from gym_transfer.worlds import registry
 from gym_transfer.worlds.explorer import Explorer
 from gym_transfer.worlds.library.priors import TakesPriors
 from gym_transfer.worlds.library.task_library import TaskLibrary
 from gym_transfer.wrappers import MDPExport
-from gym_transfer.wrappers.stack import layers
 
 
 def _spaces(env: gym.Env) -> tuple[spaces.Discrete, spaces.Discrete]:
@@ -130,9 +129,7 @@ class SS2FromLibrary(Scratch):
         self._mdp = _model(env)
         if not self.tables:
             return new
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "for the best source")  # extending the table would be planning
-            return self.library.rank(self._mdp)[0].q
+        return self.library.rank(self._mdp, extend=False, rescale=False)[0].q  # extending would be planning
 
     def learn(self, env: gym.Env, steps: int) -> None:
         super().learn(env, steps)
@@ -227,7 +224,8 @@ class SB3Agent:
     """A Stable-Baselines3 model. ``partial(SB3Agent, make)`` is a method.
 
     An on-policy model finishes its rollout, so make the steps of a task a multiple of that. The model is evaluated
-    through a frozen copy of the wrappers that ``make`` puts on, and is scored on the task's own rewards.
+    through a frozen copy of the wrappers that ``make`` puts on, and is scored on the task's own rewards. The steps of
+    a warm start count.
 
     Args:
         make: Builds the model from an environment and a seed. For several environments, call ``env.another``.
@@ -248,43 +246,52 @@ class SB3Agent:
         self.model: Any = None
 
     def learn(self, env: gym.Env, steps: int) -> None:
-        from gym_transfer.sb3_ext.callbacks import with_needed_callbacks  # these load PyTorch
+        from gym_transfer.sb3_ext.callbacks import StepBudget, with_needed_callbacks  # these load PyTorch
         from gym_transfer.sb3_ext.carry import carry_wrappers
 
+        if not self.carry:
+            self.model = None
         new = self.make(env, self._seed)
         self._seed = int(self._rng.integers(2**31))
         self._env = env
-        if self.model is None or not self.carry:
+        if self.model is None:
             self.model = new
         else:
             carry_wrappers(self.model.get_env(), new.get_env())
             self.model.set_env(new.get_env())  # with whatever wrappers ``make`` puts on
             if getattr(self.model, "replay_buffer", None) is not None:
-                self.model.replay_buffer.reset()
-        self.model.learn(steps, callback=with_needed_callbacks(self.model, self.callback))
+                self.model.replay_buffer = new.replay_buffer  # HER's asks its own environment for the rewards
+        self._training_layers()  # this refuses a model that trains elsewhere
+        count_steps = partial(getattr, env, "steps_taken", 0)  # a warm start's practice is among them
+        if count_steps() < steps:
+            callbacks = [*with_needed_callbacks(self.model, self.callback), StepBudget(count_steps, steps)]
+            self.model.learn(steps - count_steps(), callback=callbacks)
 
-    def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
-        """Return ``env`` inside a frozen copy of the model's wrappers, and the model's policy."""
-        from gym_transfer.sb3_ext.eval_env import frozen_twin
-
+    def _training_layers(self) -> tuple[list[Any], gym.Env, list[Any]]:
+        """Return the wrappers around the model's first task environment, that one, and the vector layers."""
         vector_layers = list(layers(self.model.get_env()))[::-1]
         wrappers: list[Any] = []
         for layer in layers(getattr(vector_layers[0], "envs", [None])[0]):
             if layer is self._env or isinstance(layer, EvaluatedEnv):
-                return frozen_twin(wrappers, layer, vector_layers, env), CallablePolicy(self.model)
+                return wrappers, layer, vector_layers
             wrappers.insert(0, layer)
-        warnings.warn(
-            "the model does not train on the environment that make is given, nor on env.another(). So its steps are "
-            "not counted, its whole curve shows its final score, and it is evaluated without its wrappers",
-            stacklevel=2,
+        raise ValueError(
+            "the model does not train on the environment that make is given, so its steps could be neither counted nor "
+            "scored; build it on that one, and call env.another() for more"
         )
-        return env, self.act
+
+    def for_evaluation(self, env: gym.Env) -> tuple[gym.Env, Any]:
+        """Return ``env`` inside a frozen copy of the model's wrappers, and the model's policy."""
+        from gym_transfer.sb3_ext.eval_env import SeenPolicy, frozen_twin
+
+        if self.model is None:  # a warm start is still practising
+            return env, latest_policy(None, env)
+        twin = frozen_twin(*self._training_layers(), env)
+        return twin, CallablePolicy(SeenPolicy(self.model, twin))
 
     def act(self, observation: Any) -> Any:
-        normalizer = self.model.get_vec_normalize_env()
-        if normalizer is not None:
-            observation = normalizer.normalize_obs(observation)
-        return CallablePolicy(self.model)(observation)
+        """Return the action for one of the task's own observations, as if that were an episode's first."""
+        return Actor(self.model, self._env)(observation)
 
 
 READY: dict[str, AgentFactory] = {

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +12,7 @@ from gym_transfer.envs.grid import GridEnv
 from gym_transfer.mdp.export.grid import is_bare_grid
 from gym_transfer.mdp.export.sandbox import Sandbox
 from gym_transfer.policy import ActionFunction, Actor, Policy
+from gym_transfer.states import minigrid
 
 EPISODES = 20
 _LONGEST = 2_000
@@ -31,15 +32,16 @@ class Scores(NamedTuple):
             An ending is then no win.
         has_costs: Whether it flags none, and a step on the way had a negative reward. An ending may then be a win that
             pays nothing.
-        has_shown_its_pay: Whether an episode has ended well or the rewards were graded, so that a better policy is
-            unlikely to find a reward for winning.
+        has_ended_well: Whether an episode has ended with a reward that is no worse than some other step's.
+        is_graded: Whether the steps had very many different rewards.
     """
 
     success: float
     mean_return: float = math.nan
     pays_for_lasting: bool = False
     has_costs: bool = False
-    has_shown_its_pay: bool = False
+    has_ended_well: bool = False
+    is_graded: bool = False
 
 
 def why_no_win(success: float, pays_for_lasting: bool, has_costs: bool) -> str | None:
@@ -98,46 +100,85 @@ def greedy_success(
 
 
 def success_rate(
-    env: gym.Env, policy: Policy | ActionFunction, episodes: int = EPISODES, seed: int = FIRST_SEED
+    env: gym.Env,
+    policy: Policy | ActionFunction,
+    episodes: int = EPISODES,
+    seed: int = FIRST_SEED,
+    *,
+    deterministic: bool = True,
 ) -> float:
     """Return the share of episodes that ``policy`` wins: exactly on a bare grid of ours, and else in some that are run.
 
     An episode is won if its last ``info`` says so under ``is_success`` or ``success``, or else if it terminates with a
-    positive reward. One that has not ended after 2,000 steps, with no time limit, is lost. It warns if the episodes
-    suggest that this rule does not suit the task, as on CliffWalking or CartPole; use `mean_return` there.
+    positive reward. One that has not ended after 2,000 steps, with no time limit, is lost. The rewards are the task's
+    own, without any bonus or shaping of ours.
 
     Args:
         env: The environment, which is reset.
         policy: Whatever has SB3's ``predict``, such as a model, a table or an agent; or a plain function from an
-            observation to an action.
+            observation to an action. An SB3 model sees through its own normaliser and frame stack, and gets its masks.
         episodes: How many episodes are run.
         seed: The first one's seed. Each further one takes the next number.
+        deterministic: ``False`` draws the policy's actions, with its own generator.
+
+    Raises:
+        ValueError: If the episodes show that the task has no win, as on CliffWalking or CartPole. Use `mean_return`.
     """
-    scores = score(env, policy, episodes, seed, needs_return=False)
+    scores = score(env, policy, episodes, seed, False, deterministic)
     # One poor policy says nothing about a task, unless it has seen how the task pays.
-    reason = why_no_win(scores.success, scores.pays_for_lasting, scores.has_costs and scores.has_shown_its_pay)
-    if reason:
+    has_unpaid_win = scores.has_costs and scores.has_ended_well
+    reason = why_no_win(scores.success, scores.pays_for_lasting, has_unpaid_win)
+    if scores.pays_for_lasting or (reason and not _pays_for_a_goal(env)):
+        raise ValueError(
+            f"this task has no win to count: it sets no is_success, and {reason}. Use mean_return, or set "
+            "info['is_success'] in a wrapper"
+        )
+    if reason or (scores.has_costs and scores.is_graded and not scores.success):
         warnings.warn(
-            f"this task seems to have no win: it sets no is_success, and {reason}. Its success rate then means "
-            "nothing; use mean_return",
+            "no episode was won, and this task may have no win: it sets no is_success, and its steps have costs. If it "
+            "has none, use mean_return",
             stacklevel=2,
         )
     return scores.success
 
 
+def _pays_for_a_goal(env: gym.Env) -> bool:
+    """Whether the bare environment is known to end some episodes with a positive reward."""
+    base: Any = env.unwrapped
+    if minigrid.is_minigrid(env) or getattr(base, "goal_reward", 0) > 0:
+        return True
+    table = getattr(base, "P", None)  # that of a toy-text environment
+    if not isinstance(table, dict):
+        return False
+    outcomes = (outcome for actions in table.values() for each in actions.values() for outcome in each)
+    return any(terminated and reward > 0 for _, _, reward, terminated in outcomes)
+
+
 def mean_return(
-    env: gym.Env, policy: Policy | ActionFunction, episodes: int = EPISODES, seed: int = FIRST_SEED
+    env: gym.Env,
+    policy: Policy | ActionFunction,
+    episodes: int = EPISODES,
+    seed: int = FIRST_SEED,
+    *,
+    deterministic: bool = True,
 ) -> float:
     """Return the mean undiscounted return of some episodes. The arguments are those of `success_rate`."""
-    return score(env, policy, episodes, seed, needs_return=True).mean_return
+    return score(env, policy, episodes, seed, True, deterministic).mean_return
 
 
-def score(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int, needs_return: bool) -> Scores:
+def score(
+    env: gym.Env,
+    policy: Policy | ActionFunction,
+    episodes: int,
+    seed: int,
+    needs_return: bool,
+    deterministic: bool = True,
+) -> Scores:
     """Return both measures of the same episodes. Unless the return is needed, a bare grid of ours needs no episode."""
     episodes = _checks.integer("episodes", episodes, 1)
     seed = _checks.integer("seed", seed)
-    actor = Actor(policy, env)
-    if not needs_return:
+    actor = Actor(policy, env, deterministic)
+    if deterministic and not needs_return:
         exact = _exact_success(env, actor)
         if exact is not None:
             return Scores(exact)
@@ -175,7 +216,7 @@ def _run_episode(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> _Epis
     rewards = []
     for _ in range(max_steps):
         observation, reward, terminated, truncated, info = env.step(actor(observation))
-        rewards.append(float(reward))
+        rewards.append(float(info.get("extrinsic_reward", reward)))
         if terminated or truncated:
             break
     flag = next((bool(info[name]) for name in ("is_success", "success") if name in info), None)
@@ -193,5 +234,6 @@ def _scores(played: list[_Episode]) -> Scores:
     return scores._replace(
         pays_for_lasting=bool(np.count_nonzero(on_the_way > 0) > _NEARLY_ALL * len(on_the_way)),
         has_costs=bool((on_the_way < 0).any()),
-        has_shown_its_pay=any(episode.has_ended_well for episode in played) or len(set(on_the_way)) > _FEW_REWARDS,
+        has_ended_well=any(episode.has_ended_well for episode in played),
+        is_graded=len(set(on_the_way)) > _FEW_REWARDS,
     )

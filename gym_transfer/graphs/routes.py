@@ -6,6 +6,18 @@ from collections.abc import Iterable
 
 from gym_transfer.graphs.graph import Edge, TransitionGraph
 
+# A state that was visited so often, and never left for one that leads to it, is taken to have no way back there.
+_SURE_VISITS = 50
+
+
+def has_one_way_edge(graph: TransitionGraph) -> bool:
+    """Whether some move is known not to be undone by another. A state that was never left tells nothing."""
+    for node, visits in enumerate(graph.visits):
+        was_left = graph.outgoing[node] or node in graph.loops
+        if visits >= _SURE_VISITS and was_left and not graph.incoming[node] <= graph.outgoing[node]:
+            return True
+    return False
+
 
 class Routes:
     """Hops from each node of ``graph`` to the nearest of some goals. Unless ``directed``, an edge leads both ways.

@@ -1,6 +1,7 @@
 """A Q-table that knows what it is a table of, and its file."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -154,15 +155,21 @@ class QTable(np.ndarray):
     ) -> Prediction:
         """Return the greedy action for one observation, or for each in a batch, as an SB3 model does.
 
-        Ties go to the first action, which is also the one for a state that the table does not know. The policy is
-        greedy and has no memory, so the other arguments make no difference.
+        Ties go to the first action, which is also the one for a state that the table does not know. With
+        ``deterministic=False`` they are drawn, by a seeded generator of the table's own. The policy has no memory.
 
         Raises:
             ValueError: If it is given something that is no observation of its space.
         """
         rows = self.locate(observation)
+        if not deterministic:
+            return Prediction(self.codec.action(drawn_best(self[rows], rows >= 0, self._ties_rng)))
         columns = np.where(rows < 0, 0, self[rows].argmax(axis=-1))
         return Prediction(self.codec.action(columns))
+
+    @cached_property
+    def _ties_rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the table, with all that it knows of itself."""
@@ -214,6 +221,12 @@ class QTable(np.ndarray):
         for name, value in attributes.items():
             if not name.startswith("_"):
                 setattr(self, name, value)
+
+
+def drawn_best(values: np.ndarray, is_known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a random one of the best columns in each row of values. In a row that is not known, all are best."""
+    is_best = (values == values.max(axis=-1, keepdims=True)) | ~is_known[..., None]
+    return np.where(is_best, rng.random(values.shape), -1).argmax(axis=-1)
 
 
 def checked_values(q: ArrayLike) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Which states are goals: those that the user named, or those that the agent has found."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
@@ -31,7 +30,7 @@ def goal_keys(goal: Any, space: gym.Space | None, state_key: KeyFunction | None)
     if not goals or not all(_is_state(one, space) for one in goals):
         raise ValueError(f"goal must be an observation of {space}, or a list of them, got {goal!r}")
     if isinstance(space, spaces.Discrete) and isinstance(goal, tuple) and len(goal) == 2:
-        warnings.warn(f"goal={goal} is read as two states, not as (row, column); a list says so plainly", stacklevel=2)
+        raise ValueError(f"goal={goal} may be two states or a (row, column); pass a cell's observation, or a list")
     return [one if isinstance(one, bytes) else ObservationKey(space, state_key)(one) for one in goals]
 
 

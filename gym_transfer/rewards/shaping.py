@@ -1,5 +1,6 @@
 """Progress shaping."""
 
+import math
 import warnings
 from collections.abc import Hashable
 from typing import Any, Literal, Protocol, get_args
@@ -11,7 +12,7 @@ from gym_transfer import _checks
 from gym_transfer.data.transition import Transition
 from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.graphs.revision import EdgeCheck
-from gym_transfer.graphs.routes import Routes
+from gym_transfer.graphs.routes import Routes, has_one_way_edge
 from gym_transfer.rewards.goals import FoundGoals, GoalTest, goal_keys
 from gym_transfer.rewards.term import RewardTerm
 from gym_transfer.states import KeyFunction
@@ -23,6 +24,8 @@ _PATIENT_ENDINGS = 50
 _PATIENT_EPISODES = 200
 # It also warns if none of so many first steps enters a state of the carried graph.
 _PATIENT_STEPS = 200
+# One-way edges are looked for after so many steps, and each time that the steps have grown by half.
+_FIRST_LOOK = 200
 
 
 class HasGraph(Protocol):
@@ -39,6 +42,9 @@ class Progress(RewardTerm):
     """Pays ``scale * (d(s) - d(s'))``, with d the distance to the nearest goal. `ProgressShaping` has the arguments."""
 
     info_name = "shaping_reward"
+    _n_steps = 0
+    _next_look_for_one_way: float = math.inf
+    _is_given_goal_stale = False
 
     def __init__(
         self,
@@ -46,7 +52,7 @@ class Progress(RewardTerm):
         scale: float,
         distance: Distance,
         explore: float,
-        directed: bool,
+        directed: bool | None,
         state_key: KeyFunction | None,
         goal: object,
         is_goal: GoalTest | None,
@@ -69,12 +75,15 @@ class Progress(RewardTerm):
             raise ValueError(f"distance='embedding' needs an embedding as knowledge, got {knowledge!r}")
         self.knowledge: Any = knowledge
         self.state_key = state_key or getattr(knowledge, "state_key", None)
-        self.directed = directed
+        self.directed = bool(directed)
+        self._next_look_for_one_way = _FIRST_LOOK if directed is None else math.inf
         self.given_goal = goal
         self.is_goal = is_goal
         # The graph is copied, because it grows on a task in which the embedding's own may be frozen.
         self.graph = TransitionGraph()
         self.graph.merge(known)
+        if directed is None and has_one_way_edge(self.graph):
+            self.directed = True
         self._n_carried = known.n_states
         self._steps_outside_carried = 0
         self._doubts_carried_graph = known.n_states > 0
@@ -94,6 +103,7 @@ class Progress(RewardTerm):
         keys = [] if goal is None else goal_keys(goal, self._space, self.state_key)
         self._given = [self.graph.node(key) for key in keys]
         self.given_goal = goal
+        self._is_given_goal_stale = False
         self.known_goal: Hashable = None
         self._found = FoundGoals(self.is_goal, keyed=self.state_key is not None)
         self._visited: set[int] = set()
@@ -104,9 +114,9 @@ class Progress(RewardTerm):
 
     def goal_moved(self) -> None:
         """A recorder has noticed that the environment has another goal."""
-        if self.given_goal is not None and self.known_goal is not None:
-            warnings.warn("the goal moved, but shaping was given its own; call new_task(goal=...)", stacklevel=2)
+        is_stale = self.given_goal is not None and self.known_goal is not None
         self.new_task()
+        self._is_given_goal_stale = is_stale
 
     @property
     def goals(self) -> list[Hashable]:
@@ -118,6 +128,14 @@ class Progress(RewardTerm):
         self._routes = Routes(self.graph, self.directed, self._goals)
         self._distances = np.zeros(0)  # in the embedding, from each of its nodes to the nearest goal
         self._vectors_of_distances: Any = None
+
+    def _look_for_one_way(self) -> None:
+        self._next_look_for_one_way = 1.5 * self._n_steps
+        if has_one_way_edge(self.graph):
+            self.directed = True
+            if self._edge_check is not None:
+                self._edge_check.directed = True
+            self._aim()
 
     def _follow_found_goals(self) -> None:
         if self._found.nodes:
@@ -133,6 +151,11 @@ class Progress(RewardTerm):
         self._episodes += 1
 
     def listen(self, transition: Transition) -> float:
+        if self._is_given_goal_stale:
+            raise ValueError("the goal has moved, but shaping was given its own; call new_task(goal=...)")
+        self._n_steps += 1
+        if not self.directed and self._n_steps >= self._next_look_for_one_way:
+            self._look_for_one_way()
         previous = self.graph.nodes.get(transition.state)  # this is None if the state was entered while frozen
         node = self.graph.arrive(previous, transition.next_state)
         if self._edge_check is not None and previous is not None:

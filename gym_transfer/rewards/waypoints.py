@@ -101,11 +101,11 @@ class WaypointPlanner(RewardTerm):
         graph = self.graph
         episode = self.episodes[env]
         if not graph.n_states:
-            warnings.warn(
-                "these waypoints are frozen and have no graph, so they point straight at the goal; pass the training "
-                "wrapper's as graph=, or get_graph(model) for a loaded model",
-                stacklevel=2,
-            )
+            if "waypoint" in episode:  # after the reset alone, it may yet be thawed or be given a graph
+                raise ValueError(
+                    "these waypoints are frozen and have no graph, so they know no way; pass the training wrapper's as "
+                    "graph=, or get_graph(model) for a loaded model"
+                )
             episode["waypoint"] = goal
             return goal
 

@@ -6,7 +6,6 @@ from gym_transfer.sb3_ext.extractor import State2EmbExtractor, get_embedding
 from gym_transfer.sb3_ext.recorder import VecRecorder
 from gym_transfer.sb3_ext.vec_env import VecNeighborCountBonus, VecProgressShaping
 from gym_transfer.sb3_ext.warm.callback import WarmStartCallback
-from gym_transfer.sb3_ext.warm.hold import Hold
 from gym_transfer.sb3_ext.warm.start import warm_start
 from gym_transfer.sb3_ext.warm.table_fit import WarmStart
 from gym_transfer.sb3_ext.warm.tether_callback import get_hold, release_hold
@@ -16,7 +15,6 @@ from gym_transfer.sb3_ext.world_callback import WorldModelCallback
 __all__ = [
     "BonusCallback",
     "BonusReplayBuffer",
-    "Hold",
     "State2EmbCallback",
     "State2EmbExtractor",
     "VecNeighborCountBonus",

@@ -5,7 +5,7 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from gym_transfer.sb3_ext.checks import local_layers
+from gym_transfer._layers import local_layers
 from gym_transfer.wrappers import EmbedObservation, RewardControls
 
 # SB3's normaliser and Gymnasium's two keep their statistics under these names.

@@ -1,6 +1,5 @@
 """Refusing, or mending, the set-ups of ``learn`` that would give wrong numbers without a word."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback, EventCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
+from gym_transfer._layers import layers, local_layers
 from gym_transfer.wrappers import (
     EmbedObservation,
     FirstVisitBonus,
@@ -19,15 +19,6 @@ from gym_transfer.wrappers import (
     freeze,
 )
 from gym_transfer.wrappers.controls import WaypointControls
-from gym_transfer.wrappers.stack import layers
-
-
-def local_layers(venv: VecEnv) -> list[Any]:
-    """Every wrapper in this process, outermost first."""
-    envs: list[Any] = [venv]
-    if isinstance(venv.unwrapped, DummyVecEnv):
-        envs += venv.unwrapped.envs
-    return [layer for env in envs for layer in layers(env)]
 
 
 def check_training(model: BaseAlgorithm, venv: VecEnv) -> None:
@@ -46,7 +37,9 @@ def _check_shared_state(venv: VecEnv) -> None:
     if in_workers and all(venv.env_is_wrapped(EmbedObservation)):
         (embedding,) = venv.get_attr("embedding", 0)
         if not embedding.frozen:
-            warnings.warn("each worker teaches its own copy of the embedding; use State2EmbExtractor", stacklevel=2)
+            raise ValueError(
+                "each worker would teach its own copy of the embedding; use State2EmbExtractor, or freeze it"
+            )
 
 
 def _check_her(venv: VecEnv) -> None:
@@ -55,10 +48,9 @@ def _check_her(venv: VecEnv) -> None:
         raise ValueError("waypoints take the goal out of the observation, so HerReplayBuffer has none to relabel")
     pays_here = any(isinstance(layer, RewardControls) and not layer.frozen for layer in wrappers)
     if pays_here or any(venv.env_is_wrapped(FirstVisitBonus)):
-        warnings.warn(
-            "HerReplayBuffer asks the bare environment for the reward of each relabelled sample, so those hold no "
-            "bonus or shaping; use another buffer, or put the extra reward into the environment's compute_reward",
-            stacklevel=2,
+        raise ValueError(
+            "HerReplayBuffer asks the bare environment for the reward of each relabelled sample, so those would "
+            "hold no bonus or shaping; use another buffer, or put the extra reward into compute_reward"
         )
 
 

@@ -17,6 +17,8 @@ from stable_baselines3.common.vec_env import (
     VecVideoRecorder,
 )
 
+from gym_transfer.sb3_view import takes_masks
+from gym_transfer.sb3_view.running import mask_reader
 from gym_transfer.states import batches
 from gym_transfer.states.observations import pick
 from gym_transfer.wrappers import FirstVisitBonus, freeze
@@ -86,22 +88,37 @@ class _SeenThrough(gym.Wrapper):
     def __init__(self, tap: _Tap, venv: VecEnv) -> None:
         super().__init__(tap)
         self._tap = tap
-        self._venv = venv
+        self.inner_venv = venv
         self.observation_space = venv.observation_space
         self.action_space = venv.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
-            self._venv.seed(seed)
-        self._venv.set_options(options)
-        return deepcopy(pick(self._venv.reset(), 0)), {}
+            self.inner_venv.seed(seed)
+        self.inner_venv.set_options(options)
+        return deepcopy(pick(self.inner_venv.reset(), 0)), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._tap.paid = 0.0
-        observations, _, dones, infos = self._venv.step(np.array([action] * self._venv.num_envs))
+        observations, _, dones, infos = self.inner_venv.step(np.array([action] * self.inner_venv.num_envs))
         terminated, info = self._tap.last
         observation = infos[0]["terminal_observation"] if dones[0] else pick(observations, 0)
         return deepcopy(observation), self._tap.paid, terminated, bool(dones[0]) and not terminated, info
+
+
+class SeenPolicy:
+    """A model in an environment that `frozen_twin` has returned, which needs nothing more but the action masks."""
+
+    def __init__(self, model: Any, twin: gym.Env) -> None:
+        self._model = model
+        self._read_masks = None
+        if takes_masks(model):
+            self._read_masks = mask_reader(twin.inner_venv if isinstance(twin, _SeenThrough) else twin)
+
+    def predict(self, observation: Any, *arguments: Any, **options: Any) -> Any:
+        if self._read_masks is not None:
+            options["action_masks"] = self._read_masks()[0]
+        return self._model.predict(observation, *arguments, **options)
 
 
 def _copied_around(inner: Any, originals: list[Any], memo: dict[int, Any]) -> Any:

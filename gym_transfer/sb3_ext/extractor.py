@@ -13,11 +13,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from gym_transfer.data.layouts import with_channels_last
+from gym_transfer._internals.sb3 import caller
 from gym_transfer.embedding.base import Embedding, check_embedding
 from gym_transfer.embedding.state2emb import State2Emb
 from gym_transfer.files import load, opened
-from gym_transfer.sb3_ext.observations import channels_last, states_of
+from gym_transfer.sb3_view.layouts import states_of, with_channels_last
 from gym_transfer.storage import PathLike
 
 Join = bool | str | list[str] | tuple[str, ...]
@@ -80,6 +80,20 @@ class _FeatureCache:
         return self.features[states]
 
 
+def _store_in_place_of_its_path(embedding: Embedding) -> None:
+    """Make the policy and the model that are being built hold the embedding, so that they load without its file.
+
+    They get new dicts, since the old ones are their user's.
+    """
+    policy = caller("make_features_extractor")
+    if policy is None:
+        return
+    policy.features_extractor_kwargs = policy.features_extractor_kwargs | {"embedding": embedding}
+    model = caller("_setup_model")
+    if model is not None:
+        model.policy_kwargs = model.policy_kwargs | {"features_extractor_kwargs": policy.features_extractor_kwargs}
+
+
 class State2EmbExtractor(BaseFeaturesExtractor):
     """Encodes raw states with an embedding, in the policy's forward pass.
 
@@ -97,6 +111,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
     """
 
     _features: _FeatureCache | None = None  # a policy that was pickled whole by an earlier release has none
+    _image_scale = 1.0  # what the policy has divided images by
 
     def __init__(
         self,
@@ -113,14 +128,17 @@ class State2EmbExtractor(BaseFeaturesExtractor):
         elif isinstance(embedding, str | os.PathLike):
             embedding = check_embedding(load(embedding))
             embedding.freeze()
+            _store_in_place_of_its_path(embedding)
         embedding = check_embedding(embedding)
-        check_embedding(embedding, channels_last(embedded_space, embedding.observation_space))
+        check_embedding(embedding, with_channels_last(embedded_space, embedding.observation_space))
         joined = _joined(join, observation_space)
         super().__init__(observation_space, embedding.dim + sum(map(get_flattened_obs_dim, joined.values())))
         self.embedding = embedding
         self.embed = embed
-        # Each joined part is divided by this, as SB3 would do if the embedding did not need raw images.
-        self._joined = {name: 255.0 if is_image_space(part) else 1.0 for name, part in joined.items()}
+        if getattr(caller("make_features_extractor"), "normalize_images", False):
+            self._image_scale = 255.0
+        # Each joined part is divided by this, so that an image ends up in [0, 1] whether or not SB3 has scaled it.
+        self._joined = {name: 255 / self._image_scale if is_image_space(part) else 1.0 for name, part in joined.items()}
         if isinstance(observation_space, spaces.Discrete) and observation_space.n > _COSTLY_ONE_HOT:
             warnings.warn(
                 f"SB3 expands each of these {observation_space.n} states to one-hot before any extractor, which is "
@@ -175,7 +193,7 @@ class State2EmbExtractor(BaseFeaturesExtractor):
             if torch.jit.is_tracing():
                 # A trace cannot follow NumPy, and would give the features of its example for every input.
                 raise ValueError(f"State2EmbExtractor can be traced for Discrete observations only, got {space}")
-            return torch.as_tensor(embedding.encode(states_of(observations, space)), **options)
+            return torch.as_tensor(embedding.encode(states_of(observations, space, self._image_scale)), **options)
         if torch.jit.is_tracing():
             table = torch.as_tensor(embedding.encode(range(space.n)), **options)
             return table[any_tensor.argmax(dim=-1).flatten()]

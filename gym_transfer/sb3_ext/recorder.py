@@ -6,18 +6,19 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from gym_transfer._internals.sb3 import last_observations, pending_reset_options
+from gym_transfer._layers import layers
 from gym_transfer.data.tasks import GOAL_ATTRIBUTE
 from gym_transfer.data.transition import Listener
 from gym_transfer.sb3_ext.buffers import RECEIPT
-from gym_transfer.sb3_ext.observations import latest_frame, normalizes_observations, original_observations, own_layout
+from gym_transfer.sb3_view.view import Level
 from gym_transfer.states import INFO_KEY, KeyFunction, WorkerKey, minigrid
 from gym_transfer.states.observations import pick
 from gym_transfer.wrappers.dispatcher import Dispatcher, Info
-from gym_transfer.wrappers.stack import Layer, freeze, layers
+from gym_transfer.wrappers.stack import Layer, freeze
 
 
 class VecDispatcher(Dispatcher):
@@ -67,7 +68,12 @@ class VecDispatcher(Dispatcher):
             start = self._first_state(observations, env)
             truncated = bool(info.get("TimeLimit.truncated"))
             terminated = not truncated
-            self.check_ending(env, observation, state, start, terminated)
+            if isinstance(self._base, DummyVecEnv):  # it still holds the very object that the environment returned
+                self.check_ending(
+                    env, self._base.buf_infos[env]["terminal_observation"], state, start, terminated, False
+                )
+            else:
+                self.check_ending(env, observation, state, start, terminated, is_copy=True)
             yield self.step(env, actions[env], state, observation, rewards[env], terminated, truncated, info)
             self._see_goals([env])
             self.begin(env, start)
@@ -76,40 +82,27 @@ class VecDispatcher(Dispatcher):
 class CallbackDispatcher(VecDispatcher):
     """A `VecDispatcher` for a callback, made when training starts.
 
-    Its listener is given what ``read`` makes of each observation, as that was before any normalisation, and of the key
-    that a `RecordStateKey` has recorded with it.
+    Its listener is given what ``read`` makes of each observation of a ``level``, and of the key that a `RecordStateKey`
+    has recorded with it. Without ``read``, it is given no states.
     """
 
-    def __init__(self, callback: BaseCallback, listener: Listener, read: Callable[[Any, Any], Any]) -> None:
+    def __init__(
+        self, callback: BaseCallback, listener: Listener, level: Level, read: Callable[[Any, Any], Any] | None
+    ) -> None:
+        def read_level(observation: Any, recorded_key: Any) -> Any:
+            return None if read is None else read(level.read(observation), recorded_key)
+
         venv = callback.training_env
+        self._level = level
         self._normalizer: Any = callback.model.get_vec_normalize_env()
-        super().__init__(venv, listener, read)
+        super().__init__(venv, listener, read_level)
+        if read is not None:
+            level.tap()
         # After an early stop or an evaluation, the model's last observation is not where the environment is.
         # Only a reset vouches for it; otherwise the first step is left out.
         observations = last_observations(callback.model)
         if callback.locals["reset_num_timesteps"] and observations is not None:
-            self.read_reset(original_observations(self._normalizer, observations), range(venv.num_envs))
-
-    @classmethod
-    def of_states(
-        cls,
-        callback: BaseCallback,
-        listener: Listener,
-        space: gym.Space,
-        key: KeyFunction | None,
-        entry: str | None = None,
-    ) -> "CallbackDispatcher":
-        """Return one whose listener is given observations of ``space``. With ``entry`` they are part of a ``Dict``."""
-        if normalizes_observations(callback.model.get_vec_normalize_env()):
-            raise ValueError("normalised observations drift, so they are no states; use VecNormalize(norm_obs=False)")
-        keys = WorkerKey(space, key, callback.training_env.has_attr(minigrid.MARKER_ATTRIBUTE))
-        if keys.hidden:
-            return cls(callback, listener, keys)
-
-        def copy_observation(observation: Any, recorded_key: Any) -> Any:
-            return own_layout(observation if entry is None else observation[entry], space)
-
-        return cls(callback, listener, copy_observation)
+            self.read_reset(level.unnormalized(observations), range(venv.num_envs))
 
     def read_locals(self, values: dict[str, Any]) -> None:
         """Take in the step that ``learn`` has just made."""
@@ -117,19 +110,21 @@ class CallbackDispatcher(VecDispatcher):
         if self._normalizer is not None:
             rewards = self._normalizer.get_original_reward()
         actions = values.get("clipped_actions", values["actions"])  # an on-policy agent draws beyond a Box's bounds
-        observations = original_observations(self._normalizer, values["new_obs"])
-        infos = values["infos"]
-        if normalizes_observations(self._normalizer):
-            infos = list(map(self._with_original_ending, infos))
+        observations = self._level.unnormalized(values["new_obs"])
+        infos = list(map(self._level.with_unnormalized_ending, values["infos"]))
         for _ in self.read_step(actions, observations, rewards, values["dones"], infos):
             pass  # a callback changes no reward
 
-    def _with_original_ending(self, info: Info) -> Info:
-        """The normaliser keeps no copy of an episode's last observation, so that is worked out, to within rounding."""
-        if "terminal_observation" not in info:
-            return info
-        latest = latest_frame(info["terminal_observation"], self._normalizer.venv.observation_space)
-        return info | {"terminal_observation": self._normalizer.unnormalize_obs(latest)}
+
+def as_seen(observation: Any, recorded_key: Any) -> Any:
+    """The ``read`` that hands over the observation itself."""
+    return observation
+
+
+def state_reader(venv: VecEnv, space: gym.Space, key: KeyFunction | None) -> Callable[[Any, Any], Any]:
+    """Return the ``read`` for a listener that tells states apart. It hands over MiniGrid's hidden ones as keys."""
+    keys = WorkerKey(space, key, venv.has_attr(minigrid.MARKER_ATTRIBUTE))
+    return keys if keys.hidden else as_seen
 
 
 class VecRecorder(Layer, VecEnvWrapper):
@@ -152,9 +147,8 @@ class VecRecorder(Layer, VecEnvWrapper):
 
     def reset(self) -> VecEnvObs:
         options = pending_reset_options(self)
-        self.note_options(options[0])
-        for env in range(1, self.num_envs):
-            self.dispatcher.see_options(options[env], [env])
+        for env in range(self.num_envs):
+            self.note_options(options[env], [env])
         observations = self.venv.reset()
         self.dispatcher.read_reset(observations, range(self.num_envs))
         return observations

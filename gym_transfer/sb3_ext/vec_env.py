@@ -1,9 +1,8 @@
 """The bonus and shaping for Stable-Baselines3's vector environments."""
 
-import warnings
-
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
+from gym_transfer._layers import layers
 from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge
@@ -13,13 +12,12 @@ from gym_transfer.states import KeyFunction
 from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.controls import BonusControls, ShapingControls
 from gym_transfer.wrappers.dispatcher import Info
-from gym_transfer.wrappers.stack import layers
 
 
 class VecNeighborCountBonus(BonusControls, VecRecorder):
     """`NeighborCountBonus` for SB3: one lifelong table, and an episode for each environment.
 
-    Pass `BonusCallback` or `State2EmbCallback` to ``learn`` to have the counts logged and saved with the model.
+    Pass `BonusCallback` or `State2EmbCallback` to ``learn`` to have the counts logged.
     Under other vector wrappers, ``venv.set_attr("beta", ...)`` reaches it.
     """
 
@@ -56,7 +54,7 @@ class VecProgressShaping(ShapingControls, VecRecorder):
         *,
         distance: Distance = "hops",
         explore: float = 0.0,
-        directed: bool = False,
+        directed: bool | None = None,
         state_key: KeyFunction | None = None,
         frozen: bool = False,
         goal: object = None,
@@ -75,9 +73,9 @@ class VecProgressShaping(ShapingControls, VecRecorder):
             is_goal=is_goal,
         )
         is_transposed = any(isinstance(layer, VecTransposeImage) and not layer.skip for layer in layers(venv))
-        if knowledge is not None and is_transposed:
-            warnings.warn(
-                "VecTransposeImage changes every state, so shaping will not find them in a graph of the environment's "
-                "own images; use the order VecTransposeImage(VecProgressShaping(venv))",
-                stacklevel=2,
+        known_space = getattr(self.term.knowledge, "observation_space", venv.observation_space)
+        if is_transposed and known_space != venv.observation_space:
+            raise ValueError(
+                "VecTransposeImage changes every state, so shaping would not find them in a graph of the environment's "
+                "own images; use the order VecTransposeImage(VecProgressShaping(venv))"
             )

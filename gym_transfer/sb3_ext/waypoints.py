@@ -20,8 +20,8 @@ from gym_transfer.wrappers.waypoint_observer import Reader
 class VecWaypoints(WaypointControls, VecRecorder):
     """`Waypoints` for SB3, with one graph for all environments. They must share their walls, but not their goals.
 
-    Use ``"MultiInputPolicy"``. Pass `BonusCallback` to ``learn`` to have the graph logged and saved with the model,
-    where `get_graph` finds it.
+    Use ``"MultiInputPolicy"``. The graph is saved with the model, where `get_graph` finds it. Pass `BonusCallback` to
+    ``learn`` to have it logged.
     """
 
     _FRAME_STACK = VecFrameStack

@@ -266,5 +266,5 @@ def solve(
     # Put the states back in their own order. Going through `new`, and clipping, avoids a third matrix.
     old.take(np.argsort(ours.order), axis=0, out=new, mode="clip")
     new.take(np.argsort(theirs.order), axis=1, out=old, mode="clip")
-    fixed_point.warn_of_underflow(how, *np.array_split(old, old.size // 2**20 + 1))
+    fixed_point.check_underflow(how, *np.array_split(old, old.size // 2**20 + 1))
     return old, convergence

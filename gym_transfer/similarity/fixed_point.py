@@ -1,7 +1,6 @@
-"""Sweeping until the distances stand still, with progress and warnings."""
+"""Sweeping until the distances stand still."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -57,19 +56,15 @@ def iterate(sweep: Callable[[int], Iterable[bool]], limits: Limits) -> Convergen
                     bar = _progress_bar(stack, sweeps)
             sweeps += 1
     if unstable:
-        warnings.warn(
-            f"the distances had not converged after {sweeps} sweeps; raise max_sweeps", RuntimeWarning, stacklevel=4
-        )
-    return Convergence(not unstable, sweeps)
+        raise ValueError(f"the distances had not converged after {sweeps} sweeps; raise max_sweeps, or tol")
+    return Convergence(True, sweeps)
 
 
-def warn_of_underflow(how: Recursion, *distances: np.ndarray) -> None:
-    """Say so if some distances are too small for float64 to tell apart."""
+def check_underflow(how: Recursion, *distances: np.ndarray) -> None:
+    """Refuse distances of which some are too small for float64 to tell apart."""
     if any(((e != 0) & (e < _UNDERFLOW) & (e > -_UNDERFLOW)).any() for e in distances):
         horizon = np.log(_UNDERFLOW) / np.log(how.c * how.scale)
-        warnings.warn(
+        raise ValueError(
             f"float64 has run out: states more than about {horizon:.0f} steps from any reward cannot be told apart; "
-            "a larger c_a (or c) reaches farther",
-            RuntimeWarning,
-            stacklevel=4,
+            "a larger c_a (or c) reaches farther"
         )

@@ -107,7 +107,7 @@ def ss2_distance(
             ``"paper"`` is the paper's rule, which stops before a reward over 27 steps away has been felt. It
             needs the dense solver.
         tol: See ``stopping``.
-        max_sweeps: Give up, with a warning and ``converged=False``, after this many sweeps.
+        max_sweeps: Give up, with an error, after this many sweeps.
         progress: Show a progress bar if it takes a while.
 
     >>> loop = FiniteMDP.from_arrays([[[1.0]]], [[0.0]])

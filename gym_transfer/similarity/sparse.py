@@ -131,5 +131,5 @@ def solve(
             yield _sweep(block, number, e, stamps, our_actions, their_columns, how, space)
 
     convergence = fixed_point.iterate(sweep, limits)
-    fixed_point.warn_of_underflow(how, e.values, e.of_rows, e.of_columns)
+    fixed_point.check_underflow(how, e.values, e.of_rows, e.of_columns)
     return Levels(e, rows, columns), convergence

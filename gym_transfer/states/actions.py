@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import _checks
+from gym_transfer._layers import layers
 
 # Environments write float32's largest number, or something like it, for "unbounded".
 _LARGEST_BOUND = 1e30
@@ -21,6 +22,23 @@ def check_action_space(space: gym.Space) -> None:
         raise ValueError(
             f"the action space must be Discrete or a Box of floats, got {space}; convert it with a wrapper"
         )
+    if not is_continuous:
+        _checks.discrete_actions(space)
+
+
+def has_bounds(space: Any) -> bool:
+    """Whether each number of a Box has true bounds, and no stand-ins for infinity."""
+    return bool((space.low > -_LARGEST_BOUND).all() and (space.high < _LARGEST_BOUND).all())
+
+
+def effective_action_space(env: gym.Env) -> gym.Space:
+    """Return an environment's action space or, if ``ClipAction`` has taken its bounds away, the one beneath that."""
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.ClipAction):
+            return layer.env.action_space
+        if isinstance(layer, gym.ActionWrapper):
+            break
+    return env.action_space
 
 
 def checked_action(action: Any, space: Any) -> Any:
@@ -80,7 +98,7 @@ class Actions:
     def as_numbers(self, encoded: np.ndarray) -> np.ndarray:
         """Return encoded actions as rows of numbers. Discrete ones are one-hot."""
         if self.are_discrete:
-            return np.eye(self.width, dtype=np.float32)[encoded]
+            return (encoded[..., None] == np.arange(self.width)).astype(np.float32)
         return encoded
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:

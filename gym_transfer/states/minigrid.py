@@ -64,6 +64,18 @@ def wrapper_types(*names: str) -> tuple[type, ...]:
     return tuple(getattr(module, name) for name in names)
 
 
+class KeyAtCell(bytes):
+    """The key of a state, which also tells the agent's ``cell``."""
+
+    cell: tuple[int, int]
+
+    @classmethod
+    def of(cls, key: bytes, cell: tuple[int, int]) -> "KeyAtCell":
+        made = cls(key)
+        made.cell = cell
+        return made
+
+
 class MiniGridKey:
     """The ``state_key`` under which a world that was learned on a MiniGrid level carries over to another goal.
 
@@ -94,7 +106,7 @@ class MiniGridKey:
         reader = StateReader(env, with_goal=False)
         reader.check_reset()
         x, y = position
-        return [reader.key_at(x, y, heading) for heading in range(4)]
+        return [KeyAtCell.of(reader.key_at(x, y, heading), (x, y)) for heading in range(4)]
 
     def made(self, key: object) -> bool:
         """Whether ``key`` is one of this kind."""

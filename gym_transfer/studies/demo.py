@@ -97,7 +97,9 @@ def move_q_table(out: Path, seed: int) -> str:
     distance = ss2_distance(source, target, progress=False)
     tables = {
         "from scratch": None,
-        "SS2 transfer": transfer_q(train_source(source, source_env.shortest_path, seed), distance),
+        "SS2 transfer": transfer_q(
+            train_source(source, source_env.shortest_path, seed), distance, extend=False, rescale=False
+        ),
         "planning (ceiling)": value_iteration(target),
     }
     methods: Any = {name: partial(_goals_reached, target_env, q) for name, q in tables.items()}

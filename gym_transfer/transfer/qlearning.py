@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cached_property
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -14,10 +15,12 @@ from gym_transfer.data.episode_log import FOREVER, EpisodeLog
 from gym_transfer.data.episode_trace import LOST_EPISODE, EpisodeTrace
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.mdp.env import available_actions
+from gym_transfer.mdp.qtable import drawn_best
 from gym_transfer.mdp.tables import as_table, finite_table
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec
 from gym_transfer.transfer import qlearning_kernels
+from gym_transfer.transfer.extension import USUAL_GAMMA
 
 # Random numbers are drawn for so many steps at once. Under a limit on episodes, blocks start small and double.
 _LARGEST_BLOCK = 2**16
@@ -44,7 +47,7 @@ class QLearning(EpisodeLog):
         env: The environment or the MDP.
         q: The first table, which is copied; zeros by default. It may have a row for an appended terminal state.
         alpha: The learning rate.
-        gamma: The discount.
+        gamma: The discount. The default is that of ``q``, if it knows its own, and else 0.95.
         epsilon: The chance of a random action.
         epsilon_decay: Subtracted from ε at every step.
         epsilon_min: Where that decay stops.
@@ -70,7 +73,7 @@ class QLearning(EpisodeLog):
         q: ArrayLike | None = None,
         *,
         alpha: float = 0.1,
-        gamma: float = 0.95,
+        gamma: float | None = None,
         epsilon: float = 0.1,
         epsilon_decay: float = 0.0,
         epsilon_min: float = 0.0,
@@ -81,6 +84,8 @@ class QLearning(EpisodeLog):
         super().__init__()
         self.env = env
         self.alpha = alpha
+        if gamma is None:
+            gamma = q.gamma if isinstance(q, QTable) and q.gamma is not None else USUAL_GAMMA
         self.gamma = gamma
         self.epsilon = epsilon
         self.epsilon_decay = epsilon_decay
@@ -102,7 +107,7 @@ class QLearning(EpisodeLog):
         self._shape = available.shape
         self._penalties = np.where(available, 0.0, -np.inf)
 
-        self.q = np.zeros(self._shape) if q is None else self._adopt(q, stacklevel=3)
+        self.q = np.zeros(self._shape) if q is None else self._adopt(q)
         self._check_table()
         self._buffers: tuple[np.ndarray, ...] = (np.zeros(0),) * 3
         self._state = _BETWEEN_EPISODES
@@ -135,13 +140,12 @@ class QLearning(EpisodeLog):
             return np.ones((states.n, actions.n), dtype=bool)
         return available
 
-    def _adopt(self, q: ArrayLike, stacklevel: int) -> np.ndarray:
+    def _adopt(self, q: ArrayLike) -> np.ndarray:
         table = finite_table(as_table(q, _mdp_of(self.env)))
         if isinstance(q, QTable) and q.gamma is not None and not math.isclose(q.gamma, self.gamma, rel_tol=1e-6):
-            warnings.warn(
+            raise ValueError(
                 f"q holds values for gamma={q.gamma:g}, which a learner with gamma={self.gamma:g} must first undo; "
-                "give both the same discount",
-                stacklevel=stacklevel,
+                "give both the same discount or, if you mean it, pass q[:]"
             )
         return table
 
@@ -149,7 +153,7 @@ class QLearning(EpisodeLog):
         """The user may have set ``q`` to anything, and the kernels check nothing."""
         rows, columns = self._shape
         if isinstance(self.q, QTable):
-            self.q = self._adopt(self.q, stacklevel=4)
+            self.q = self._adopt(self.q)
         if np.shape(self.q) not in ((rows, columns), (rows + 1, columns)):
             raise ValueError(
                 f"q must have shape {self._shape}, or one more row, got {np.shape(self.q)}; see transfer_q"
@@ -159,6 +163,11 @@ class QLearning(EpisodeLog):
             self.q = finite_table(as_table(self.q))
 
     # Acting
+
+    @cached_property
+    def _ties_rng(self) -> np.random.Generator:
+        """Evaluating must not change what is learned, so `predict` has its own generator."""
+        return np.random.default_rng([self._trace.seed, 2])
 
     def _index(self, observation: Any) -> int:
         state = int(observation) - self._first_state
@@ -191,7 +200,10 @@ class QLearning(EpisodeLog):
         An agent that learned on an exported MDP takes the observations of the environment that it came from.
         """
         rows = self.locate(observation)
-        best = np.argmax(self.q[rows] + self._penalties[rows], axis=-1)
+        values = self.q[rows] + self._penalties[rows]
+        if not deterministic:
+            return Prediction(self.codec.action(drawn_best(values, rows >= 0, self._ties_rng)))
+        best = np.argmax(values, axis=-1)
         return Prediction(self.codec.action(np.where(rows < 0, 0, best)))
 
     # Learning

@@ -1,8 +1,7 @@
 """Choosing a source without learning in the target."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ from gym_transfer.mdp.tables import finite_table, table_of
 from gym_transfer.mdp.union import side_by_side
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.similarity.actions import ComparedMDP
+from gym_transfer.similarity.distance import MDPDistance
 from gym_transfer.similarity.sparse import step_reward
 from gym_transfer.transfer.extension import USUAL_GAMMA
 from gym_transfer.transfer.matching import match_each
 from gym_transfer.transfer.score import transfer_scores
-from gym_transfer.transfer.tables import TransferMethod, Transferred, source_table, transfer
+from gym_transfer.transfer.tables import TransferMethod, source_table, transfer_q
 
 _PAIRS_AT_ONCE = 2**19
 
@@ -81,14 +81,15 @@ def rank_sources(
     target: FiniteMDP,
     method: TransferMethod = "state-act",
     *,
-    extend: bool = False,
-    rescale: bool = False,
+    extend: bool | None = None,
+    rescale: bool | None = None,
     gamma: float | None = None,
     **options: Any,
 ) -> list[RankedSource]:
     """Transfer from each source with SS2, and return them all, the most promising first.
 
-    It gives the warnings of `transfer_q` for that first one alone.
+    By default the scores are those of the tables as they are matched, since any source would do once its table was
+    planned anew. The first one's table is then extended and rescaled if it needs that, as `transfer_q` does.
 
     Args:
         sources: The source MDPs.
@@ -109,17 +110,21 @@ def rank_sources(
     for source in sources:
         check_mdp("source", source)
 
-    @cache
-    def alone(place: int) -> Transferred:
-        return transfer(qs[place], ss2_distance(sources[place], target, **options), method, extend, rescale)
+    @lru_cache(maxsize=1)
+    def distance(place: int) -> MDPDistance:
+        return ss2_distance(sources[place], target, **options)
+
+    def as_matched(place: int) -> QTable:
+        return transfer_q(qs[place], distance(place), method, extend=bool(extend), rescale=bool(rescale))
 
     changes_distance = bool(options.keys() - {"n_jobs", "progress"})
     shared = {}
     if method in ("state", "state-act") and not (extend or rescale or changes_distance):
         shared = _together(sources, qs, target, method)
-    tables = [shared[place] if place in shared else alone(place).q for place in range(len(sources))]
+    tables = [shared[place] if place in shared else as_matched(place) for place in range(len(sources))]
     ranked = list(map(RankedSource, range(len(tables)), transfer_scores(target, tables, gamma), tables))
     ranked.sort(key=lambda entry: -entry.score)
-    for doubt in alone(ranked[0].source).doubts:
-        warnings.warn(f"for the best source, {doubt}", stacklevel=2)
+    if extend is None or rescale is None:
+        best = ranked[0].source
+        ranked[0] = ranked[0]._replace(q=transfer_q(qs[best], distance(best), method, extend=extend, rescale=rescale))
     return ranked

@@ -73,6 +73,7 @@ class Audit:
         self._bounds = (2 * lowest - highest, 2 * highest - lowest)
         n_rows, n_columns = q.shape
         self._seen = WorldModel(spaces.Discrete(n_rows + 1), spaces.Discrete(n_columns))
+        self._seen.notices_changes = False  # one row stands for all states that the table lacks
         # The first axis is that of the two bets: on lower outcomes, and on higher ones.
         self._log_wealth = np.zeros((2, n_rows, n_columns, len(_STAKES)))
         self._has_won = np.zeros((2, n_rows, n_columns), dtype=bool)
@@ -134,5 +135,6 @@ class Audit:
     def restore(self, arrays: Any) -> None:
         """Invert `to_arrays`."""
         self._seen = WorldModel.load(arrays["seen"].tobytes())
+        self._seen.notices_changes = False
         self._log_wealth[:] = arrays["log_wealth"]
         self._has_won[:] = arrays["has_won"]

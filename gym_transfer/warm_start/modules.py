@@ -10,7 +10,9 @@ from gymnasium import spaces
 
 from gym_transfer import _checks
 from gym_transfer.policy import plain_action
+from gym_transfer.sb3_view import takes_masks
 from gym_transfer.states import batches
+from gym_transfer.states.actions import effective_action_space
 from gym_transfer.states.batches import Batch
 from gym_transfer.warm_start.dagger import Budget, Clone, clone, known_observations
 from gym_transfer.warm_start.practice import Outcome, View
@@ -31,7 +33,7 @@ class _ModuleStudent(Student):
     ) -> None:
         if not list(actor.parameters()):
             raise ValueError("the actor has no parameters")
-        super().__init__(torch.nn.ModuleList([actor, *critics]), env.action_space, critics)
+        super().__init__(torch.nn.ModuleList([actor, *critics]), effective_action_space(env), critics)
         self.actor = actor
         self.critics = critics
         self.values_actions = values_actions
@@ -81,13 +83,18 @@ class _ModuleStudent(Student):
 class _OneEnv:
     """A `Stage` of one Gymnasium environment."""
 
-    def __init__(self, env: gym.Env, seed: int) -> None:
+    def __init__(self, env: gym.Env, seed: int, policy: Any) -> None:
         self.env = env
         self.seed = seed
+        self._read_masks = None
+        if takes_masks(policy):
+            from gym_transfer.sb3_view.running import mask_reader  # this loads SB3
+
+            self._read_masks = mask_reader(env)
 
     def _view(self, observation: Any) -> View:
         batch = batches.stack([observation], self.env.observation_space)
-        return View(batch, batch)
+        return View(batch, batch, None if self._read_masks is None else self._read_masks())
 
     def reset(self) -> View:
         observation, _ = self.env.reset(seed=self.seed)
@@ -156,4 +163,4 @@ def warm_start_module(
     known = known_observations(teacher, observations)
     observation, _ = env.reset(seed=budget.seed)
     student.check(observation)
-    return clone(student, teacher, known, lambda batch: batch, _OneEnv(env, budget.seed), gamma, budget)
+    return clone(student, teacher, known, lambda batch: batch, _OneEnv(env, budget.seed, policy), gamma, budget)

@@ -98,6 +98,7 @@ class Practice:
         view = self._view
         actions = self.student.actions
         is_first = np.array([not rewards for rewards in self._rewards])
+        self.teacher.allowed = view.allowed
         advice = self.teacher.advise(view.observations, is_first)
         advised = actions.encode(advice.actions)
         self._lessons.append(Lessons(view.inputs, advised, advice.values, np.full(len(advised), np.nan)))

@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from torch.nn import functional
 
-from gym_transfer.states.actions import Actions, check_action_space
+from gym_transfer.states.actions import Actions, check_action_space, has_bounds
 from gym_transfer.states.batches import Batch
 
 SPREAD = 0.1
@@ -57,8 +57,10 @@ class Student(ABC):
 
     def __init__(self, module: torch.nn.Module, action_space: gym.Space, critics: list[torch.nn.Module]) -> None:
         check_action_space(action_space)
-        if isinstance(action_space, spaces.Box) and not action_space.is_bounded():
-            raise ValueError(f"continuous actions must have bounds, got {action_space}; use RescaleAction")
+        if isinstance(action_space, spaces.Box) and not has_bounds(action_space):
+            raise ValueError(
+                f"continuous actions must have bounds, got {action_space}; declare the range that the task uses"
+            )
         self.module = module
         self.actions = Actions.of_bounded(action_space)
         self.value_layers = [_last_layer(critic) for critic in critics]

@@ -6,8 +6,9 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer.mdp import QTable
-from gym_transfer.policy import check_policy
-from gym_transfer.states import Codec
+from gym_transfer.policy import check_policy, with_memory
+from gym_transfer.sb3_view import is_model, takes_masks
+from gym_transfer.states import Codec, batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.teacher import Advice, Teacher
 
@@ -20,6 +21,23 @@ class _TableTeacher(Teacher):
         values = self.policy[rows].max(axis=1)
         is_known = (rows >= 0) & np.isfinite(values)
         return super().advise(observations)._replace(values=np.where(is_known, values, np.nan))
+
+
+class _ModelTeacher(Teacher):
+    """An SB3 model, which sees through its own wrappers."""
+
+    def __init__(self, model: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+        from gym_transfer.sb3_view.running import ModelPolicy  # this loads SB3
+
+        super().__init__(model, observation_space, action_space)
+        self._runner = ModelPolicy(model, observation_space)
+
+    def _predict(self, observations: Batch, state: Any, is_first: np.ndarray | None) -> tuple[Any, Any]:
+        if is_first is not None:
+            return self._runner.act(observations, state, is_first, True, self.allowed)
+        if takes_masks(self.policy):
+            raise ValueError("this model needs action masks, and observations come without them; give it none")
+        return self._runner.act(observations, None, np.ones(batches.length(observations), dtype=bool), True)
 
 
 def spaces_of(policy: Any) -> Codec:
@@ -37,7 +55,11 @@ def spaces_of(policy: Any) -> Codec:
 
 def teacher_of(policy: Any, observation_space: gym.Space, action_space: gym.Space) -> Teacher:
     """Return a policy's teacher, or refuse a policy that was made for other spaces."""
+    policy = with_memory(policy)
     check_policy(policy, observation_space, action_space)
+    if is_model(policy):
+        Codec(None, policy.action_space).check_fits(observation_space, action_space, "policy")
+        return _ModelTeacher(policy, observation_space, action_space)
     spaces_of(policy).check_fits(observation_space, action_space, "policy")
     if hasattr(policy, "as_teacher"):
         return policy.as_teacher(observation_space, action_space)

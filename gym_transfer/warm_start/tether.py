@@ -45,9 +45,7 @@ class Tether:
     """
 
     def __init__(self, weights: Iterable[torch.Tensor]) -> None:
-        self._start = [weight.detach().cpu().numpy().copy() for weight in weights]
-        if not self._start:
-            raise ValueError("weights holds no parameter")
+        self._tie(weights)
         self.length = _SHORTEST
         self.reason: str | None = None
         self._first_returns: list[float] = []
@@ -56,9 +54,16 @@ class Tether:
         self._has_done_worse = False
         self._distance = 0.0
 
+    def _tie(self, weights: Iterable[torch.Tensor]) -> None:
+        self._start = [weight.detach().cpu().numpy().copy() for weight in weights]
+        if not self._start:
+            raise ValueError("weights holds no parameter")
+
     @property
     def share(self) -> float:
         """How firmly it holds, from 1 at its shortest to 0 when it lets go."""
+        if self.reason is not None:
+            return 0.0
         return max(math.log(_LONGEST / self.length) / math.log(_LONGEST / _SHORTEST), 0.0)
 
     def hear(self, episode_return: float) -> None:
@@ -104,6 +109,11 @@ class Tether:
     def _usual_gap(self) -> float:
         return max(float(np.std(self._first_returns)), 0.01 * abs(float(np.mean(self._first_returns))), 1e-9)
 
+    def _starts_of(self, weights: list[torch.Tensor]) -> list[torch.Tensor]:
+        if [weight.shape for weight in weights] != [start.shape for start in self._start]:
+            raise ValueError("these are not the weights that the tether was made for")
+        return [torch.as_tensor(start).to(weight) for start, weight in zip(self._start, weights, strict=True)]
+
     @torch.no_grad()
     def pull(self, weights: Iterable[torch.Tensor], behavior: Callable[[], torch.Tensor]) -> None:
         """Move the weights straight back towards their start, until the behaviour lies within the length.
@@ -116,9 +126,7 @@ class Tether:
         if self.reason is not None:
             return
         weights = list(weights)
-        if [weight.shape for weight in weights] != [start.shape for start in self._start]:
-            raise ValueError("these are not the weights that the tether was made for")
-        starts = [torch.as_tensor(start).to(weight) for start, weight in zip(self._start, weights, strict=True)]
+        starts = self._starts_of(weights)
         wanted = _behavior_at(starts, weights, behavior)
         self._distance = 0.0
         for _ in range(_MOST_PULLS):

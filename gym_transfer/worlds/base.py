@@ -107,6 +107,11 @@ class World(ABC):
         """Whether it has learned anything yet."""
         return self.n_steps > 0
 
+    @property
+    def has_history(self) -> bool:
+        """Whether its plans need the earlier observations of an episode in order to know where they are."""
+        return False
+
     def sizes(self) -> dict[str, int]:
         """Return what a callback logs of it at each step, so this must be quick."""
         return {"steps": self.n_steps}
@@ -201,6 +206,10 @@ class World(ABC):
     @abstractmethod
     def plan_for(self, task: Task, gamma: float) -> Any:
         """Do the work of `plan`. The policy has SB3's ``predict``, which takes one observation or a batch."""
+
+    def best_effort(self, gamma: float) -> Any:
+        """Return an `Explorer`'s policy. A world whose `plan` refuses a task that has not paid yet gives one here."""
+        return self.plan(gamma)
 
     def _checked_gamma(self, gamma: float | None) -> float:
         if gamma is None:

@@ -14,7 +14,7 @@ from gym_transfer.data.tasks import GoalWatch, goal_of
 from gym_transfer.data.transition import Transition
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.export.timed import without_clock
-from gym_transfer.policy import Prediction, plain_action, read_hidden_state
+from gym_transfer.policy import Prediction, plain_action, read_hidden_state, stands_for_predict
 from gym_transfer.states import Codec, KeyFunction, env_key, minigrid
 from gym_transfer.worlds import registry
 from gym_transfer.worlds.base import World, checked_world
@@ -167,12 +167,19 @@ class Explorer(EpisodeLog):
         """
         policy = self.strategy.policy()
         if not isinstance(self._read, minigrid.StateReader) or isinstance(observation, bytes):
-            return Prediction(*policy.predict(observation, state, episode_start))
+            return Prediction(*policy.predict(observation, state, episode_start, deterministic))
         key, shape = read_hidden_state(self._read, self.env.observation_space, observation)
-        return Prediction(np.full(shape, policy.predict(key)[0])[()])
+        return Prediction(np.full(shape, policy.predict(key, deterministic=deterministic)[0])[()])
 
+    @stands_for_predict
     def act(self, observation: object) -> Any:
-        """Return `predict`'s action for one observation, as the environment takes it."""
+        """Return `predict`'s action for one observation, as the environment takes it.
+
+        Raises:
+            ValueError: If the world has a history, which only `predict` can follow.
+        """
+        if self.world.has_history:
+            raise ValueError("this world has a history, and act() remembers nothing; use predict() with its state")
         return plain_action(self.predict(observation).actions)
 
     # Learning
@@ -277,9 +284,9 @@ class Explorer(EpisodeLog):
         library: TaskLibrary | None = None,
         replay: bool = True,
     ) -> "Explorer":
-        """Read what `save` wrote. In a `WorldModel`, the agent then goes on exactly as it would have without the pause.
+        """Read what `save` wrote. The agent then goes on exactly as it would have without the pause.
 
-        In any other of our worlds, it cuts the unfinished episode off, and goes on with a new one.
+        With a strategy that cannot take an episode up again, it cuts that off, and goes on with a new one.
 
         Args:
             path: The file.

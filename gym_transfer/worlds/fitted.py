@@ -110,6 +110,14 @@ class FittedWorld(World, Generic[Model], abstract=True):
             self._experience.end(transition.env, bool(transition.terminated))
         self._is_current = False
 
+    def n_running(self, env: Any) -> int:
+        """Return how many steps of an environment's episode it holds as unfinished. `resume` needs that."""
+        return self._experience.n_running(env)
+
+    def resume(self, env: Any, latest: Any, n_running: int) -> None:
+        """In a copy or a loaded world, take an unfinished episode up again at its ``latest`` observation."""
+        self._experience.resume(env, latest, n_running)
+
     def new_task(self) -> None:
         """Forget the rewards, the endings and the starts. What was learned of the world stays."""
         super().new_task()

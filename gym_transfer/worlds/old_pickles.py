@@ -35,6 +35,7 @@ def upgraded_explorer(old: dict[str, Any]) -> dict[str, Any]:
         _take_over_counting(new["strategy"], old)
     else:
         _take_over_roaming(new["strategy"], old)
+        new["_trace"].actions = []
     return new
 
 
@@ -62,3 +63,4 @@ def _take_over_counting(strategy: Any, old: dict[str, Any]) -> None:
 def _take_over_roaming(strategy: Any, old: dict[str, Any]) -> None:
     for name in ("_random", "_task", "_is_explored", "_n_endings", "_steps_with_plan", "_steps_followed"):
         setattr(strategy, name, old[name])
+    strategy._latest = old.get("_observation")

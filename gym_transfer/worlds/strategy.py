@@ -96,7 +96,7 @@ class Strategy(ABC):
         """Return the plan on all that was seen so far."""
         made_from = (self._knowledge(), self.gamma)
         if self._policy is None or self._policy[0] != made_from:
-            self._policy = (made_from, self.world.plan(self.gamma))
+            self._policy = (made_from, self.world.best_effort(self.gamma))
         return self._policy[1]
 
     def _knowledge(self) -> object:

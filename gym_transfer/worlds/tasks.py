@@ -20,10 +20,10 @@ ObservationFunction = Callable[[Any], Any]
 StepFunction = Callable[[Any, Any, Any], Any]
 
 MISSING_REWARDS = (
-    "some of this task's steps came from data without rewards, and count as paying 0. Name a task with goal= or "
-    "reward=, or call new_task() before you record one"
+    "some of this task's steps came from data without rewards, so it cannot be planned. Name a task with goal= or "
+    "reward=, or record steps with rewards"
 )
-"""The warning of any kind of world."""
+"""The refusal of any kind of world."""
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,17 @@ from typing import Any, ClassVar
 import gymnasium as gym
 from numpy.typing import ArrayLike
 
+from gym_transfer._internals.sb3 import caller
+from gym_transfer._layers import local_layers
 from gym_transfer.files import opened
 from gym_transfer.graphs.cells import CellGraph
 from gym_transfer.graphs.graph import TransitionGraph
+from gym_transfer.rewards import kept_graphs
 from gym_transfer.rewards.bonus import Bonus, NeighborCounts
 from gym_transfer.rewards.goals import GoalTest
 from gym_transfer.rewards.shaping import Distance, Knowledge, Progress
 from gym_transfer.rewards.waypoints import WaypointPlanner
+from gym_transfer.sb3_view import is_model
 from gym_transfer.states import KeyFunction
 from gym_transfer.storage import PathLike
 from gym_transfer.wrappers.recorder import current, live
@@ -34,6 +38,16 @@ class RewardControls(Layer):
         """Start the recorder of this wrapper's style, which comes after this class among its bases."""
         recorder: Any = super()
         recorder.__init__(env, self.term, state_key, frozen)
+        self.dispatcher.before_first_step = self._keep_graphs_with_the_learner
+
+    def _keep_graphs_with_the_learner(self) -> None:
+        """If an SB3 model is training here, see to it that its file will hold the graphs. That needs no callback."""
+        model = caller("collect_rollouts")
+        if not is_model(model) or (isinstance(self, gym.Env) and model.n_envs > 1):
+            return
+        wrappers = [layer for layer in local_layers(model.get_env()) if isinstance(layer, RewardControls)]
+        if self in wrappers:  # it is not in an evaluation's environment
+            kept_graphs.keep(model, {wrapper.term.info_name: wrapper.graph for wrapper in wrappers})
 
 
 class BetaControl:
@@ -139,7 +153,7 @@ class ShapingControls(RewardControls):
         *,
         distance: Distance = "hops",
         explore: float = 0.0,
-        directed: bool = False,
+        directed: bool | None = None,
         state_key: KeyFunction | None = None,
         frozen: bool = False,
         goal: object = None,

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -21,6 +22,7 @@ BENEATH = "extrinsic"
 _new_tuple: Any = tuple.__new__
 # So many episodes must be cut off in the next one's first state before we suspect a reused observation array.
 _SUSPICIOUS_ENDINGS = 5
+_REUSED = "If the environment reuses one array, its reset overwrites that, for your agent too; return a copy"
 # The state before any reset. Ellipsis is no state's key, and is still itself after pickling.
 _UNKNOWN = ...
 
@@ -35,7 +37,12 @@ class Dispatcher:
         states: Where each environment is.
         frozen: Whether the listener is told nothing.
         goal_watch: Follows the goal, if the listener holds a task.
+        before_first_step: Is called before the first step of each episode is recorded.
     """
+
+    before_first_step: Callable[[], None] | None = None
+    _has_begun_anew = False
+    _watched: tuple[Any, Any] | None = None
 
     def __init__(
         self, listener: Listener, read: Any, spaces: tuple[gym.Space, gym.Space], num_envs: int, frozen: bool
@@ -87,25 +94,32 @@ class Dispatcher:
         """Environment number ``env`` was reset."""
         self.states[env] = state
         self._returns[env] = 0.0
+        self._has_begun_anew = True
         if self.term is not None:
             self.term.episodes[env].clear()
         if self.frozen:
             self._goal_is_untold = True  # it may be thawed in the middle of this episode
             return
         self.tell_goal()
-        self.listener.begin(env, state)
+        if self.goal_watch is None or self.goal_watch.admit(env):
+            self.listener.begin(env, state)
 
-    def check_ending(self, env: int, observation: Any, end: Any, start: Any, terminated: bool) -> None:
+    def check_ending(self, env: int, observation: Any, end: Any, start: Any, terminated: bool, is_copy: bool) -> None:
         """Before an episode's last `step`, compare its ``end`` with the ``start`` of the next one.
 
         A vector environment keeps the last ``observation`` without copying it, and then resets. If the environment
-        reuses one array, every episode then seems to end where the next begins.
+        reuses one array, every episode then seems to end where the next begins. That is proved if the array changes
+        again, unless it is a copy from a worker.
         """
         if not self._checks_endings or self.frozen:
             return
         can_be_overwritten = isinstance(observation, np.ndarray | dict | list)
         if not can_be_overwritten or not data_equivalence(end, start, exact=True):
             self._checks_endings = False  # one counter-example settles it
+            self._watched = None
+            return
+        if not is_copy:
+            self._watched = (observation, deepcopy(observation))
             return
         if data_equivalence(self.states[env], end, exact=True):
             return
@@ -113,11 +127,13 @@ class Dispatcher:
         # A time limit may well find the agent at the start, so it takes several of those.
         if terminated or self._suspicious_endings >= _SUSPICIOUS_ENDINGS:
             self._checks_endings = False
-            warnings.warn(
-                "episodes seem to end in the very state in which the next begins. If the environment reuses one "
-                "observation array, its reset overwrites the last one, for your agent too; return a copy",
-                stacklevel=2,
-            )
+            warnings.warn(f"episodes seem to end in the very state in which the next begins. {_REUSED}", stacklevel=2)
+
+    def _check_watched(self) -> None:
+        assert self._watched is not None
+        observation, copy = self._watched
+        if not data_equivalence(observation, copy, exact=True):
+            raise ValueError(f"the last observation of an episode has changed after it was returned. {_REUSED}")
 
     def step(
         self,
@@ -131,6 +147,8 @@ class Dispatcher:
         info: Info,
     ) -> tuple[Any, Info]:
         """Environment number ``env`` stepped into ``state``. Returns the reward and the info to pass outwards."""
+        if self._watched is not None:
+            self._check_watched()
         term = self.term
         previous = self.states[env]
         self.states[env] = state
@@ -143,8 +161,12 @@ class Dispatcher:
         if not self.frozen and previous is not _UNKNOWN:
             if self._goal_is_untold:
                 self.tell_goal()
+            if self._has_begun_anew and self.before_first_step is not None:
+                self._has_begun_anew = False
+                self.before_first_step()
             fields = (env, previous, action, extrinsic, state, terminated, truncated, observation, reward)
-            worth = self.listener.listen(_new_tuple(Transition, fields))
+            if self.goal_watch is None or env not in self.goal_watch.left_out:
+                worth = self.listener.listen(_new_tuple(Transition, fields))
         if term is None:
             return reward, info
 

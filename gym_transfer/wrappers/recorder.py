@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
+from gym_transfer._layers import layers
 from gym_transfer.data.tasks import goal_of
 from gym_transfer.data.transition import Listener
 from gym_transfer.states import KeyFunction, env_key
 from gym_transfer.wrappers.dispatcher import Dispatcher, Info
-from gym_transfer.wrappers.stack import Layer, freeze, layers
+from gym_transfer.wrappers.stack import Layer, freeze
 
 Argument = TypeVar("Argument")
 

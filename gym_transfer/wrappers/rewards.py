@@ -128,7 +128,8 @@ class ProgressShaping(ShapingControls, Recorder):
         distance: ``"hops"`` in the graph, or ``"embedding"``: ``Dmax ‖φs − φg‖²`` over the largest such square.
         explore: Until the goal is found, the pay for a step towards the nearest known state that this task has not
             visited yet.
-        directed: Count hops only along transitions as they were seen. Set it where moves cannot be undone.
+        directed: Count hops only along transitions as they were seen. By default that is done from the moment
+            that some move is known to be one-way, and until then each leads both ways.
         state_key: Maps an observation to its state. The default is the embedding's.
         frozen: Start in evaluation mode.
         goal: The goal's observation, or a list or set of them. No others are looked for.

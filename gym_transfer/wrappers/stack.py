@@ -1,22 +1,13 @@
 """Reaching all our layers in a stack of wrappers, whichever library built it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
 
+from gym_transfer._layers import layers
 from gym_transfer.wrappers.dispatcher import Dispatcher
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """An environment and all that it wraps, outermost first. It stops at a vector environment's parts."""
-    while env is not None:
-        yield env
-        if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-            env = env.env
-        else:
-            env = vars(env).get("venv")  # SB3's vector wrappers
 
 
 class Layer:
@@ -51,9 +42,9 @@ class Layer:
     def note_arguments(self, **arguments: Any) -> None:
         """Keep the constructor's arguments for the environment's spec. Only a single environment has one."""
 
-    def note_options(self, options: dict[str, Any] | None) -> None:
-        """Take in the options of a reset. A ``goal`` among them may begin a new task."""
-        self.dispatcher.see_options(options)
+    def note_options(self, options: dict[str, Any] | None, envs: Sequence[int] | None = None) -> None:
+        """Take in the options of a reset of these environments, or of all. A ``goal`` among them may begin a task."""
+        self.dispatcher.see_options(options, envs)
 
 
 def _our_layers(env: Any) -> list[Layer]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from gym_transfer.data.tasks import GOAL_ATTRIBUTE
@@ -83,7 +83,7 @@ class VectorRecorder(Layer, VectorWrapper):
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         observations, infos = self.env.reset(seed=seed, options=None if options is None else dict(options))
-        self.note_options(options)
+        self.note_options(options, np.flatnonzero(mask).tolist())
         self._ended[mask] = False
         starts = {}
         for env, observation in enumerate(iterate(self.env.observation_space, observations)):
@@ -124,7 +124,8 @@ class VectorRecorder(Layer, VectorWrapper):
                 info = _entries(infos.get("final_info", {}), env) | info
                 next_state = dispatcher.read(observation, info.pop(INFO_KEY, None))
                 self.final_states[env] = next_state
-                dispatcher.check_ending(env, observation, next_state, state, bool(terminated[env]))
+                is_copy = not isinstance(self.env.unwrapped, SyncVectorEnv)
+                dispatcher.check_ending(env, observation, next_state, state, bool(terminated[env]), is_copy)
             reward, info = dispatcher.step(
                 env, action, next_state, observation, rewards[env], bool(terminated[env]), bool(truncated[env]), info
             )

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
+from gym_transfer._layers import layers
 from gym_transfer.states import minigrid
-from gym_transfer.wrappers.stack import layers
 
 # These wrappers can keep the image's shape while they change what its channels mean.
 _OTHER_CHANNELS = ("SymbolicObsWrapper", "RGBImgObsWrapper", "RGBImgPartialObsWrapper")

@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from gym_transfer._layers import layers
 from gym_transfer.graphs.cells import Point, as_point
-from gym_transfer.wrappers.stack import layers
 
 Reader = Callable[[Any], ArrayLike]
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +15,14 @@ from gym_transfer.storage import PathLike
 from gym_transfer.worlds.base import World, checked_world
 from gym_transfer.wrappers.recorder import Recorder, current, live
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
+
+_VECTOR_MODULES = ("gymnasium.vector.async_vector_env", "stable_baselines3.common.vec_env.subproc_vec_env")
+
+
+def _is_worker_of_a_vector() -> bool:
+    """The worker of a study also holds a copy, but that is the one which its job goes on to use."""
+    target = vars(multiprocessing.current_process()).get("_target")
+    return getattr(target, "__module__", None) in _VECTOR_MODULES
 
 
 class RecordWorld(Recorder):
@@ -47,12 +54,10 @@ class RecordWorld(Recorder):
         return self.world
 
     def begin(self, env: int, state: object) -> None:
-        if self.world.process != os.getpid() and multiprocessing.current_process().daemon:
-            self.world.process = os.getpid()
-            warnings.warn(
-                "this worker records into its own copy of the world model, and the original learns nothing; use "
-                "VectorRecordWorld or WorldModelCallback",
-                stacklevel=2,
+        if self.world.process != os.getpid() and _is_worker_of_a_vector():
+            raise ValueError(
+                "this worker would record into its own copy of the world, and the original would learn nothing; use "
+                "VectorRecordWorld or WorldModelCallback"
             )
         self.world.begin(id(self), state)
 

@@ -166,3 +166,16 @@ def test_a_mistake_in_our_own_code_keeps_its_traceback(run, monkeypatch):
     monkeypatch.setattr(cli.mdps, "_describe", None)
     with pytest.raises(TypeError, match="not callable"):
         run("export", "GymTransfer/FourRooms-v0")
+
+
+@pytest.mark.slow
+def test_a_learned_world_is_fitted_planned_in_and_drawn(run):
+    env = gym.make("GymTransfer/Grid-v0", layout=["S..", "..G"], observation="coords", start="random")
+    gt.Trajectories.collect(env, 1000).save("data.npz")
+    run("fit", "data.npz", "--kind", "learned-world", "--out", "world.npz")
+    summary = json.loads(
+        run("plan", "world.npz", "--goal", "[0, 2]", "--out", "plan.npz", "--plot", "plan.png", "--json")
+    )
+    assert summary["covered_starts"] == summary["starts"]
+    assert gt.load("plan.npz").predict(np.array([0, 1])).actions == 1
+    assert Path("plan.png").stat().st_size > 1000

@@ -296,7 +296,7 @@ def test_data_that_does_not_belong_together_is_refused(tmp_path):
 
 def test_a_plan_for_the_recorded_task_says_that_rewards_were_missing():
     world = gt.WorldModel(spaces.Discrete(3), spaces.Discrete(2)).fit(from_arrays([0, 1, 2], [1, 1]))
-    with pytest.warns(UserWarning, match="without rewards"):
+    with pytest.raises(ValueError, match="without rewards"):
         deepcopy(world).plan()
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -69,10 +69,11 @@ def test_optimize_memory_usage(steps):
     assert len(sure_endings) - 2 <= len(endings) <= len(sure_endings)
 
 
-def test_unmarked_time_limits_are_told_by_the_longest_episodes():
+def test_unmarked_time_limits_must_be_given():
     model, logs = fill(lake, 2, 90, 100, **UNMARKED)
-    with pytest.warns(UserWarning, match="does not mark time limits.* of 7 steps"):
-        data = from_buffer(model.replay_buffer)
+    with pytest.raises(ValueError, match=r"does not mark time limits.* of 7 steps"):
+        from_buffer(model.replay_buffer)
+    data = from_buffer(model.replay_buffer, time_limit=7)
     assert data.terminated.tolist() == [step[3] and not step[4] for step in latest(logs, 90)]
     with pytest.raises(ValueError, match=r"time_limit is 5, but .* 7 steps"):
         from_buffer(model.replay_buffer, time_limit=5)
@@ -133,7 +134,7 @@ def test_sacs_actions_are_scaled_back():
 
 def test_minigrid_views_that_hide_the_state_are_named():
     model, (log,) = fill(lambda: ImgObsWrapper(gym.make("MiniGrid-FourRooms-v0")), 1, 1500, 1500)
-    with pytest.warns(UserWarning, match="do not tell the states apart"):
+    with pytest.raises(ValueError, match="do not tell the states apart"):
         new_world(log).fit(from_buffer(model.replay_buffer))
 
 

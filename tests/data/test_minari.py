@@ -62,7 +62,7 @@ def test_minigrid_in_full_view_plans_for_a_function_of_its_observations(tmp_path
 def test_minigrid_views_that_hide_the_state_are_named():
     env = gym.make("MiniGrid-FourRooms-v0")
     data = gt.Trajectories.from_minari(write(env, 1000, **with_text_mission(env)))
-    with pytest.warns(UserWarning, match="do not tell the states apart"):
+    with pytest.raises(ValueError, match="do not tell the states apart"):
         new_world(env).fit(data)
     with pytest.raises(ValueError, match="holds observations alone"):
         new_world(env, gt.MiniGridKey()).fit(data)

@@ -229,8 +229,7 @@ def test_a_users_subclass_is_saved_copied_and_wrapped(method, attributes, tmp_pa
 def test_what_a_file_cannot_hold_is_named(tmp_path):
     embedding = trained(grid(), Degrees, power=2, squash=np.tanh)
     assert copy.deepcopy(embedding).squash is np.tanh
-    with pytest.warns(UserWarning, match="squash"):
-        embedding.save(tmp_path / "e")
+    embedding.save(tmp_path / "e")
     for load, message in ((Degrees.load, "pass it as squash="), (gt.Embedding.load, "open it with Degrees.load")):
         with pytest.raises(ValueError, match=message):
             load(tmp_path / "e")

@@ -244,6 +244,9 @@ def test_every_start_needs_a_way_to_some_goal():
 
 
 @pytest.mark.parametrize("rows", [["0,0,0,0", "1,0,1,0"], ["0;0;1;0;0"]])
-def test_a_short_matrix_that_may_have_row_numbers_is_pointed_out(rows):
-    with pytest.warns(UserWarning, match="first column counts the rows"):
-        assert read_layout(rows).walls.shape[0] == len(rows)
+def test_a_short_matrix_that_may_have_row_numbers_is_refused(rows):
+    with pytest.raises(ValueError, match="may be cells or pandas' index"):
+        read_layout(rows)
+    assert len(read_layout([row.replace(",", "").replace(";", "") for row in rows]).walls) == len(rows)
+    with pytest.raises(ValueError, match="may be a row or pandas' header"):
+        read_layout(["0,1", "0,0", "0,0"])

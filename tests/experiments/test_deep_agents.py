@@ -199,9 +199,11 @@ def test_falling_is_no_win_and_a_task_with_costs_and_wins_keeps_its_success():
 
 def test_success_rate_says_when_it_means_nothing():
     table = gt.value_iteration(gt.wrappers.MDPExport(cliff()).export())
-    for env, policy in ((cliff(), table), (gym.make("CartPole-v1"), lambda _: 0), (pendulum(), lambda _: [0.0])):
-        with pytest.warns(UserWarning, match="use mean_return"):
+    for env, policy in ((cliff(), table), (gym.make("CartPole-v1"), lambda _: 0)):
+        with pytest.raises(ValueError, match="Use mean_return"):
             success_rate(env, policy)
+    with pytest.warns(UserWarning, match="use mean_return"):
+        success_rate(pendulum(), lambda _: [0.0])
     assert mean_return(cliff(), table) == -13
 
 
@@ -220,11 +222,10 @@ def test_impossible_ways_of_scoring_are_refused(options, message):
         run_sequence(["scratch"], [cliff], 20, **options, **QUICK)
 
 
-def test_a_model_on_an_environment_of_its_own_is_still_scored_and_says_what_is_lost():
+def test_a_model_on_an_environment_of_its_own_is_refused():
     method = partial(SB3Agent, lambda env, seed: PPO("MlpPolicy", grid(), n_steps=8, batch_size=8, seed=seed))
-    with pytest.warns(UserWarning, match="steps are not counted"):
-        _, scores = learning_curve(method, grid, 8, 0, n_points=2)
-    assert len(set(scores)) == 1
+    with pytest.raises(ValueError, match="neither counted nor scored"):
+        learning_curve(method, grid, 8, 0, n_points=2)
 
 
 def test_runs_of_an_earlier_release_that_never_won_say_that_they_cannot_be_scored_by_return():

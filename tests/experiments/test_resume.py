@@ -1,5 +1,6 @@
 """An old result is never reused silently, and a finished one is never lost."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,12 +8,16 @@ import sys
 import warnings
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import DATA
+from scipy import sparse
+from stable_baselines3 import PPO
 
-from gym_transfer.experiments import JobsFailed, StaleResultsWarning, compare, load_results, run_jobs
+from gym_transfer.experiments import JobsFailed, StaleResultsWarning, compare, load_results, load_versions, run_jobs
 from gym_transfer.experiments.jobs import inputs
+from gym_transfer.experiments.jobs.fingerprint import Fingerprints
 
 run = partial(run_jobs, n_jobs=1, progress=False)
 pytestmark = pytest.mark.filterwarnings("error::gym_transfer.experiments.StaleResultsWarning")
@@ -62,13 +67,13 @@ def typed(edited=None):
 
 @pytest.mark.filterwarnings("ignore:job 'cached function' cannot be copied")
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_at_a_prompt_is_named_until_the_job_is_redone(edit, tmp_path):
+def test_an_edit_at_a_prompt_runs_the_job_again_and_keeps_its_old_result(edit, tmp_path):
     assert run(typed(), tmp_path) == run(typed(), tmp_path)
-    for _ in range(2):
-        with pytest.warns(StaleResultsWarning, match=edit) as caught:
-            assert run(typed(edit), tmp_path)[edit]["x"] == 1
-        assert caught[0].message.jobs == [edit]
-    assert run(typed(edit), tmp_path, redo=edit)[edit]["x"] == run(typed(edit), tmp_path)[edit]["x"] == 2
+    with pytest.warns(UserWarning, match=rf"running 1 jobs again \({edit}\)"):
+        assert run(typed(edit), tmp_path)[edit]["x"] == 2
+    assert run(typed(edit), tmp_path)[edit]["x"] == 2
+    (earlier,) = (tmp_path / "earlier").iterdir()
+    assert np.load(earlier)["x"] == 1
 
 
 SCRIPT = """
@@ -109,11 +114,14 @@ def test_an_unchanged_script_resumes_and_each_changed_file_is_named(tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert start(2) == start(1) == ""
+    (tmp_path / "study.py").write_text(SCRIPT + "plotted = True\n")
+    assert "reusing 1 results" in start(1)
+    assert (tmp_path / "log.txt").read_text() == "ran\n"
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")
     warned = start(1)
-    assert all(name in warned for name in [*files, "the job"])
-    assert (tmp_path / "log.txt").read_text() == "ran\n"
+    assert all(name in warned for name in ["helper.py", "map.txt", "the job"])
+    assert (tmp_path / "log.txt").read_text() == "ran\n" * 2
 
 
 def test_a_named_file_and_our_own_version_count(tmp_path, monkeypatch):
@@ -123,7 +131,7 @@ def test_a_named_file_and_our_own_version_count(tmp_path, monkeypatch):
         patch.setattr(inputs, "library_stamp", lambda: "9.9")
         run(jobs, tmp_path / "out")
     path.write_text("S.G")
-    with pytest.warns(StaleResultsWarning, match=r"map\.txt"):
+    with pytest.warns(UserWarning, match=r"again.*map\.txt"):
         run(jobs, tmp_path / "out")
 
 
@@ -206,3 +214,29 @@ def test_a_folder_of_the_release_resumes(tmp_path):
     assert before.items() < stamps(out).items()
     with pytest.raises(FileExistsError, match="another configuration"):
         run({"job/0": partial(dict, value=[1, 3])}, out)
+
+
+def test_a_result_tells_its_libraries_and_an_upgrade_is_named(tmp_path, monkeypatch):
+    run(jobs := {"job": partial(dict, x=1)}, tmp_path)
+    assert load_versions(tmp_path)["job"]["numpy"] == np.__version__
+    monkeypatch.setattr(inputs, "installed_version", lambda name: "99" if name == "numpy" else None)
+    with pytest.warns(StaleResultsWarning, match=rf"numpy \(from {np.__version__}\)"):
+        run(jobs, tmp_path)
+
+
+def test_using_a_model_or_upgrading_scipy_changes_no_fingerprint_but_other_weights_and_modules_do(monkeypatch):
+    model = PPO("MlpPolicy", "CartPole-v1", n_steps=64, seed=0)
+    matrix = sparse.csr_array(np.eye(3))
+    before = Fingerprints(deep=False)([model, matrix])
+    model.predict(np.ones(4), deterministic=True)
+    matrix.indices = matrix.indices.astype(np.int64)
+    assert Fingerprints(deep=False)([model, matrix]) == before
+    model.policy.action_net.bias.data += 1
+    assert Fingerprints(deep=False)([model, matrix]) != before
+    assert Fingerprints(deep=True)(json.JSONDecoder) != Fingerprints(deep=True)(
+        type("JSONDecoder", (), {"__module__": "os"})
+    )
+
+    by_id = Fingerprints(deep=True)("CartPole-v1")
+    monkeypatch.setattr(gym.registry["CartPole-v1"], "max_episode_steps", 7)
+    assert Fingerprints(deep=True)("CartPole-v1") != by_id

@@ -1,7 +1,6 @@
 """``exact`` means exact."""
 
 import random
-import warnings
 from collections import deque
 
 import gymnasium as gym
@@ -198,12 +197,15 @@ def test_a_reused_observation_array_is_named(reuse):
 
     same_step = gym.vector.SyncVectorEnv([make], autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)
     for env in (VecNeighborCountBonus(DummyVecEnv([make])), VectorNeighborCountBonus(same_step)):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            env.reset(), env.step(np.array([1])), env.step(np.array([1]))
-        right = edges(env.graph) == {((0, 0), (0, 1)), ((0, 1), (0, 2))}
-        assert right != any("reuses one observation array" in str(one.message) for one in caught)
-        assert right or reuse
+        env.reset()
+        try:
+            for _ in range(4):
+                env.step(np.array([1]))
+        except ValueError as error:
+            assert reuse
+            assert "reuses one array" in str(error)
+        else:
+            assert edges(env.graph) == {((0, 0), (0, 1)), ((0, 1), (0, 2))}
 
 
 def test_a_patched_grid_class_is_not_read_from_its_layout(monkeypatch):

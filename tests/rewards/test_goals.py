@@ -102,7 +102,7 @@ def test_a_moved_goal_is_dropped_under_a_key_too(observation):
 def test_a_given_goal_moves_only_when_told():
     env = w.ProgressShaping(grid(["S..G"], observation="coords"), goal=(0, 3))
     shaped(env, [1] * 3, goal=(0, 3))
-    with pytest.warns(UserWarning, match="new_task"):
+    with pytest.raises(ValueError, match="new_task"):
         shaped(env, [1], goal=(0, 2))
     env.new_task(goal=[(0, 2)])
     assert shaped(env, [1, 1]) == [0.1, 0.1]
@@ -124,7 +124,7 @@ def test_bad_goals():
             w.ProgressShaping(grid(), **options)
     with pytest.raises(ValueError, match="without goal"):
         w.ProgressShaping(grid(), goal=1, is_goal=bool)
-    with pytest.warns(UserWarning, match=r"not as \(row, column\)"):
+    with pytest.raises(ValueError, match=r"two states or a \(row, column\)"):
         w.ProgressShaping(grid(), goal=(2, 3))
     for wrap in (w.ProgressShaping, lambda env, **goal: VecProgressShaping(DummyVecEnv([lambda: env]), **goal)):
         view = ImgObsWrapper(gym.make("GymTransfer/MiniGrid-EmptyRoom-v0"))

@@ -72,8 +72,8 @@ def test_following_waypoints_explores_and_then_takes_the_way_round():
     env = explored()
     assert all(episode(env)[-1][2] and env.unwrapped.steps < 75 for _ in range(5))
     assert not any(1 <= x < 2 and y < 2 for x, y in env.graph.positions)
-    with pytest.warns(UserWarning, match="no graph"):
-        assert not episode(Waypoints(Bend(), frozen=True))[-1][2]  # heading straight for the goal fails
+    with pytest.raises(ValueError, match="no graph"):
+        episode(Waypoints(Bend(), frozen=True))
 
 
 def test_a_new_goal_needs_no_learning_and_frozen_waypoints_change_nothing():
@@ -161,7 +161,7 @@ def test_models_keep_their_graph_and_log_the_tasks_own_return(make, tmp_path):
     loaded.learn(0, BonusCallback())
     assert again.graph.n_edges == venv.graph.n_edges
     assert get_graph(loaded) is again.graph
-    with pytest.raises(ValueError, match="BonusCallback"):
+    with pytest.raises(ValueError, match="holds no waypoint graph"):
         get_graph(make("MultiInputPolicy", venv))
 
 

@@ -64,14 +64,14 @@ def test_a_shared_embedding_learns_from_training_alone():
     assert sum(counts(embedding.graph).values()) == 40
     assert not embedding.frozen
     venv = Forked([lambda: training])
-    with pytest.warns(UserWarning, match="own copy of the embedding"):
+    with pytest.raises(ValueError, match="own copy of the embedding"):
         dqn(venv).learn(1, callback=BonusCallback())
     venv.close()
 
 
 def test_her_is_told_that_it_drops_the_bonus():
     venv = VecNeighborCountBonus(DummyVecEnv([lambda: BitFlippingEnv(4, max_steps=4)]))
-    with pytest.warns(UserWarning, match="HerReplayBuffer"):
+    with pytest.raises(ValueError, match="HerReplayBuffer"):
         DQN("MultiInputPolicy", venv, replay_buffer_class=HerReplayBuffer, buffer_size=50).learn(8, BonusCallback())
 
 
@@ -123,7 +123,7 @@ def test_the_buffer_trains_frozen_and_after_a_change_of_task():
 
 def test_shaping_over_transposed_images_says_so():
     images = partial(grid, observation="image")
-    with pytest.warns(UserWarning, match=r"VecTransposeImage\(VecProgressShaping"):
+    with pytest.raises(ValueError, match=r"VecTransposeImage\(VecProgressShaping"):
         VecProgressShaping(VecTransposeImage(DummyVecEnv([images])), trained(images(), gt.PVF))
 
 

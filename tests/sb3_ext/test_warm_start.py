@@ -95,12 +95,10 @@ def test_a_table_that_does_not_fit_leaves_the_model_alone():
         warm_start(SAC("MlpPolicy", "Pendulum-v1", buffer_size=1), np.eye(2))
 
 
-def test_set_ups_that_would_lose_the_table_say_so():
+def test_the_model_comes_to_agree_with_its_table_and_a_poor_fit_is_named():
     normalized = VecNormalize(make_vec_env(grid), norm_obs=False)
-    for env, gamma, steps, message in (
-        (grid(), 0.5, 300, "discount"),
-        (normalized, 0.99, 300, "VecNormalize"),
-        (grid(), 0.99, 1, "agrees with the table in only"),
-    ):
-        with pytest.warns(UserWarning, match=message):
-            warm_start(DQN("MlpPolicy", env, seed=0), optimal(grid(), gamma), max_steps=steps)
+    model = PPO("MlpPolicy", normalized, seed=0)
+    warm_start(model, optimal(grid(), 0.5), max_steps=300)
+    assert (model.gamma, model.rollout_buffer.gamma, normalized.norm_reward) == (0.5, 0.5, False)
+    with pytest.warns(UserWarning, match="agrees with the table in only"):
+        warm_start(DQN("MlpPolicy", grid(), seed=0), optimal(grid(), 0.99), max_steps=1)

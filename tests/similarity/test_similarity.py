@@ -194,11 +194,10 @@ def test_normalisation():
 
 def test_trouble_is_never_silent(monkeypatch):
     for solver in ("dense", "sparse"):
-        with pytest.warns(RuntimeWarning, match="not converged") as caught:
-            assert not gt.ss2_distance(corridor(20), corridor(30), solver=solver, max_sweeps=1).converged
-        with pytest.warns(RuntimeWarning, match="about 145 steps") as also:
+        with pytest.raises(ValueError, match="not converged"):
+            gt.ss2_distance(corridor(20), corridor(30), solver=solver, max_sweeps=1)
+        with pytest.raises(ValueError, match="about 145 steps"):
             gt.ss2_distance(corridor(200), corridor(200), c_a=0.01, solver=solver)
-        assert caught[0].filename == also[0].filename == __file__
     huge = gt.FiniteMDP.from_arrays(sparse.identity(10**6), np.zeros((10**6, 1)))
     with pytest.raises(MemoryError, match=r"needs 14,901\.2 GiB"):
         gt.ss2_distance(huge, huge, solver="dense")

@@ -40,18 +40,15 @@ def earned(mdp, q, seeds=20):
     return np.mean([gt.QLearning(mdp, q, seed=seed).learn(2500).total_reward for seed in range(seeds)])
 
 
-def test_thirty_pairs_are_solved_or_warned_of_and_extending_solves_them_all():
+def test_thirty_pairs_are_all_solved_and_only_those_that_need_it_are_extended():
     short = 0
     for seed in range(30):
         source, target = maze(seed), maze(seed + 1)
         q, d = gt.value_iteration(source), gt.ss2_distance(source, target)
-        if target.initial[d.beyond_reach()].any():
-            with pytest.warns(UserWarning, match=f"{len(d.beyond_reach())} of the target's .* extend=True"):
-                plain = gt.transfer_q(q, d)
-            short += not solves(target, plain)
-        else:
-            plain = gt.transfer_q(q, d)
-            assert solves(target, plain)
+        plain = gt.transfer_q(q, d, extend=False)
+        short += not solves(target, plain)
+        assert solves(target, gt.transfer_q(q, d))
+        assert np.array_equal(gt.transfer_q(q, d), plain) != target.initial[d.beyond_reach()].any()
         extended = gt.transfer_q(q, d, extend=True)
         assert solves(target, extended)
         assert np.flatnonzero((plain != extended).any(axis=1)).tolist() == d.beyond_reach().tolist()
@@ -72,21 +69,19 @@ def test_extending_goes_on_at_the_tables_own_discount(reward, gamma):
 def test_reach_is_that_of_all_sources_together():
     sources, target = [corridor(2), corridor(6)], corridor(9)
     qs, ds = [gt.value_iteration(one) for one in sources], [gt.ss2_distance(one, target) for one in sources]
-    with pytest.warns(UserWarning, match=r"3 of the target's 10 states.*\[0 1 2\]"):
-        gt.transfer_q(qs, ds)
-    with pytest.warns(UserWarning, match="for the best source, 3 of"):
-        gt.rank_sources(sources, qs, target)
+    is_planned = (gt.transfer_q(qs, ds) != gt.transfer_q(qs, ds, extend=False)).any(axis=1)
+    assert np.flatnonzero(is_planned).tolist() == [0, 1, 2]
+    assert solves(target, gt.rank_sources(sources, qs, target)[0].q)
     assert all(solves(target, one.q) for one in gt.rank_sources(sources, qs, target, extend=True))
     assert gt.uniform_distance(sources[1], target).beyond_reach().tolist() == [0, 1, 2]
 
 
-def test_another_reward_scale_is_said_or_mapped():
+def test_another_reward_scale_is_mapped():
     target, small, large = maze(0), maze(1), maze(1, goal_reward=100)
     wanted = gt.transfer_q(gt.value_iteration(small), gt.ss2_distance(small, target))
     q, d = gt.value_iteration(large), gt.ss2_distance(large, target)
-    with pytest.warns(UserWarning, match=r"\[0, 100\] and the target's in \[0, 1\].*rescale=True"):
-        assert earned(target, gt.transfer_q(q, d)) < earned(target, wanted) / 5
-    np.testing.assert_allclose(gt.transfer_q(q, d, rescale=True), wanted)
+    assert earned(target, gt.transfer_q(q, d, rescale=False)) < earned(target, wanted) / 5
+    np.testing.assert_allclose(gt.transfer_q(q, d), wanted)
     with pytest.raises(ValueError, match="the target pays none"):
         gt.transfer_q(q, gt.ss2_distance(large, maze(0, goal_reward=0)), rescale=True)
 
@@ -97,15 +92,16 @@ def test_a_shift_of_the_rewards_counts_on_every_step():
     np.testing.assert_allclose(q, gt.value_iteration(target), atol=1e-12)
 
 
-def test_another_discount_is_said():
+def test_a_learner_takes_the_tables_discount_and_refuses_another():
     mdp = corridor(3)
     q = gt.transfer_q(gt.value_iteration(mdp, 0.999), gt.ss2_distance(mdp, mdp))
-    with pytest.warns(UserWarning, match=r"gamma=0\.999.*gamma=0\.95") as caught:
-        agent = gt.QLearning(mdp, q)
-        agent.q = q
-        agent.learn(1)
-    assert [one.filename for one in caught] == [__file__] * 2
-    gt.QLearning(mdp, q, gamma=0.999), gt.QLearning(mdp, q[:])
+    assert gt.QLearning(mdp, q).gamma == 0.999
+    agent = gt.QLearning(mdp, q[:])
+    assert agent.gamma == 0.95
+    agent.q = q
+    for conflict in (lambda: agent.learn(1), lambda: gt.QLearning(mdp, q, gamma=0.95)):
+        with pytest.raises(ValueError, match=r"gamma=0\.999.*gamma=0\.95"):
+            conflict()
 
 
 def test_a_distance_the_wrong_way_round_is_refused(tmp_path):
@@ -116,9 +112,8 @@ def test_a_distance_the_wrong_way_round_is_refused(tmp_path):
     assert solves(target, gt.transfer_q(q, gt.ss2_distance(source, target)))
     with pytest.raises(ValueError, match="table of the distance's target"):
         gt.transfer_q(q, gt.ss2_distance(target, source))
-    with pytest.warns(UserWarning, match="another MDP") as caught:
+    with pytest.raises(ValueError, match="another MDP"):
         gt.transfer_q(q, gt.ss2_distance(third, target), extend=True)
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("layout", ["S..G", "S....G"])

@@ -122,9 +122,8 @@ def test_what_names_no_task_is_refused(kind, task, cause):
 def test_a_partial_goal_that_was_never_seen_is_named():
     with pytest.raises(ValueError, match="was never seen"):
         world_of("counted").plan(goal=[9], on=[1])
-    with pytest.warns(UserWarning, match="like nothing that this world has seen") as caught:
+    with pytest.raises(ValueError, match="like nothing that this world has seen"):
         world_of("learned").plan(goal=[9], on=[1])
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The reader of Stable-Baselines3's replay buffers."""
 
-import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +9,8 @@ from stable_baselines3.common.buffers import ReplayBuffer
 
 from gym_transfer import _checks
 from gym_transfer.data import columns
-from gym_transfer.data.layouts import in_layout, with_channels_last
 from gym_transfer.data.readers.episodes import Fields, StepRows, breaks, cut_into_episodes, episode_lengths
+from gym_transfer.sb3_view.layouts import in_layout, with_channels_last
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
 
@@ -96,9 +95,8 @@ def _take_out_time_limits(steps: StepRows, time_limit: int | None) -> None:
 
     n_guessed = np.count_nonzero(is_marked & is_longest)
     if time_limit is None and n_guessed:
-        warnings.warn(
-            "this buffer does not mark time limits, since it has handle_timeout_termination=False. Its "
-            f"{n_guessed:,} longest episodes, of {lengths.max():,} steps, are taken as cut off and not as endings; "
-            "pass time_limit= to be exact",
-            stacklevel=4,
+        raise ValueError(
+            "this buffer does not mark time limits, since it has handle_timeout_termination=False, so its "
+            f"{n_guessed:,} longest episodes, of {lengths.max():,} steps, may have ended or been cut off. Pass "
+            "time_limit=, as any larger number if there was none"
         )

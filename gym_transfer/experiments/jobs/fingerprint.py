@@ -96,6 +96,10 @@ class Fingerprints:
             value = value.item()
         plain = _plain_fingerprint(value)
         if plain is not None:
+            if self.deep and type(value) is str and value in gym.registry:  # the same id may be registered otherwise
+                spec = gym.registry[value]
+                made = self._fingerprint([spec.entry_point, spec.kwargs, spec.max_episode_steps])
+                return Fingerprint(plain.digest + made.digest, made.files)
             return plain
         if id(value) in self._known:
             _, known = self._known[id(value)]
@@ -110,7 +114,7 @@ class Fingerprints:
         digests = [part.digest for part in parts]
         if isinstance(value, set | frozenset):
             digests.sort()
-        text = repr((type(value).__name__, digests))
+        text = repr((self._kind(value), digests))
         files = frozenset().union(*(part.files for part in parts))
         found = Fingerprint(hashlib.sha256(text.encode()).hexdigest(), files)
 
@@ -122,7 +126,33 @@ class Fingerprints:
             self._kept_alive.append(value)
         return found
 
+    def _kind(self, value: Any) -> str:
+        """Every class counts as a ``type``, since a library's upgrade may give it another metaclass."""
+        return "type" if isinstance(value, type) else type(value).__name__
+
+    def _contents(self, value: Any) -> list[Any] | None:
+        """Return what counts of an object whose pickle changes with its library's version, or with mere use."""
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse is not None and sparse.issparse(value):
+            entries = value.tocoo()
+            return [value.shape, entries.row.astype(np.int64), entries.col.astype(np.int64), entries.data]
+        policies = sys.modules.get("stable_baselines3.common.policies")
+        if policies is not None and isinstance(value, policies.BaseModel):
+            extras = [getattr(value, "optimizer", None) and value.optimizer.state_dict()]
+            return [
+                type(value),
+                str(value),
+                dict(value.state_dict()),
+                value.observation_space,
+                value.action_space,
+                extras,
+            ]
+        return None
+
     def _parts(self, value: Any) -> list[Any]:
+        contents = self._contents(value)
+        if contents is not None:
+            return contents
         kind = type(value)
         torch = sys.modules.get("torch")
         if kind in (list, tuple, set, frozenset):
@@ -159,9 +189,13 @@ class Fingerprints:
             return [*world.contents(), type(world)]
         return world.contents()
 
+    def _home(self, module: str | None) -> list[str | None]:
+        """Two modules of a library may have classes of one name. An upgrade may move those, so this is no identity."""
+        return [module] if self.deep else []
+
     def _class(self, kind: type) -> list[Any]:
         if not (self.deep and is_users(kind.__module__)):
-            return [kind.__qualname__, {}, ()]
+            return [kind.__qualname__, {}, (), *self._home(kind.__module__)]
         members = {name: member for name, member in vars(kind).items() if name not in _BOOKKEEPING}
         return [kind.__qualname__, members, kind.__bases__]
 
@@ -169,7 +203,7 @@ class Fingerprints:
         cells = [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)]
         parts = [function.__qualname__, function.__defaults__, function.__kwdefaults__, cells]
         if not (self.deep and is_users(function.__globals__.get("__name__"))):
-            return parts
+            return [*parts, *self._home(function.__module__)]
         names = _names_in(function.__code__)
         used_values = []
         for namespace in _namespaces(function, names):

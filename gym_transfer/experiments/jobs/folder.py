@@ -4,12 +4,15 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import sys
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -20,10 +23,14 @@ from gym_transfer.experiments.jobs.workers import Done, Job, Result
 
 _FORMAT = "gym-transfer/run"
 _FORMAT_VERSION = 2
+_EARLIER = "earlier"
 
 
 class StaleResultsWarning(UserWarning):
-    """Stored results were reused, although something that they may depend on has changed. ``jobs`` names them all."""
+    """Stored results were reused, since their own code is as it was, but something around it has changed.
+
+    ``jobs`` names them all.
+    """
 
     def __init__(self, message: str, jobs: Collection[str] = ()) -> None:
         super().__init__(message)
@@ -105,6 +112,17 @@ def _relative(path: str, folder: Path) -> str:
         return path
 
 
+class _Changes(NamedTuple):
+    """What has changed since a result was stored: in the job's own code and inputs, and elsewhere."""
+
+    to_the_job: list[str]
+    around_it: list[str]
+
+
+def _reasons(changes: Mapping[str, list[str]]) -> str:
+    return abbreviate(dict.fromkeys(reason for reasons in changes.values() for reason in reasons), 5)
+
+
 class Folder:
     """The results of ``jobs`` in a claimed folder. A result's header tells what it was made from."""
 
@@ -117,8 +135,12 @@ class Folder:
         deep = Fingerprints(deep=True)
         self._identity = {name: plain(job).digest for name, job in jobs.items()}
         self._code = {name: deep(job) for name, job in jobs.items()}
-        self._earlier_fingerprints = upgrade.FingerprintsWithoutCodecs(deep=False)
+        self._earlier_fingerprints = [
+            upgrade.PickleFingerprints(deep=False),
+            upgrade.FingerprintsWithoutCodecs(deep=False),
+        ]
         self._sources = inputs.source_files()
+        self._script = os.path.abspath(getattr(sys.modules["__main__"], "__file__", ""))
         self._stamp = cache(inputs.stamp)
         # The stamps are taken now and cached, so that a file which is edited during the run counts as changed later.
         for path in self._sources.union(*(code.files for code in self._code.values())):
@@ -127,37 +149,44 @@ class Folder:
     def reuse(self, redo: Collection[str]) -> dict[str, Result]:
         """The finished jobs that are not to be run again. All jobs become part of the folder."""
         results = {}
-        stale = []
-        reasons: dict[str, None] = {}
+        outdated: dict[str, list[str]] = {}
+        doubted: dict[str, list[str]] = {}
         for name in self.jobs:
-            if name in redo:
-                continue
-            stored = read_result(self.out, name, self.version)
+            stored = None if name in redo else read_result(self.out, name, self.version)
             if stored is None:
                 continue
-            header = stored.header
-            results[name] = stored.arrays
-            if not self._is_same_job(name, header):
+            if not self._is_same_job(name, stored.header):
                 raise FileExistsError(
                     f"{self.out} holds the results of another configuration ({name!r} had another function or other "
                     "arguments); choose another folder or version=, or replace them with redo="
                 )
-            changes = self._changes(name, header)
-            if changes:
-                stale.append(name)
-                reasons |= dict.fromkeys(changes)
+            changes = self._changes(name, stored.header)
+            if changes.to_the_job:
+                outdated[name] = changes.to_the_job
+                continue
+            results[name] = stored.arrays
+            if changes.around_it:
+                doubted[name] = changes.around_it
         self.config["jobs"] = dict.fromkeys(self.jobs) | self.config["jobs"]
         self.config["versions"] |= dict.fromkeys(self.jobs, self.version)
         write_config(self.out, self.config)
-        if stale:
-            message = (
-                f"reusing {len(stale)} results in {self.out} ({abbreviate(stale)}) from before a change to "
-                f"{abbreviate(reasons, 5)}. If that can change them, run again with redo=True (--redo) or a new "
-                "version="
-            )
-            # Without a registry it is shown each time, and not only the first in a notebook.
-            warnings.warn_explicit(StaleResultsWarning(message, stale), StaleResultsWarning, __file__, 0, __name__)
+        self._tell(outdated, doubted)
         return results
+
+    def _tell(self, outdated: dict[str, list[str]], doubted: dict[str, list[str]]) -> None:
+        # Without a registry, a warning is shown each time, and not only the first in a notebook.
+        if outdated:
+            message = (
+                f"running {len(outdated)} jobs again ({abbreviate(outdated)}) after a change to {_reasons(outdated)}. "
+                f"Their old results are kept in {self.out / _EARLIER}"
+            )
+            warnings.warn_explicit(message, UserWarning, __file__, 0, __name__)
+        if doubted:
+            message = (
+                f"reusing {len(doubted)} results in {self.out} ({abbreviate(doubted)}) from before a change to "
+                f"{_reasons(doubted)}. If that can change them, run again with redo=True (--redo) or a new version="
+            )
+            warnings.warn_explicit(StaleResultsWarning(message, doubted), StaleResultsWarning, __file__, 0, __name__)
 
     def _is_same_job(self, name: str, header: Mapping[str, Any]) -> bool:
         """Whether a stored result came from the same function and arguments, whichever release stored it."""
@@ -166,21 +195,33 @@ class Folder:
             return upgrade.fits_version_1(self.config["jobs"].get(name), job)
         if header["identity"] == self._identity[name]:
             return True
-        return bool(header["identity"] == self._earlier_fingerprints(job).digest)
+        return any(header["identity"] == earlier(job).digest for earlier in self._earlier_fingerprints)
 
-    def _changes(self, name: str, header: Mapping[str, Any]) -> list[str]:
+    def _changes(self, name: str, header: Mapping[str, Any]) -> _Changes:
         if "identity" not in header:
-            return ["gym-transfer (from 0.1.0)"]
-        paths = {os.path.abspath(self.out / path): stamp for path, stamp in header["files"].items()}
-        changes = [path for path, stamp in paths.items() if self._stamp(path) != stamp]
+            return _Changes([], ["gym-transfer (from 0.1.0)"])
+        versions = header.get("versions", {}).items()
+        upgrades = [
+            f"{each} (from {old})" for each, old in versions if inputs.installed_version(each) not in (old, None)
+        ]
         if header["library"] != inputs.library_stamp():
-            changes.append(f"gym-transfer (from {header['library']})")
-        if not changes and header["code"] != self._code[name].digest:
-            changes.append("their code, or a value that it uses")
+            upgrades.append(f"gym-transfer (from {header['library']})")
+        # The digest of the code also covers objects of the libraries, so after an upgrade it tells nothing.
+        has_same_code = header["code"] == self._code[name].digest
+        changes = _Changes([], list(upgrades))
+        for relative_path, stamp in header["files"].items():
+            path = os.path.abspath(self.out / relative_path)
+            if self._stamp(path) == stamp:
+                continue
+            # A script also holds what is done with the results. A file that is gone may merely have moved.
+            is_harmless = self._stamp(path) is None or (path == self._script and has_same_code)
+            (changes.around_it if is_harmless else changes.to_the_job).append(path)
+        if not (has_same_code or changes.to_the_job or upgrades):
+            changes.to_the_job.append("their code, or a value that it uses")
         return changes
 
     def store(self, name: str, done: Done) -> None:
-        """Write a job's result."""
+        """Write a job's result. One that it replaces is kept, under a number of its own."""
         paths = (self._sources | self._code[name].files | done.touched.read) - done.touched.written
         files = {}
         for path in paths:
@@ -192,6 +233,12 @@ class Folder:
             "identity": self._identity[name],
             "code": self._code[name].digest,
             "library": inputs.library_stamp(),
+            "versions": done.touched.versions,
             "files": files,
         }
-        storage.save(_path(self.out, name, self.version), "result", header, done.result)
+        target = _path(self.out, name, self.version)
+        if target.exists():
+            (self.out / _EARLIER).mkdir(exist_ok=True)
+            names = (self.out / _EARLIER / f"{target.stem}.{number}.npz" for number in count(1))
+            shutil.copy2(target, next(free for free in names if not free.exists()))
+        storage.save(target, "result", header, done.result)

@@ -2,13 +2,15 @@
 
 import hashlib
 import os
+import platform
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +80,14 @@ def library_stamp() -> str:
 
 @dataclass
 class Touched:
-    """The user's files that a job read or imported, and those that it wrote, which are no inputs."""
+    """The user's files that a job read or imported, and those that it wrote, which are no inputs.
+
+    ``versions`` has those of the libraries that were loaded where it ran.
+    """
 
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 _watching: list[Touched] = []
@@ -117,6 +123,31 @@ def watch() -> Iterator[Touched]:
     finally:
         _watching.pop()
     touched.read = set(filter(_is_users_file, touched.read)) | _sources(len(sys.modules))
+    touched.versions = _versions(len(sys.modules))
+
+
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
+
+
+@cache
+def installed_version(name: str) -> str | None:
+    """The version of Python or of an installed distribution, or None if there is none of that name."""
+    if name == "python":
+        return platform.python_version()
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+@cache
+def _versions(n_modules: int) -> dict[str, str]:
+    """The versions of Python and of the loaded libraries, found again only when there are more modules."""
+    names = {name for module in list(sys.modules) for name in _distributions().get(module, ())}
+    versions = {name: installed_version(name) for name in ["python", *sorted(names)]}
+    return {name: version for name, version in versions.items() if version is not None}
 
 
 @cache

@@ -41,12 +41,21 @@ def chosen(redo: Redo, names: Collection[str]) -> set[str]:
     return wanted
 
 
-def load_results(out: storage.PathLike) -> dict[str, Result]:
-    """The finished jobs in a folder that `run_jobs` wrote, by name, each in the ``version`` last asked for."""
+def _finished(out: storage.PathLike) -> dict[str, storage.Parts]:
     folder = storage.as_path(out)
     config = read_config(folder)
     stored = {name: read_result(folder, name, config["versions"].get(name)) for name in config["jobs"]}
-    return {name: parts.arrays for name, parts in stored.items() if parts is not None}
+    return {name: parts for name, parts in stored.items() if parts is not None}
+
+
+def load_results(out: storage.PathLike) -> dict[str, Result]:
+    """The finished jobs in a folder that `run_jobs` wrote, by name, each in the ``version`` last asked for."""
+    return {name: parts.arrays for name, parts in _finished(out).items()}
+
+
+def load_versions(out: storage.PathLike) -> dict[str, dict[str, str]]:
+    """For each job of `load_results`, the versions of Python and of the libraries under which it ran, if it tells."""
+    return {name: parts.header.get("versions", {}) for name, parts in _finished(out).items()}
 
 
 def run_jobs(
@@ -61,9 +70,10 @@ def run_jobs(
 ) -> dict[str, Result]:
     """Run named jobs, each on its own copy of its arguments, and return their results in the order given.
 
-    A stored result is reused for the job with the same name, function, arguments and ``version``. If your source, a
-    file that the job names or reads, or gym-transfer has changed since, a `StaleResultsWarning` lists the reused jobs.
-    ``redo`` runs them again.
+    A stored result is reused for the job with the same name, function, arguments and ``version``. If its code, one
+    of your modules, or a file that it names or reads has changed since, the job runs again, and its old result is kept
+    in ``earlier/``. If only a library has changed, or a part of your script that the job does not use, a
+    `StaleResultsWarning` lists the reused jobs, and ``redo`` runs them again.
 
     Args:
         jobs: Functions without arguments, usually ``functools.partial``s that hold a seed. Each returns a dict of
@@ -73,7 +83,7 @@ def run_jobs(
         scheduler: Address of a Dask scheduler to use instead. Its workers need no shared disk.
         progress: Show a progress bar, on a terminal.
         version: A label of yours. Each version's results are stored apart.
-        redo: ``True`` for all jobs, or the names of some. An old result stays until its new one arrives.
+        redo: ``True`` for all jobs, or the names of some. Their old results are kept too.
 
     Raises:
         FileExistsError: If ``out`` is in use, holds other files, or holds a result of other arguments under a name.

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from gym_transfer import storage
 from gym_transfer.experiments.jobs.fingerprint import Fingerprints
-from gym_transfer.experiments.success import success_rate
+from gym_transfer.experiments.success import mean_return, success_rate
 from gym_transfer.mdp import FiniteMDP, QTable
 from gym_transfer.worlds.counted.model import WorldModel
 
 _STATE = 3  # the place of an object's attributes among the parts that `Fingerprints` takes from its pickle
 _DEFAULTS = 1  # and that of a function's defaults among its parts
+_KEYWORD_DEFAULTS = 2
 
 
 def fits_version_1(noted: Any, value: Any) -> bool:
@@ -32,7 +34,23 @@ def fits_version_1(noted: Any, value: Any) -> bool:
     return True
 
 
-class FingerprintsWithoutCodecs(Fingerprints):
+class PickleFingerprints(Fingerprints):
+    """The digests of 0.3.0, which took every object as its pickle has it."""
+
+    def _kind(self, value: Any) -> str:
+        return type(value).__name__
+
+    def _contents(self, value: Any) -> None:
+        return None
+
+    def _function(self, function: FunctionType) -> list[Any]:
+        parts = super()._function(function)
+        if function in (success_rate, mean_return):
+            parts[_KEYWORD_DEFAULTS] = None
+        return parts
+
+
+class FingerprintsWithoutCodecs(PickleFingerprints):
     """The digests of 0.2.0, in which MDPs, tables and worlds held no `Codec`, and `success_rate` had no defaults."""
 
     def _parts(self, value: Any) -> list[Any]:

@@ -54,6 +54,8 @@ def isolated() -> Iterator[None]:
         torch = sys.modules.get("torch")
         if torch is not None:
             undo.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_available():  # SB3 seeds these too
+                undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         pools = ThreadpoolController()

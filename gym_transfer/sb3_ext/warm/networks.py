@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_transfer.mdp.tables import best_actions, finite_table
 from gym_transfer.sb3_ext.warm.students import is_actor_critic, name_of_value_network
+from gym_transfer.sb3_view.view import Level
 from gym_transfer.states import batches
 from gym_transfer.warm_start.students import SPREAD
 
@@ -125,8 +126,13 @@ def check_model(model: BaseAlgorithm) -> None:
         raise TypeError(f"model must be a DQN, QR-DQN, PPO, A2C or MaskablePPO, got {type(model).__name__}")
 
 
-def network_of(model: BaseAlgorithm, prepare: Prepare) -> ValueNetwork | ActorCritic:
-    """Return what has to agree with the table."""
+def network_of(model: BaseAlgorithm, level: Level, rng: np.random.Generator) -> ValueNetwork | ActorCritic:
+    """Return what has to agree with a table of this level's observations."""
+
+    def prepare(observations: Any) -> Any:
+        tensors, _ = model.policy.obs_to_tensor(level.inputs_with_any_past(observations, rng))
+        return tensors
+
     name = name_of_value_network(model)
     if name is None:
         return ActorCritic(model.policy, prepare)

@@ -1,15 +1,17 @@
 """Starting a Stable-Baselines3 agent from a table or any other policy."""
 
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from gym_transfer.files import opened
 from gym_transfer.mdp import QTable
-from gym_transfer.sb3_ext.extractor import has_learning_embedding
+from gym_transfer.sb3_ext.extractor import get_embedding, has_learning_embedding
 from gym_transfer.sb3_ext.warm.cloning import clone_into
 from gym_transfer.sb3_ext.warm.students import student_of
 from gym_transfer.sb3_ext.warm.table_fit import WarmStart, fit_table
 from gym_transfer.sb3_ext.warm.tether_callback import put_hold, release_hold
+from gym_transfer.sb3_view import is_model
 from gym_transfer.warm_start.dagger import Budget, Clone
 from gym_transfer.warm_start.tether import Tether
 from gym_transfer.worlds.base import World
@@ -27,6 +29,21 @@ def _is_fitted_as_a_table(q: Any, env_steps: int | None) -> bool:
     return True
 
 
+@contextmanager
+def _frozen_embedding(model: Any) -> Iterator[None]:
+    """Freeze a model's embedding, under which its network would lose the start. A refusal thaws it again."""
+    if not is_model(model) or not has_learning_embedding(model):
+        yield
+        return
+    embedding = get_embedding(model)
+    embedding.freeze()
+    try:
+        yield
+    except BaseException:
+        embedding.unfreeze()
+        raise
+
+
 def warm_start(
     model: Any,
     q: Any,
@@ -40,16 +57,18 @@ def warm_start(
     """Fit a new agent to a table, a plan or any other policy, in place.
 
     **A table** is fitted in all its states, with no step, into a DQN, QR-DQN, PPO, A2C or MaskablePPO. DQN and QR-DQN
-    would soon undo the fit, so they get a `Hold`. It pulls the network back to the table's best actions, leaves the
-    states in which the steps prove the table wrong, and lets go with a warning if most steps are taken in those.
+    would soon undo the fit, so they get a `Tether`. It keeps all of the table's best actions until the steps prove the
+    table wrong somewhere, and lets go with a warning if most steps are taken there. The model takes on the table's
+    discount, and its ``VecNormalize`` stops scaling the rewards, so that it goes on learning the same values.
 
     **Any other policy** is cloned, into those agents or into SAC, TD3 and their like. The clone practises in the
     model's own environment, and the policy labels each state that it reaches. The critic learns the returns that
     follow, ranked by the policy's values if it knows some. The actor gets a `Tether`.
 
     An actor keeps exploring: with 10% spread over Discrete actions, or with a deviation of 0.3 times half the range of
-    continuous ones. SAC's learned weight of the entropy starts low. A hold or a tether is saved with the model, and
-    needs no callback. Under either, DQN runs with ε at most 0.1 and without a random warm-up.
+    continuous ones. SAC's learned weight of the entropy starts low. A tether is saved with the model, and
+    needs no callback. Under it, DQN runs with ε at most 0.1. An off-policy agent keeps the steps of its practice, and
+    has no random warm-up. An embedding in the model is frozen.
 
     Under a frame stack, the policy may be one of single frames. ``VecNormalize`` keeps its statistics of the
     observations from then on; if it has none yet, it takes those of the policy's states.
@@ -74,17 +93,14 @@ def warm_start(
     """
     q = opened(q)
     budget = Budget.checked(env_steps, max_steps, seed)
-    report: WarmStart | Clone
     if _is_fitted_as_a_table(q, env_steps):
-        report = fit_table(model, q, observations, budget.max_steps, hold, budget.seed)
-    else:
+        with _frozen_embedding(model):
+            return fit_table(model, q, observations, budget.max_steps, hold, budget.seed)
+    with _frozen_embedding(model):
         report = clone_into(model, q, observations, budget)
-        release_hold(model)
-        if hold:
-            put_hold(model, Tether(student_of(model).actor_weights()))
-    if has_learning_embedding(model):
-        warnings.warn(
-            "the embedding is not frozen, and if it goes on learning the network loses its start; call its freeze()",
-            stacklevel=2,
-        )
+    release_hold(model)
+    if hold:
+        put_hold(model, Tether(student_of(model).actor_weights()))
+    elif getattr(model, "learning_starts", 0):
+        put_hold(model, None)
     return report

@@ -3,15 +3,12 @@
 import math
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from gym_transfer.sb3_ext.frames import Frames
-from gym_transfer.sb3_ext.warm.hold import Hold
 from gym_transfer.sb3_ext.warm.networks import (
     ActorCritic,
     Targets,
@@ -21,8 +18,10 @@ from gym_transfer.sb3_ext.warm.networks import (
     make_targets,
     network_of,
 )
+from gym_transfer.sb3_ext.warm.table_tether import TableTether
 from gym_transfer.sb3_ext.warm.tables import ObservedTable, observed_table
 from gym_transfer.sb3_ext.warm.tether_callback import put_hold, release_hold
+from gym_transfer.sb3_view.view import ModelView
 from gym_transfer.warm_start.dagger import share_of_learning_rate
 
 _BATCH = 1024
@@ -66,7 +65,7 @@ def _compare(network: ValueNetwork | ActorCritic, targets: Targets) -> tuple[tor
 
 def _judge(network: ValueNetwork | ActorCritic, targets: Targets, steps: int) -> WarmStart:
     agrees, errors = _compare(network, targets)
-    agreement = agrees[~targets.best.all(dim=1)].double().mean().item()
+    agreement = float(agrees[~targets.best.all(dim=1)].cpu().numpy().mean())
     return WarmStart(agreement, errors.abs().mean().item(), len(errors), steps)
 
 
@@ -91,18 +90,16 @@ def _fit(network: ValueNetwork | ActorCritic, targets: Targets, max_steps: int, 
     return _judge(network, targets, step)
 
 
-def _warn_of_the_set_up(model: Any, table: ObservedTable) -> None:
+def _agree_with_the_table(model: Any, table: ObservedTable) -> None:
+    """Make the model learn the values that the table holds: at its discount, and from rewards of their own size."""
     if table.gamma not in (None, model.gamma):
-        warnings.warn(
-            f"q has the discount {table.gamma} and the model {model.gamma}, so learning will change its values",
-            stacklevel=4,
-        )
+        model.gamma = table.gamma
+        for name in ("rollout_buffer", "replay_buffer"):
+            if hasattr(getattr(model, name, None), "gamma"):
+                getattr(model, name).gamma = table.gamma
     normalizer = model.get_vec_normalize_env()
-    if normalizer is not None and normalizer.norm_reward:
-        warnings.warn(
-            "VecNormalize rescales the rewards, so learning will change the table's values; use norm_reward=False",
-            stacklevel=4,
-        )
+    if normalizer is not None:
+        normalizer.norm_reward = False
 
 
 def fit_table(
@@ -115,16 +112,16 @@ def fit_table(
     targets = make_targets(table.observations, table.q, model.device)
     if targets.best.all():
         raise ValueError("q prefers no action in any state, so there is nothing to start from; has it seen a reward?")
-    _warn_of_the_set_up(model, table)
+    _agree_with_the_table(model, table)
 
-    frames = Frames(model, table.space, table.is_one_frame)
-    frames.settle_statistics(table.observations, rng)
-    network = network_of(model, partial(frames.inputs, rng=rng))
+    level = ModelView(model).fitting([table.space], "table")
+    level.settle_statistics(table.observations, rng)
+    network = network_of(model, level, rng)
     report = _fit(network, targets, max_steps, rng)
     if isinstance(network, ValueNetwork):
         is_fitted, _ = _compare(network, targets)
         table = table._replace(gamma=float(table.gamma or model.gamma))
-        put_hold(model, Hold(table, is_fitted.cpu().numpy(), bool(hold), rng))
+        put_hold(model, TableTether(network.module.parameters(), table, is_fitted.cpu().numpy(), bool(hold), rng))
     else:
         release_hold(model)
     if report.agreement < _POOR_AGREEMENT:

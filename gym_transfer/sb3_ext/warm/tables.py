@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from gym_transfer import _checks
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.tables import as_table, check_rows
-from gym_transfer.sb3_ext.frames import Frames
-from gym_transfer.sb3_ext.observations import own_layout
+from gym_transfer.sb3_view.layouts import own_layout
+from gym_transfer.sb3_view.view import ModelView
 from gym_transfer.states import Codec, KeyFunction, batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.states.describe import MissingKey
@@ -27,7 +27,6 @@ class ObservedTable(NamedTuple):
         state_key: Its function from an observation to a state, if it has one.
         observations: One for each row.
         space: The space of those.
-        is_one_frame: Whether each is one frame of the stack that the model sees.
     """
 
     q: np.ndarray
@@ -35,7 +34,6 @@ class ObservedTable(NamedTuple):
     state_key: KeyFunction | None
     observations: Batch
     space: gym.Space
-    is_one_frame: bool
 
 
 def _may_differ_in_space(table: QTable, model: Any, observations: Sequence[Any] | None) -> bool:
@@ -79,8 +77,8 @@ def observed_table(model: Any, q: ArrayLike, observations: Sequence[Any] | None)
     """Return a table with its observations, or refuse one that does not fit the model."""
     table = QTable(q)
     actions = _checks.discrete_actions(model.action_space)
-    frame_spaces = Frames.frame_spaces(model, table.observation_space)
-    candidates = [*Frames.whole_spaces(model), *frame_spaces]
+    view = ModelView(model)
+    candidates = [level.space for level in view.readable]
     can_read = table.observation_space is not None and not isinstance(table.state_key, MissingKey)
     fitting = [space for space in candidates if can_read and table.codec.fits(space)]
     if fitting:
@@ -93,7 +91,7 @@ def observed_table(model: Any, q: ArrayLike, observations: Sequence[Any] | None)
         raise ValueError(f"q must have a column for each of the model's {actions.n} actions, got shape {table.shape}")
 
     # Without observations of its own, a table is one of single frames if the model stacks them.
-    space = candidates[0] if fitting or not frame_spaces else frame_spaces[0]
+    space = candidates[0] if fitting else view.frame.space
     states = _states_of(table, space) if observations is None else list(observations)
     if observations is None and isinstance(space, spaces.Discrete):
         check_rows(table, len(states))
@@ -107,10 +105,7 @@ def observed_table(model: Any, q: ArrayLike, observations: Sequence[Any] | None)
     for space in candidates:
         batch = _observations_in(space, states)
         if batch is not None:
-            is_one_frame = any(space is frame_space for frame_space in frame_spaces)
-            return ObservedTable(
-                np.array(table[: len(states)]), table.gamma, table.state_key, batch, space, is_one_frame
-            )
+            return ObservedTable(np.array(table[: len(states)]), table.gamma, table.state_key, batch, space)
     raise ValueError(
         f"the table's states cannot be read as observations of {candidates[0]}; pass observations=, one a row"
     )

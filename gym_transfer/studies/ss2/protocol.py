@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -14,7 +15,7 @@ from gym_transfer.similarity import song_distance, ss2_distance, uniform_distanc
 from gym_transfer.similarity.metrics import with_looping_ends
 from gym_transfer.transfer.qlearning import QLearning
 from gym_transfer.transfer.score import transfer_score
-from gym_transfer.transfer.tables import METHODS, transfer
+from gym_transfer.transfer.tables import METHODS, transfer_q
 
 Maze = list[str]
 
@@ -28,6 +29,8 @@ EXTRA_PAIRS = (("none", "scratch"), ("none", "planning"))
 STEPS = 2_500
 CURVE_STEPS = np.arange(0, STEPS + 1, 50)
 _MOST_SOURCE_STEPS = 20_000_000
+
+_papers_transfer = partial(transfer_q, extend=False, rescale=False)
 
 
 def data_file(name: str) -> str:
@@ -95,7 +98,7 @@ def run_source(source_maze: Maze, target_maze: Maze, goal_reward: float, trials:
         "song": song_distance(looping_source, looping_target, n_jobs=1, progress=False),
         "uniform": uniform_distance(source, target),
     }
-    tables = [transfer(q, distances[metric], method).q for metric, method in PAIRS]
+    tables = [_papers_transfer(q, distances[metric], method) for metric, method in PAIRS]
     curves = np.array(
         [episodes_completed(target, table, trials, seed) for table in (*tables, None, value_iteration(target))]
     )
@@ -116,7 +119,7 @@ def run_several(
     sources = [maze_mdp(maze) for maze in source_mazes]
     qs = [train_source(*source, seed * len(sources) + number) for number, source in enumerate(sources)]
     distances = [ss2_distance(source, target, n_jobs=1, progress=False) for source, _ in sources]
-    tables = [[transfer(qs[:count], distances[:count], method).q for method in METHODS] for count in counts]
+    tables = [[_papers_transfer(qs[:count], distances[:count], method) for method in METHODS] for count in counts]
     return {"performance": [[performance(target, path, table, trials, seed) for table in row] for row in tables]}
 
 
@@ -141,7 +144,7 @@ def run_horizon(length: int, slip: float, trials: int, seed: int) -> dict[str, A
     tables = []
     for rule in ("relative", "paper"):
         distance = ss2_distance(source, target, n_jobs=1, stopping=rule, progress=False)
-        tables.append(transfer(q, distance, "state-act").q)
+        tables.append(_papers_transfer(q, distance, "state-act"))
     tables.append(value_iteration(target))
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
 
@@ -154,8 +157,8 @@ def run_shorter(length: int, trials: int, seed: int) -> dict[str, Any]:
     source, _ = maze_mdp(maze_with_path(half, half, rng))
     q = value_iteration(source)
     distance = ss2_distance(source, target, n_jobs=1, progress=False)
-    plain = transfer(q, distance, "state-act").q
-    extended = transfer(q, distance, "state-act", extend=True).q
+    plain = _papers_transfer(q, distance, "state-act")
+    extended = transfer_q(q, distance, "state-act", extend=True, rescale=False)
     tables = [plain, extended, value_iteration(target)]
     return {"performance": [performance(target, length, table, trials, seed) for table in tables]}
 

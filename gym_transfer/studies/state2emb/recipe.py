@@ -109,7 +109,7 @@ def learn_target(
     embedding.frozen = features != "learning"
     venv = deep.make_venv(task(name, seed, target=True))
     if shaping is not None:
-        venv = VecProgressShaping(venv, **{"knowledge": embedding, **shaping})
+        venv = VecProgressShaping(venv, **{"knowledge": embedding, "directed": False, **shaping})
     options = {"steps": int(scale * MAPS[name].target_steps), "until_solved": True, **settings}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the frozen embedding never|shaping has found no")  # part of what is measured

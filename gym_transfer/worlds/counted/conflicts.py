@@ -1,29 +1,10 @@
-"""Signs in a model's counts that two tasks are being mixed."""
+"""Signs that the counts of two models belong to different tasks."""
 
 from collections.abc import Sequence
 
 from gym_transfer.data.counts import OutcomeCount
 from gym_transfer.graphs.counts import Counts
-
-# A step must have ended one way this often before the other way is put down to a new task, and not to chance.
-_SURE_COUNT = 5
-
-
-def contradicts_known_ending(counts: Counts, pair: int, next_node: int, terminated: bool) -> bool:
-    """Whether a step that has always ended the episode now goes on, or the other way round."""
-    outcomes = counts.task.get(pair)
-    if outcomes is None or (next_node, terminated) in outcomes:
-        return False
-    opposite = outcomes.get((next_node, not terminated))
-    return opposite is not None and opposite.count >= _SURE_COUNT
-
-
-def _endings_are_random(counts: Counts) -> bool:
-    """Whether some step has both ended an episode and not."""
-    for outcomes in counts.task.values():
-        if any((next_node, not terminated) in outcomes for next_node, terminated in outcomes):
-            return True
-    return False
+from gym_transfer.worlds.counted.changes import endings_are_random
 
 
 def _pay_differently(ours: OutcomeCount, theirs: OutcomeCount) -> bool:
@@ -39,7 +20,7 @@ def find_conflict(ours: Counts, theirs: Counts, nodes: Sequence[int]) -> int | N
 
     Their node i is our ``nodes[i]``, or -1 if we lack it. What varies within either task is no conflict.
     """
-    endings_are_fixed = not (_endings_are_random(ours) or _endings_are_random(theirs))
+    endings_are_fixed = not (endings_are_random(ours) or endings_are_random(theirs))
     rewards_are_fixed = not (ours.varied_rewards or theirs.varied_rewards)
     for pair, outcomes in theirs.task.items():
         node, column = divmod(pair, theirs.n_actions)

@@ -16,7 +16,8 @@ from gym_transfer.mdp.assemble import Steps, check_numbered_size
 from gym_transfer.states import Codec, KeyFunction
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.base import World
-from gym_transfer.worlds.counted import conflicts, records
+from gym_transfer.worlds.counted import changes, records
+from gym_transfer.worlds.counted.changes import ChangeWatch
 from gym_transfer.worlds.library.priors import Dynamics
 from gym_transfer.worlds.task_steps import TaskSteps
 
@@ -25,6 +26,7 @@ class CountingWorld(World, abstract=True):
     """A graph of states, and the counts of the steps between them. `WorldModel` explains the attributes."""
 
     reads_keys = True
+    notices_changes = True
 
     def __init__(
         self, observation_space: gym.Space, action_space: gym.Space, state_key: KeyFunction | None = None
@@ -35,8 +37,7 @@ class CountingWorld(World, abstract=True):
         self.codec = codec
         self.graph = TransitionGraph()
         self.counts = Counts(int(actions.n))
-        self._warned_of_new_task = False
-        self._warned_of_mixed_states = False
+        self.changes = ChangeWatch()
 
     @property
     def n_states(self) -> int:
@@ -67,27 +68,21 @@ class CountingWorld(World, abstract=True):
         return node
 
     def _note_kind_of_state(self, was_read_from_env: bool) -> None:
-        """Mark the codec as hidden once states arrive as keys, and warn if they arrive in both ways."""
+        """Mark the codec as hidden once states arrive as keys, and refuse them if they arrive in both ways."""
         is_mixed = self.n_states > 0 and self.state_key is None and was_read_from_env != self.codec.hidden
         if is_mixed and isinstance(self.observation_space, gym.spaces.Dict | gym.spaces.Box):
-            self._warn_of_mixed_states()
+            raise ValueError(
+                "this world model would hold both observations and states that were read from a MiniGrid environment. "
+                "They never match, so nothing would carry between them; give it a state_key of the observation"
+            )
         if was_read_from_env:
             self.codec.hidden = True
-
-    def _warn_of_mixed_states(self) -> None:
-        if self._warned_of_mixed_states:
-            return
-        self._warned_of_mixed_states = True
-        warnings.warn(
-            "this world model now holds both observations and states that were read from a MiniGrid environment. "
-            "They never match, so nothing carries from one kind to the other; give it a state_key of the observation",
-            stacklevel=5,
-        )
 
     def begin(self, env: int, state: object) -> None:
         """Record an episode's first state. ``env`` is the number of its environment, and makes no difference."""
         key = self.key(state)
         node = self.node(state, key)
+        self.expect_rewards()
         self.graph.arrive(None, key)
         self.counts.start(node)
 
@@ -112,36 +107,42 @@ class CountingWorld(World, abstract=True):
         column = self.codec.column(action)
         reward = _checks.finite_reward(reward)
         node = self.node(state, key)
-        self.count(node, column, reward, self.node(next_state, next_key), bool(terminated))
+        self.expect_rewards()
+        self.count_in_turn(node, column, reward, self.node(next_state, next_key), bool(terminated))
 
     def observe_from(self, node: int, column: int, reward: float, next_state: object, terminated: bool) -> int:
         """`observe` for an agent that knows its node in `graph` and its action's column. Returns the next node."""
         reward = _checks.finite_reward(reward)
         next_node = self.node(next_state, self.key(next_state))
-        self.count(node, column, reward, next_node, bool(terminated))
+        self.count_in_turn(node, column, reward, next_node, bool(terminated))
         return next_node
 
-    def count(self, node: int, column: int, reward: float, next_node: int, terminated: bool, count: int = 1) -> None:
-        """Record a step between two nodes ``count`` times. Nothing is checked."""
-        next_key = self.graph.keys[next_node]
-        self.graph.arrive(node, next_key, count)
-        counts = self.counts
-        pair = node * counts.n_actions + column
-        if conflicts.contradicts_known_ending(counts, pair, next_node, terminated):
-            self._warn_of_a_new_task(next_key)
-        counts.add(pair, next_node, terminated, reward, count)
-        if counts.revised:
-            revise(self.graph, counts)
-
-    def _warn_of_a_new_task(self, key: Hashable) -> None:
-        if self._warned_of_new_task:
+    def count_in_turn(self, node: int, column: int, reward: float, next_node: int, terminated: bool) -> None:
+        """Record a step between two nodes, and begin a new task if the step proves that. Nothing is checked."""
+        pair = node * self.counts.n_actions + column
+        proved = None
+        if self.notices_changes and not self.counts.missing_rewards:
+            proved = self.changes.review(self.counts, pair, next_node, terminated, reward)
+        self.count(node, column, reward, next_node, terminated)
+        if proved is None:
             return
-        self._warned_of_new_task = True
+        counts = changes.next_task_from(self.counts, proved)
+        self.begin_unannounced_task()
+        self.counts = counts
+        revise(self.graph, counts)
         warnings.warn(
-            f"entering state {key!r} has always ended the episode, or never, and now differs. If the task has "
-            "changed, call new_task() first, or the model will average the two",
+            f"the task has changed: entering state {self.graph.keys[next_node]!r} now pays or ends otherwise. The "
+            "world has begun a new task with the first such step; call new_task() yourself to lose none",
             stacklevel=4,
         )
+
+    def count(self, node: int, column: int, reward: float, next_node: int, terminated: bool, count: int = 1) -> None:
+        """Record a step ``count`` times, as part of the present task."""
+        self.graph.arrive(node, self.graph.keys[next_node], count)
+        counts = self.counts
+        counts.add(node * counts.n_actions + column, next_node, terminated, reward, count)
+        if counts.revised:
+            revise(self.graph, counts)
 
     # Changing the task
 
@@ -149,7 +150,18 @@ class CountingWorld(World, abstract=True):
         """Forget the rewards, the endings and the starts. The dynamics become a prior, which experience overrules."""
         super().new_task()
         self.counts = self.counts.next_task()
-        self._warned_of_new_task = False
+        self.changes = ChangeWatch()
+
+    def begin_unannounced_task(self) -> None:
+        """`new_task`, where the steps call for it. The goal that a recorder has told stays."""
+        goal = self.known_goal
+        self.new_task()
+        self.known_goal = goal
+
+    def expect_rewards(self) -> None:
+        """Steps with rewards follow. Those that came without any then count only as dynamics."""
+        if self.counts.missing_rewards:
+            self.begin_unannounced_task()
 
     def goal_moved(self) -> None:
         """`new_task`, for a recorder that has noticed another goal. It does nothing if the task is still empty."""

@@ -14,11 +14,13 @@ from gym_transfer.mdp.assemble import check_numbered_size
 from gym_transfer.states import Codec, KeyFunction, describe
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.counted import conflicts, records
+from gym_transfer.worlds.counted.changes import ChangeWatch
 from gym_transfer.worlds.counted.check import check_counts
 from gym_transfer.worlds.counted.counting import CountingWorld
 from gym_transfer.worlds.counted.experience import counted_steps
 from gym_transfer.worlds.counted.exploring.strategy import Seeking
 from gym_transfer.worlds.counted.recognition import Recognizer
+from gym_transfer.worlds.counted.reverse import NoReverse
 from gym_transfer.worlds.library.priors import Dynamics
 from gym_transfer.worlds.reports import Check
 from gym_transfer.worlds.strategy import Setup
@@ -58,7 +60,7 @@ class WorldModel(CountingWorld):
     kind = "world"
     version = 2
 
-    _bare: "BareWorld | None" = None
+    _bare: Mapping[bool, "BareWorld"] = {}
 
     # Learning
 
@@ -104,22 +106,40 @@ class WorldModel(CountingWorld):
     def _bare_world(self, reversible: bool) -> "BareWorld":
         from gym_transfer.worlds.counted.named_tasks import BareWorld  # this loads Numba
 
-        if self._bare is None or not self._bare.is_current(self.counts, reversible):
-            self._bare = BareWorld(self.counts, self.graph, self.codec, reversible)
-        return self._bare
+        known = self._bare.get(reversible)
+        if known is None or not known.is_current(self.counts):
+            known = BareWorld(self.counts, self.graph, self.codec, reversible)
+            self._bare = {**self._bare, reversible: known}
+        return known
 
-    def _task_steps(self, task: Task, reversible: bool) -> TaskSteps:
+    def _bare_world_for(self, task: Task, reversible: bool | None) -> "BareWorld":
+        """By default, the steps out of the recorded goal are guessed if the task cannot do without them."""
+        if reversible is not None:
+            return self._bare_world(bool(reversible))
+        plain = self._bare_world(False)
+        if not plain.may_be_cut_off:
+            return plain
+        targets = plain.targets(task)
+        if plain.n_starts_that_reach(targets) == len(self.counts.starts):
+            return plain
+        try:
+            guessed = self._bare_world(True)
+        except NoReverse:
+            return plain
+        return guessed if guessed.n_starts_that_reach(targets) > plain.n_starts_that_reach(targets) else plain
+
+    def _task_steps(self, task: Task, reversible: bool | None) -> TaskSteps:
         if task.goals is not None:
-            bare_world = self._bare_world(reversible)
+            bare_world = self._bare_world_for(task, reversible)
             return bare_world.goal_task(bare_world.goal_nodes(task))
         if not task.is_recorded:
-            return self._bare_world(reversible).function_task(task)
+            return self._bare_world_for(task, reversible).function_task(task)
         if reversible:
             raise ValueError(
                 "reversible goes with goal, goals, reward or objective; the recorded task ends at its goal"
             )
         if self.counts.missing_rewards:
-            warnings.warn(MISSING_REWARDS, stacklevel=4)
+            raise ValueError(MISSING_REWARDS)
         return TaskSteps.recorded(self.counts, self.counts.estimate())
 
     def to_mdp(
@@ -131,7 +151,7 @@ class WorldModel(CountingWorld):
         goals: Any = None,
         reward: ObservationFunction | None = None,
         terminal: ObservationFunction | None = None,
-        reversible: bool = False,
+        reversible: bool | None = None,
         on: Any = None,
         objective: Objective | None = None,
     ) -> FiniteMDP:
@@ -158,7 +178,7 @@ class WorldModel(CountingWorld):
             origin += f" and {self.counts.carried_steps:,} of earlier tasks"
         if not task.is_recorded:
             origin += ", for a task that was given and never run"
-        steps = self._task_steps(task, bool(reversible))
+        steps = self._task_steps(task, reversible)
         return task_steps.to_mdp(steps, self.graph.keys, self.codec, notes=[origin, *notes], seed=seed)
 
     def plan(
@@ -169,7 +189,7 @@ class WorldModel(CountingWorld):
         goals: Any = None,
         reward: ObservationFunction | None = None,
         terminal: ObservationFunction | None = None,
-        reversible: bool = False,
+        reversible: bool | None = None,
         on: Any = None,
         objective: Objective | None = None,
     ) -> QTable:
@@ -190,6 +210,7 @@ class WorldModel(CountingWorld):
             terminal: Tells whether entering an observation ends the episode.
             reversible: Assume that each winning step of the recorded task can be undone, by the action that undoes it
                 elsewhere. No episode has left the recorded goal, so otherwise no route leads out of it or through it.
+                By default it is assumed only where a recorded start has no route without it.
             on: The entries that a goal gives, if not all: their numbers in a vector, or their keys in a ``Dict``. Every
                 state that has those values is a goal.
             objective: Gives rewards and endings from whole steps. It is asked about each distinct step that is known.
@@ -199,16 +220,17 @@ class WorldModel(CountingWorld):
             ``covers`` says from which states it knows a route to a goal or, in other tasks, any action.
 
         Raises:
-            ValueError: If no goal was ever seen, or no known step enters one.
+            ValueError: If the task cannot be planned: a goal was never entered, no recorded start has a route to one,
+                the rewards are missing or all 0, or ``gamma`` leaves nothing of the values.
         """
         space = self.observation_space
         task = Task(space, goal=goal, goals=goals, on=on, reward=reward, terminal=terminal, objective=objective)
-        return self.plan_for(task, self._checked_gamma(gamma), bool(reversible))
+        return self.plan_for(task, self._checked_gamma(gamma), reversible)
 
-    def plan_for(self, task: Task, gamma: float, reversible: bool = False) -> QTable:
+    def plan_for(self, task: Task, gamma: float, reversible: bool | None = None) -> QTable:
         if task.goals is None:
             return task_steps.solve(self._task_steps(task, reversible), self.graph.keys, self.codec, gamma)
-        bare_world = self._bare_world(reversible)
+        bare_world = self._bare_world_for(task, reversible)
         return bare_world.plan_for_goals(bare_world.goal_nodes(task), gamma)
 
     def coverage(self, plan: Any) -> dict[str, int]:
@@ -223,30 +245,29 @@ class WorldModel(CountingWorld):
     # Combining
 
     def merge(self, other: "WorldModel") -> None:
-        """Add what ``other`` has seen of the same world and task. If its task differs, call its `new_task` first.
-
-        It warns, before it changes anything, if the two tasks are known to differ.
-        """
+        """Add what ``other`` has seen of the same world. If its task is known to differ, only its dynamics count."""
         if not isinstance(other, WorldModel):
             raise TypeError(f"other must be a WorldModel(env.observation_space, env.action_space), got {other!r}")
         self.check_fits(other.observation_space, other.action_space)
         if self.codec.identity() != other.codec.identity():
             raise ValueError(f"both models need the same state_key, got {self.state_key!r} and {other.state_key!r}")
         difference = self._task_difference(other)
-        if difference is not None:
-            warnings.warn(
-                f"the two models hold different tasks ({difference}), and merging averages their rewards and endings. "
-                "To add only the dynamics, call the other's new_task() first",
-                stacklevel=2,
-            )
         if other.n_states:
             self._note_kind_of_state(other.codec.hidden)
+        theirs = other.counts
+        if difference is not None:
+            warnings.warn(
+                f"the two models hold different tasks ({difference}), so only the other's dynamics are added",
+                stacklevel=2,
+            )
+            theirs = theirs.next_task()
 
         self.graph.merge(other.graph)
         nodes = np.array([self.graph.nodes[key] for key in other.graph.keys], dtype=np.int64)
-        self.counts = records.merged(self.counts, other.counts, nodes)
+        self.counts = records.merged(self.counts, theirs, nodes)
+        self.changes = ChangeWatch()
         self.codec.examples = other.codec.examples | self.codec.examples
-        if self.known_goal is None:
+        if self.known_goal is None and difference is None:
             self.known_goal = other.known_goal
 
     def _task_difference(self, other: "WorldModel") -> str | None:
@@ -269,11 +290,14 @@ class WorldModel(CountingWorld):
             header |= more_header
             arrays |= more_arrays
         header["goal"] = storage.keys_to_json([self.known_goal])
+        if self.changes.suspicions:
+            header["suspicions"] = self.changes.to_json()
         return storage.Parts(header, arrays)
 
     def restore(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
         self.graph = TransitionGraph.from_parts(header, arrays)
         self.counts = records.from_parts(header, arrays, self.n_states, self.counts.n_actions)
+        self.changes.restore(header.get("suspicions", {}))
         (self.known_goal,) = storage.keys_from_json(header["goal"])
 
     def to_bytes(self) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gym_transfer import _graphs
 from gym_transfer.graphs.counts import Counts
 from gym_transfer.graphs.graph import TransitionGraph
 from gym_transfer.mdp import FiniteMDP, QTable
@@ -15,7 +16,7 @@ from gym_transfer.mdp.assemble import Steps
 from gym_transfer.mdp.backups import expected
 from gym_transfer.mdp.planning import value_iteration
 from gym_transfer.mdp.reach import NEVER, steps_to
-from gym_transfer.states import Codec, batches, observations
+from gym_transfer.states import Codec, batches, minigrid, observations
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.counted.experience import observation_at
 from gym_transfer.worlds.counted.reverse import steps_out_of_goals
@@ -36,7 +37,6 @@ class BareWorld:
         self.counts = counts
         self.graph = graph
         self.codec = codec
-        self.reversible = reversible
         self._made_at = self._moment()
         recorded = counts.estimate()
         task_steps.check_has_steps(recorded)
@@ -50,6 +50,8 @@ class BareWorld:
             is_unseen = np.pad(is_unseen, (0, len(guessed.pairs)))
 
         self.steps = steps
+        self._latest: tuple[Task, Outcomes] | None = None
+        self.may_be_cut_off = bool(wins.any() and counts.starts)
         self._is_unseen = is_unseen
         self._is_entered = self._mark(steps.next_states[~is_unseen])
         self._may_end = self._mark(steps.next_states[steps.terminated & ~is_unseen])
@@ -57,9 +59,9 @@ class BareWorld:
     def _moment(self) -> tuple[int, ...]:
         return self.counts.steps, self.counts.starts.total(), self.graph.n_states
 
-    def is_current(self, counts: Counts, reversible: bool) -> bool:
-        """Whether it was made from these arguments, and the counts have not changed since."""
-        return counts is self.counts and reversible == self.reversible and self._made_at == self._moment()
+    def is_current(self, counts: Counts) -> bool:
+        """Whether it was made from these counts, and they have not changed since."""
+        return counts is self.counts and self._made_at == self._moment()
 
     def _mark(self, nodes: Any) -> np.ndarray:
         marked = np.zeros(self.graph.n_states, dtype=bool)
@@ -75,13 +77,38 @@ class BareWorld:
         live = left_for_unseen_ends[~is_end[left_for_unseen_ends]].tolist()
         return TaskSteps(steps, starts, live, usual_reward, is_lost=self._is_unseen)
 
+    def targets(self, task: Task) -> list[int]:
+        """Return the nodes that a task is about: its goals, or those that its best-paying steps enter."""
+        if task.goals is not None:
+            return self.goal_nodes(task)
+        rewards = self._outcomes(task).rewards
+        return np.unique(self.steps.next_states[~self._is_unseen][rewards == rewards.max()]).tolist()
+
+    @cached_property
+    def _backward_edges(self) -> Any:
+        steps = self.steps
+        goes_on = ~steps.terminated
+        origins = steps.pairs[goes_on] // self.counts.n_actions
+        return _graphs.edge_matrix(steps.next_states[goes_on], origins, self.graph.n_states)
+
+    def n_starts_that_reach(self, nodes: Sequence[int]) -> int:
+        """Return from how many of the recorded starts a known route leads to one of the nodes."""
+        last_but_one = self.steps.pairs[self._mark(nodes)[self.steps.next_states]] // self.counts.n_actions
+        hops = _graphs.hop_distances(self._backward_edges, np.union1d(nodes, last_but_one))
+        return int(np.isfinite(hops[list(self.counts.starts)]).sum())
+
     # Goals
 
     def goal_nodes(self, task: Task) -> list[int]:
-        """Return the nodes of those goals that a known step enters. The others are named in a warning or an error."""
+        """Return the nodes of the goals, or refuse those that no known step enters."""
         nodes = []
         problems = []
-        for goal, matches in zip(task.goals or [], self._nodes_of_goals(task), strict=True):
+        # The headings in one of MiniGrid's cells are a single goal, of which any will do.
+        by_place: dict[Hashable, tuple[Any, list[int]]] = {}
+        for number, (goal, found) in enumerate(zip(task.goals or [], self._nodes_of_goals(task), strict=True)):
+            place = goal.cell if isinstance(goal, minigrid.KeyAtCell) else number
+            by_place.setdefault(place, (goal, []))[1].extend(found)
+        for goal, matches in by_place.values():
             entered = [node for node in matches if self._is_entered[node]]
             if not matches:
                 problems.append(f"the goal {short(goal)} was never seen")
@@ -90,10 +117,8 @@ class BareWorld:
             nodes += entered
         if len(problems) > 3:
             problems[3:] = [f"and likewise {len(problems) - 3:,} more"]
-        if not nodes:
-            raise ValueError(f"{'; '.join(problems)}. Record more steps, or name a goal that the data has reached")
         if problems:
-            warnings.warn(f"{'; '.join(problems)}. Only the other goals count", stacklevel=4)
+            raise ValueError(f"{'; '.join(problems)}. Record more steps, or name only goals that the data has reached")
         return nodes
 
     def _nodes_of_goals(self, task: Task) -> list[list[int]]:
@@ -143,12 +168,11 @@ class BareWorld:
 
         covered = has_route | is_goal
         if self.counts.starts and not covered[self._start_rows].any():
-            warnings.warn(
-                "no known route leads to the goal from any state in which an episode began; the plan covers "
-                f"{np.count_nonzero(covered):,} other states",
-                stacklevel=4,
+            raise ValueError(
+                "no known route leads to the goal from any state in which an episode began. Record more steps or, to "
+                f"plan for the {np.count_nonzero(covered):,} other states that have one, call new_task() first"
             )
-        _warn_of_vanished_values(values, has_route & ~is_goal, gamma)
+        _refuse_vanished_values(values, has_route & ~is_goal, gamma)
         return task_steps.as_plan(mdp, values, gamma, covered)
 
     def _mark_rows(self, mdp: FiniteMDP, nodes: Sequence[int]) -> np.ndarray:
@@ -171,7 +195,7 @@ class BareWorld:
     def function_task(self, task: Task) -> TaskSteps:
         """Return the task whose rewards, and perhaps endings, are given by functions."""
         is_seen = ~self._is_unseen
-        outcomes = self._outcomes(task, Steps(*[column[is_seen] for column in self.steps]))
+        outcomes = self._outcomes(task)
         steps = self.steps._replace(rewards=np.zeros(len(is_seen)))
         steps.rewards[is_seen] = outcomes.rewards
         is_end = self._mark([])
@@ -185,10 +209,16 @@ class BareWorld:
         usual_reward = float(np.quantile(steps.rewards[goes_on], 0.5, method="lower")) if goes_on.any() else 0.0
         steps.rewards[self._is_unseen] = min(usual_reward, 0)
         if not steps.rewards.any():
-            warnings.warn("reward is 0 in every state that was seen, so the plan is arbitrary", stacklevel=5)
+            raise ValueError("reward is 0 in every state that was seen, so there is nothing to plan for")
         return self._task(steps, is_end, usual_reward)
 
-    def _outcomes(self, task: Task, steps: Steps) -> Outcomes:
+    def _outcomes(self, task: Task) -> Outcomes:
+        """Return those of the steps whose ends were seen. The user's functions are called once for each task."""
+        if self._latest is None or self._latest[0] is not task:
+            self._latest = (task, self._ask(task, Steps(*[column[~self._is_unseen] for column in self.steps])))
+        return self._latest[1]
+
+    def _ask(self, task: Task, steps: Steps) -> Outcomes:
         if task.objective is None:  # its functions take one observation, so each is asked about only once
             entered, positions = np.unique(steps.next_states, return_inverse=True)
             rewards, endings = task.on_entering(self._observations(entered.tolist()))
@@ -239,14 +269,13 @@ def _values_of_routes(mdp: FiniteMDP, steps: np.ndarray, is_goal: np.ndarray, ga
     return values
 
 
-def _warn_of_vanished_values(values: np.ndarray, has_route: np.ndarray, gamma: float) -> None:
+def _refuse_vanished_values(values: np.ndarray, has_route: np.ndarray, gamma: float) -> None:
     has_value = np.zeros(len(values), dtype=bool)
     for column in values.T:  # this is several times faster than a maximum along such short rows
         has_value |= column > _SMALLEST_VALUE
     n_vanished = np.count_nonzero(has_route & ~has_value)
     if n_vanished:
-        warnings.warn(
+        raise ValueError(
             f"at gamma={gamma}, {n_vanished:,} states lie so far from the goal that their values round to 0, and their "
-            "actions are arbitrary; use a gamma closer to 1",
-            stacklevel=5,
+            "actions would be arbitrary; use a gamma closer to 1"
         )

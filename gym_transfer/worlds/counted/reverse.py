@@ -9,16 +9,20 @@ from gym_transfer.mdp.assemble import Steps
 _UNKNOWN = -1
 
 
+class NoReverse(ValueError):
+    """No action undoes a winning one."""
+
+
 def steps_out_of_goals(steps: Steps, wins: np.ndarray, n_nodes: int, n_actions: int) -> Steps:
     """Return the reverse of each winning step, unless that action's outcome in the goal is known.
 
-    An action's reverse is the one that has undone it in most of the places where it was tried.
+    An action's reverse is the one that has undone it in most of the places where it was tried. Under noise, each
+    action counts by its likeliest outcome.
     """
     origins, actions = np.divmod(steps.pairs, n_actions)
     successors = np.full((n_nodes, n_actions), _UNKNOWN)
-    successors[origins, actions] = steps.next_states
-    if not np.array_equal(successors[origins, actions], steps.next_states):
-        raise ValueError("reversible=True needs a world without noise, and here an action has several outcomes")
+    by_weight = np.argsort(steps.weights, kind="stable")
+    successors[origins[by_weight], actions[by_weight]] = steps.next_states[by_weight]  # the likeliest is written last
 
     if not wins.any():
         warnings.warn(
@@ -26,7 +30,7 @@ def steps_out_of_goals(steps: Steps, wins: np.ndarray, n_nodes: int, n_actions: 
             "none, and new_task() forgets them",
             stacklevel=5,
         )
-    moves = steps.next_states != origins
+    moves = (steps.next_states != origins) & (steps.next_states == successors[origins, actions])
     rows = {}
     for action in np.unique(actions[wins & moves]).tolist():
         taken = moves & (actions == action)
@@ -35,7 +39,7 @@ def steps_out_of_goals(steps: Steps, wins: np.ndarray, n_nodes: int, n_actions: 
         times_undone = np.count_nonzero(after_next == origins[taken, None], axis=0)
         reverse = int(times_undone.argmax())
         if 2 * times_undone[reverse] <= times_tried[reverse]:
-            raise ValueError(
+            raise NoReverse(
                 f"reversible=True needs an action that undoes each winning one, and none has undone action number "
                 f"{action} in most places"
             )

@@ -130,6 +130,21 @@ class Experience:
         for env in [env for env, running in self._running.items() if running.actions]:
             self._close(env)
 
+    def n_running(self, env: Hashable) -> int:
+        """Return the steps in an environment's running segment."""
+        return len(self._running[env].actions) if env in self._running else 0
+
+    def resume(self, env: Hashable, latest: Any, n_steps: int) -> None:
+        """Let a segment of so many steps, which a file has cut off, run on from this object of its last observation."""
+        if n_steps and env not in self._running and self._kept and self._kept[-1].segment.n_steps == n_steps:
+            _, segment = self._kept.pop()
+            self.n_closed -= 1
+            self.n_bytes -= segment.n_bytes
+            seen = [batches.value_at(segment.observations, row) for row in range(n_steps + 1)]
+            self._running[env] = _Running(seen, segment.begins_at_reset, list(segment.actions), list(segment.rewards))
+        if env in self._running:
+            self._running[env].observations[-1] = latest
+
     def _close(self, env: Hashable, terminated: bool = False) -> None:
         running = self._running.pop(env, None)
         if running is not None and running.actions:

@@ -1,6 +1,5 @@
 """One task of a library: its MDP, its table, and the world model if it came as one."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -56,10 +55,9 @@ class StoredTask:
         if values.shape != mdp.action_mask.shape:
             raise ValueError(f"q must have the task's shape {mdp.action_mask.shape}, got {values.shape}")
         if is_of_another_mdp(q, mdp):
-            warnings.warn(
-                "q was made for another MDP than this task, and is now stored as this task's; if you mean it, pass "
-                "q[:]. transfer_q moves a table from its own MDP to another",
-                stacklevel=3,
+            raise ValueError(
+                "q was made for another MDP than this task; if you mean it, pass "
+                "q[:]. transfer_q moves a table from its own MDP to another"
             )
         if isinstance(q, QTable) and _adds_spaces(q.codec, mdp):
             mdp = mdp.with_codec(q.codec.replace(states=mdp.keys))

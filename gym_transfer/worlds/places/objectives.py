@@ -25,7 +25,7 @@ def objective_task(planner: Planner, task: Task, segments: Sequence[Segment]) ->
     place_map = planner.place_map
     has_endings = task.objective.terminal is not None
     steps = reduce(PlaceSteps.joined, [_relabelled(task, *each) for each in located_steps(place_map, segments)])
-    tasks.warn_of_empty_functions(Outcomes(steps.rewards, steps.terminated if has_endings else None))
+    tasks.check_functions(Outcomes(steps.rewards, steps.terminated if has_endings else None))
 
     rows, is_entered = _samples(place_map, steps)
     rewards = np.where(is_entered, steps.rewards[rows], steps.usual_reward())

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_transfer import _graphs
+from gym_transfer import _graphs, storage
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.states import batches
 from gym_transfer.worlds.places.perception.clusters import squared_distances
-from gym_transfer.worlds.places.place_map import Located, Memory, Percept
-from gym_transfer.worlds.places.planning import tasks
+from gym_transfer.worlds.places.place_map import Located, Memory, Percept, PlaceMap
+from gym_transfer.worlds.places.planning import stored_states, tasks
 from gym_transfer.worlds.places.planning.episode_state import EpisodeState
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
+from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.strategy import HOLD
 
 _GAMMA = 0.99
@@ -216,3 +217,40 @@ class Roamer:
         self._steps_left = round(_PATIENCE * expected_steps) + self.place_map.choices.look_ahead
         self._states = [plan.first_state()]
         self._trips_in_episode += 1
+
+    # Storing
+
+    _NUMBERS = ("_last_place", "_steps_left", "_trips_in_episode", "_sweep_gap")
+    _ARRAYS = ("_attempts", "_is_swept", "_visits")
+
+    def to_parts(self) -> storage.Parts:
+        """Return what an agent's file holds of it. Its planner is the one of the last `take_in`."""
+        planner = self.planner
+        arrays = {name: getattr(self, name) for name in self._ARRAYS}
+        arrays |= {f"steps.{name}": column for name, column in planner.steps._asdict().items()}
+        arrays["place_map"] = storage.nest(self.place_map.to_bytes())
+        header: dict[str, Any] = {name: getattr(self, name) for name in self._NUMBERS}
+        header["planner"] = [planner.n_fitted, planner.task]
+        header["random"] = [self._random.to_json(), self._slips.to_json()]
+        header["memory"] = stored_states.pack_tuple(self._memory, "memory", arrays)
+        if self._trip is not None:
+            state = stored_states.pack_plan(self._trip.plan, self._states[0], "trip", arrays)
+            header["trip"] = [state, self._trip.destination, self._trip.is_sweep]
+        return storage.Parts(header, arrays)
+
+    @classmethod
+    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays, rng: np.random.Generator) -> "Roamer":
+        """Invert `to_parts`. It draws from ``rng``."""
+        steps = PlaceSteps(*[arrays[f"steps.{name}"] for name in PlaceSteps._fields])
+        roamer = cls(Planner(PlaceMap.from_bytes(arrays["place_map"].tobytes()), steps, *header["planner"]), rng)
+        vars(roamer).update({name: header[name] for name in cls._NUMBERS})
+        vars(roamer).update({name: arrays[name].copy() for name in cls._ARRAYS})
+        for random, stored in zip((roamer._random, roamer._slips), header["random"], strict=True):
+            random.restore(stored)
+        roamer._memory = stored_states.unpack_tuple(header["memory"], "memory", arrays)
+        if "trip" in header:
+            stored, destination, is_sweep = header["trip"]
+            plan, state = stored_states.unpack_plan(stored, "trip", arrays)
+            roamer._trip = _Trip(plan, destination, is_sweep)
+            roamer._states = [state or plan.first_state()]
+        return roamer

@@ -7,9 +7,11 @@ import numpy as np
 from gym_transfer import storage
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.transition import Transition
+from gym_transfer.states import batches
 from gym_transfer.worlds.fitted import FittedWorld
 from gym_transfer.worlds.places.fit.fit_state import FitState
 from gym_transfer.worlds.places.place_map import PlaceFinder
+from gym_transfer.worlds.places.planning import stored_states
 from gym_transfer.worlds.places.roaming import Roamer
 from gym_transfer.worlds.strategy import HOLD, Setup, Strategy
 
@@ -20,6 +22,8 @@ _MOST_STEPS_BETWEEN_REVIEWS = 1000
 # The first few wins each tell much about where the goal lies, so each is taken in at once.
 _TELLING_ENDINGS = 10
 _SHARE_OF_FOLLOWING = 0.2
+_OWN_EPISODE = -1  # the number of its environment, which no recorder uses
+_ROAMER = "roamer."
 
 
 class Roaming(Strategy):
@@ -30,6 +34,7 @@ class Roaming(Strategy):
     yet entered. Once it knows a reward it follows the plan for a fifth of its steps, or always if it has `explored`.
     """
 
+    resumes_episodes = True
     world: FittedWorld[FitState]
 
     def __init__(self, world: FittedWorld[FitState], setup: Setup) -> None:
@@ -40,6 +45,7 @@ class Roaming(Strategy):
         self._is_explored = False
         self._follows_plan = False
         self._state: Any = None
+        self._latest: Any = None
         self._start_task()
 
     def _start_task(self) -> None:
@@ -71,7 +77,7 @@ class Roaming(Strategy):
         if self.world.n_steps < _STEPS_BEFORE_A_MAP and not self.world.is_fitted:
             return
         planner = self.world.model.planner
-        if self._roamer is not None and self._roamer.place_map is planner.place_map:
+        if self._roamer is not None and self._roamer.place_map.fingerprint == planner.place_map.fingerprint:
             self._roamer.take_in(planner)
         else:
             self._roamer = Roamer(planner, self.rng)
@@ -92,13 +98,15 @@ class Roaming(Strategy):
             self._is_review_due = True
 
     def begin(self, state: Any) -> None:
-        super().begin(state)
+        self._latest = state
+        self.world.begin(_OWN_EPISODE, state)
         is_stale = self._steps_since_review >= _FEWEST_STEPS_BETWEEN_REVIEWS
         if self._is_review_due or is_stale or self._task != self.world.task_number:
             self.review()
         self._decide_whether_to_follow()
 
     def choose(self, state: Any, episode_length: int) -> Any:
+        state = self._latest  # a loaded agent has no other
         if self._is_review_due or self._steps_since_review >= _MOST_STEPS_BETWEEN_REVIEWS:
             self.review()
             self._decide_whether_to_follow()
@@ -110,7 +118,8 @@ class Roaming(Strategy):
         return self._roamer.choose(state)
 
     def take_in(self, transition: Transition, episode_length: int) -> None:
-        super().take_in(transition, episode_length)
+        self.world.listen(transition._replace(env=_OWN_EPISODE, state=self._latest))
+        self._latest = transition.next_state
         self._steps_since_review += 1
         self._steps_with_plan += self.latest_plan is not None
         self._steps_followed += self._follows_plan
@@ -122,16 +131,55 @@ class Roaming(Strategy):
 
     # Storing
 
+    _STORED = ("_steps_since_review", "_is_review_due", "_is_explored", "_follows_plan", "_n_endings", "_task")
+
+    def is_at(self, state: Any) -> bool:
+        space = self.world.observation_space
+        return batches.are_equal(batches.stack([state], space), batches.stack([self._latest], space))
+
     def to_parts(self) -> storage.Parts:
         header, arrays = super().to_parts()
         header["counts"] = [self._steps_with_plan, self._steps_followed]
-        return storage.Parts(header, arrays)
+        stored: dict[str, Any] = {name: getattr(self, name) for name in self._STORED}
+        stored["random"] = self._random.to_json()
+        if self._latest is not None:
+            latest = batches.stack([self._latest], self.world.observation_space)
+            stored["latest"] = [batches.pack(latest, "latest", arrays), self.world.n_running(_OWN_EPISODE)]
+        if self._reviewed_plan is not None:
+            stored["plan"] = stored_states.pack_plan(
+                self._reviewed_plan, self._state and self._state[0], "plan", arrays
+            )
+        if self._roamer is not None:
+            stored["roamer"], own_arrays = self._roamer.to_parts()
+            arrays |= {_ROAMER + name: array for name, array in own_arrays.items()}
+        return storage.Parts(header | {"roaming": stored}, arrays)
 
     def restore(self, header: dict[str, Any], arrays: storage.Arrays) -> None:
-        super().restore(header, arrays)
-        self._random = RandomActions(self._random.space, 1.0, HOLD, self.rng)
         self._steps_with_plan, self._steps_followed = header["counts"]
+        stored = header.get("roaming")  # without it, the next episode begins with a review
+        if stored is not None:
+            vars(self).update({name: stored[name] for name in self._STORED})
+            self._random.restore(stored["random"])
+            self._restore_episode(stored, arrays)
+        super().restore(header, arrays)  # last, since making a roamer draws from the generator
+
+    def _restore_episode(self, stored: dict[str, Any], arrays: storage.Arrays) -> None:
+        if "latest" in stored:
+            nesting, n_running = stored["latest"]
+            self._latest = batches.value_at(batches.unpack(nesting, arrays), 0)
+            self.world.resume(_OWN_EPISODE, self._latest, n_running)
+        if "plan" in stored:
+            self._reviewed_plan, state = stored_states.unpack_plan(stored["plan"], "plan", arrays)
+            self._state = state and (state,)
+        if "roamer" in stored:
+            own = {name.removeprefix(_ROAMER): array for name, array in arrays.items() if name.startswith(_ROAMER)}
+            self._roamer = Roamer.from_parts(stored["roamer"], own, self.rng)
 
     def __getstate__(self) -> Any:
-        # The world is stored by itself, and all that was derived from it is made again at the next review.
-        return super().__getstate__() | {"_roamer": None, "_is_review_due": True}
+        # What was derived from the world travels in the versioned format, as the world itself does.
+        return super().__getstate__() | {"_roamer": None, "_state": None}, self.to_parts()
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, (header, arrays) = state
+        vars(self).update(attributes)
+        self.restore(header, arrays)

@@ -10,7 +10,6 @@ from gym_transfer import _checks, storage
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.mdp import FiniteMDP
 from gym_transfer.states.actions import check_action_space
-from gym_transfer.states.observations import is_goal_conditioned
 from gym_transfer.worlds.experience import segments
 from gym_transfer.worlds.fitted import FittedWorld
 from gym_transfer.worlds.places.check import WorldCheck
@@ -45,10 +44,10 @@ class LearnedWorld(FittedWorld[FitState]):
 
     In `plan`, a ``goal`` leads to its place, and there to the observation itself. A ``reward`` is averaged over 4 to 32
     recorded observations of each place. An ``objective`` is asked about the stored steps, and with continuous actions
-    it is averaged by the place that they enter, so the plan does not spare an action's cost. `plan` warns if the world
-    has failed its `check`, if a goal is like nothing that was seen, if no route is known, and if the task is to hold a
-    balance that the data has never held. Its default discount rises with the length of the routes, since a plan that
-    is impatient takes risky shortcuts.
+    it is averaged by the place that they enter, so the plan does not spare an action's cost. `plan` refuses a task
+    that has no rewards, no known route, or a goal far from all that was seen. It warns if the world has failed its
+    `check`, if a goal lies just outside the data, and if the task is to hold a balance that the data has never held.
+    Its default discount rises with the length of the routes, since a plan that is impatient takes risky shortcuts.
 
     Args:
         observation_space: Vectors, pictures, categories, or a ``Dict`` or ``Tuple`` of them. Text is left out, and so
@@ -146,6 +145,10 @@ class LearnedWorld(FittedWorld[FitState]):
     # What it has learned
 
     @property
+    def has_history(self) -> bool:
+        return self.settings.history > 0
+
+    @property
     def choices(self) -> Choices:
         """The time scale, the look-ahead, the number of places and the number of updates of the fit."""
         return self.planner().place_map.choices
@@ -198,12 +201,15 @@ class LearnedWorld(FittedWorld[FitState]):
         if task.on is not None:
             return tasks.partial_goal_task(planner.place_map, planner.hazards, task)
         if task.goals is not None:
-            return tasks.goal_task(planner.place_map, planner.hazards, task.goals, planner.is_within_reach)
+            return tasks.goal_task(planner.place_map, planner.hazards, task, planner.is_within_reach)
         if not task.is_recorded:
             return tasks.function_task(planner.place_map, planner.hazards, task)
-        if is_goal_conditioned(self.observation_space):
-            plan_warnings.warn_of_several_goals(self._experience)
-        plan_warnings.warn_of_missing_rewards(planner.present)
+        if plan_warnings.has_several_goals(self._experience):
+            raise ValueError(
+                "this task's steps had different values of desired_goal, so no one plan serves them; use "
+                "goal_policy(), or name a task with goal= or reward="
+            )
+        plan_warnings.refuse_missing_rewards(planner.present)
         plan_warnings.warn_of_unexplained_rewards(planner.present, planner.recorded_task, self.check())
         return planner.recorded_task
 
@@ -214,6 +220,14 @@ class LearnedWorld(FittedWorld[FitState]):
         plan_warnings.warn_of_missing_routes(plan, self.planner())
         plan_warnings.warn_of_untried_rest(self.planner(), place_task)
         return plan
+
+    def best_effort(self, gamma: float) -> Plan | GoalPolicy:
+        """Return the policy of an agent that is still learning the present task, and so may not know what pays."""
+        planner = self.planner()
+        if plan_warnings.has_several_goals(self._experience):
+            return self.goal_policy(gamma)
+        plan_warnings.warn_of_problems(self.check(), stacklevel=5)
+        return planner.solve(planner.recorded_task, gamma)
 
     def coverage(self, plan: Plan) -> dict[str, int]:
         starts = sorted(set(self.planner().starts.tolist()))

@@ -64,10 +64,12 @@ def test_a_plan_for_goals_is_value_iteration_on_their_mdp(steps, goals, is_deter
     if is_deterministic:
         steps = list({step[:2]: step for step in steps}.values())
     entered = {step[3] for step in steps}
-    assume(goals & entered and {step[0] for step in steps} - goals)
+    goals = goals & entered
+    assume(goals and {step[0] for step in steps} - goals)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         world = line(*steps)
+        world.counts.starts.clear()  # a goal that no start reaches would be refused
         mdp = world.to_mdp(goals=goals)
         plan = world.plan(0.9, goals=goals)
     np.testing.assert_allclose(plan, gt.value_iteration(mdp, 0.9)[:6], atol=1e-9)
@@ -95,8 +97,6 @@ def test_reversible_leads_through_the_recorded_goal_and_never_out_of_a_hole():
     np.testing.assert_allclose(plan, gt.value_iteration(world.to_mdp(goal=4, reversible=True), 0.5))
     assert world.plan(0.5, goal=4)[0].max() == 0.5**7
 
-    with pytest.raises(ValueError, match="without noise"):
-        fitted(grid(rows, slip=0.2)).plan(goal=4, reversible=True)
     with pytest.raises(ValueError, match="none has undone action number 0"):
         line((0, 0, 0.0, 1, False), (1, 0, 1.0, 2, True)).plan(goal=1, reversible=True)
 
@@ -160,17 +160,17 @@ def test_a_goal_without_a_route_is_named():
         world.plan(goal=5)
     with pytest.raises(ValueError, match="the goal 2 has no known route"):
         world.to_mdp(goal=2)
-    with pytest.warns(UserWarning, match="the goal 5 was never seen. Only the other goals"):
-        assert world.plan(goals=[1, 5]).covers(0)
-    with pytest.warns(UserWarning, match="no known route leads to the goal from any state in which an episode began"):
-        assert not world.plan(goal=3).covers(0)
+    with pytest.raises(ValueError, match="the goal 5 was never seen"):
+        world.plan(goals=[1, 5])
+    with pytest.raises(ValueError, match="no known route leads to the goal from any state in which an episode began"):
+        world.plan(goal=3)
 
 
 def test_values_that_vanish_and_functions_that_say_nothing_are_named():
     world = line(*[(state, 0, 0.0, state + 1, False) for state in range(1200)], n=1201)
-    with pytest.warns(UserWarning, match="use a gamma closer to 1"):
+    with pytest.raises(ValueError, match="use a gamma closer to 1"):
         world.plan(0.5, goal=1200)
-    with pytest.warns(UserWarning, match="reward is 0 in every state"):
+    with pytest.raises(ValueError, match="reward is 0 in every state"):
         world.plan(reward=lambda state: state == -1)
     with pytest.warns(UserWarning, match="terminal is false in every state"):
         world.plan(reward=lambda state: 1, terminal=lambda state: False)
@@ -247,3 +247,12 @@ def test_a_minigrid_goal_is_named_by_its_position():
         world.plan(goal=observation)
     with pytest.raises(ValueError, match="name the states with goals="):
         world.plan(reward=lambda observation: 1)
+
+
+@pytest.mark.parametrize("slip", [0, 0.1])
+def test_a_goal_behind_the_recorded_one_is_reached_by_default(slip):
+    world = fitted(grid(["S.....G.."], start="random", slip=slip))
+    behind = grid(["S.......G"], slip=slip)
+    assert success_rate(behind, world.plan(goal=8)) > 0.99
+    assert success_rate(behind, world.plan(reward=lambda cell: cell == 8, terminal=lambda cell: cell == 8)) > 0.99
+    assert not world.plan(goal=8, reversible=False).covers(0)

@@ -99,13 +99,6 @@ def test_bad_steps_and_files_are_refused(tmp_path):
         gt.WorldModel.load((tmp_path / "world").read_bytes()[:-9])
 
 
-def test_a_forgotten_new_task_is_pointed_out():
-    world = gt.Explorer(grid(CORRIDOR)).learn(200).world
-    with pytest.warns(UserWarning, match=r"new_task\(\)"):
-        world.observe(5, 1, 0.0, 6, False)
-
-
-@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode)[:2])
 def test_vector_recording_gives_the_true_model(mode):
     envs = gym.vector.SyncVectorEnv([lambda: grid(reward="constant", max_steps=30)] * 3, autoreset_mode=mode)
     envs, rng = VectorRecordWorld(envs, model_of(grid())), np.random.default_rng(0)
@@ -193,17 +186,17 @@ def lake_world(*rows):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_merging_two_tasks_is_pointed_out_before_anything_changes():
+def test_merging_another_task_adds_only_its_dynamics():
     doubled = gym.wrappers.TransformReward(grid(reward="constant"), lambda reward: 2 * reward)
     for first, second in [
         (gt.Explorer(grid()).learn(2).world, gt.Explorer(grid(goal=(0, 3))).learn(2).world),
         (lake_world("SFF", "FFG"), lake_world("SFG", "FFF")),
         (gt.Explorer(grid()).learn(200).world, gt.Explorer(doubled).learn(200).world),
     ]:
-        before = first.to_bytes()
-        with pytest.raises(UserWarning, match=r"different tasks.*new_task"):
+        own_steps = first.counts.steps
+        with pytest.warns(UserWarning, match="different tasks"):
             first.merge(second)
-        assert first.to_bytes() == before
+        assert (first.counts.steps, first.counts.carried_steps) == (own_steps, second.counts.steps)
         first.merge(copy.deepcopy(first))
         second.new_task()
         first.merge(second)

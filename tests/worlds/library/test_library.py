@@ -12,7 +12,6 @@ import gym_transfer as gt
 from gym_transfer.plots import plot_task_distances
 from gym_transfer.storage import FileFormatError
 from gym_transfer.transfer.score import transfer_score
-from gym_transfer.transfer.tables import transfer
 from gym_transfer.wrappers import MDPExport
 
 pytestmark = pytest.mark.filterwarnings("ignore:for the best source")
@@ -126,8 +125,9 @@ def test_ranking_many_at_once_is_ranking_each_alone(method):
     assert len(ranked) == 13
     assert np.all(np.diff([one.score for one in ranked]) <= 0)
     assert ranked[0].score > ranked[-1].score
-    for name, score, q in ranked:
-        alone = transfer(library[name].q, gt.ss2_distance(library[name].mdp, target), method).q
+    for name, score, q in library.rank(target, method, extend=False, rescale=False):
+        distance = gt.ss2_distance(library[name].mdp, target)
+        alone = gt.transfer_q(library[name].q, distance, method, extend=False, rescale=False)
         assert np.array_equal(q, alone)
         assert score == pytest.approx(transfer_score(target, alone), abs=1e-9)
 

@@ -155,7 +155,7 @@ def test_a_dict_of_all_kinds_is_learned_stored_and_planned_in(tmp_path):
     goal = env.observation(seen_at(env, (0, 3)))
     assert success_rate(Mixed(pictured(goal=(0, 3))), world.plan(goal=goal)) == 1
     assert world.embedding.encode([goal, goal]).shape == (2, 16)
-    with pytest.warns(UserWarning, match="different values of desired_goal"):
+    with pytest.raises(ValueError, match="different values of desired_goal"):
         world.plan()
 
 

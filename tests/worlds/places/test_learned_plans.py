@@ -60,7 +60,7 @@ def test_the_recorded_task_is_planned_until_a_new_one_begins(world, env):
     world = world()
     assert success_rate(env(), world.plan()) >= 0.9
     world.new_task()
-    with pytest.warns(UserWarning, match="the plan is arbitrary"):
+    with pytest.raises(ValueError, match="nothing to plan for"):
         world.plan()
 
 
@@ -79,7 +79,7 @@ def test_functions_name_a_task():
     assert run_episode(env, world.plan(reward=lambda _: -1.0, terminal=at_goal))[0] == 6
     with pytest.raises(ValueError, match="reward must return a finite number"):
         world.plan(reward=lambda _: np.nan)
-    with pytest.warns(UserWarning, match="reward is 0"):
+    with pytest.raises(ValueError, match="reward is 0"):
         world.plan(reward=lambda _: 0)
 
 
@@ -104,16 +104,16 @@ def test_a_hole_is_avoided_on_the_way_to_another_goal(make, steps):
 def test_a_goal_like_nothing_seen_is_named():
     world = grid_world()
     elsewhere = seen_at(pictured(["S...", "....", "...G"]), (1, 1))
-    for goal in (elsewhere, np.zeros_like(elsewhere), 255 - elsewhere):
-        with pytest.warns(UserWarning, match="like nothing that this world has seen"):
-            world.plan(goal=goal)
+    with pytest.warns(UserWarning, match="like nothing that this world has seen, so the plan leads only"):
+        world.plan(goal=elsewhere)
+    with pytest.raises(ValueError, match="like nothing that this world has seen"):
+        world.plan(goal=255 - elsewhere)
     known = seen_at(pictured(), (0, 3))
-    with pytest.warns(UserWarning, match="goal number 1.*Only the others count"):
-        both = world.plan(goals=[known, elsewhere])
-    np.testing.assert_array_equal(both.values, world.plan(goal=known).values)
-    assert both.covers(np.stack([known, elsewhere])).tolist() == [True, False]
-    with pytest.warns(UserWarning, match="like nothing"):
-        puck_world().plan(goal=np.ones(64, np.float32))
+    with pytest.raises(ValueError, match="goal number 1"):
+        world.plan(goals=[known, elsewhere])
+    assert world.plan(goal=known).covers(np.stack([known, elsewhere])).tolist() == [True, False]
+    with pytest.raises(ValueError, match="like nothing"):
+        puck_world().plan(goal=np.full(64, 9, np.float32))
 
 
 @pytest.mark.slow
@@ -134,7 +134,7 @@ def test_data_without_rewards_gives_given_goals_and_no_recorded_task():
     data = replace(grid_data(), rewards=None, terminated=np.zeros(len(grid_data()), dtype=bool))
     world = new_world(pictured()).fit(data)
     assert success_rate(pictured(goal=(0, 3)), world.plan(goal=seen_at(pictured(), (0, 3)))) == 1
-    with pytest.warns(UserWarning, match="data without rewards"):
+    with pytest.raises(ValueError, match="data without rewards"):
         world.plan()
 
 

@@ -127,7 +127,10 @@ class Seeking(Strategy):
         self._node = world.observe_from(previous, column, transition.reward, transition.next_state, terminated)
         self._world_steps = world.counts.steps
 
-        self.frontier.moved(previous, column, self._node, terminated)
+        if self.is_up_to_date:
+            self.frontier.moved(previous, column, self._node, terminated)
+        else:  # this step has shown that the task is another
+            self._follow_the_world()
         if self.chooser is not None and self.chooser.review(world, previous, column, self._node):
             self.forget_search()
         if terminated or transition.truncated or episode_length % self.settings.longest_episode == 0:

@@ -1,6 +1,8 @@
 """The policy that a learned world gives for a goal-conditioned environment."""
 
+import warnings
 from collections import OrderedDict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,10 @@ class GoalPolicy:
         self._achieved = place_map.examples["achieved_goal"].reshape(len(self._points), -1).astype(float)
         self._plans: OrderedDict[bytes, Plan] = OrderedDict()
 
+    @cached_property
+    def _farthest(self) -> float:
+        return tasks.FAR * tasks.usual_gap(self._planner.place_map, self._achieved)
+
     def plan_for(self, desired_goal: Any) -> Plan:
         """Return the plan for one goal."""
         goal = np.asarray(desired_goal, dtype=float).ravel()
@@ -44,6 +50,12 @@ class GoalPolicy:
         if key not in self._plans:
             planner = self._planner
             distances = np.linalg.norm(self._achieved - goal, axis=1)
+            if distances.min() > self._farthest:
+                warnings.warn(
+                    "a desired_goal lies far from every achieved_goal that this world has seen, so the policy leads "
+                    "only to the nearest of those; record steps that reach it",
+                    stacklevel=3,
+                )
             task = tasks.nearest_task(planner.place_map, planner.hazards, self._points, distances)
             self._plans[key] = planner.solve(task, self._gamma)
             if len(self._plans) > _MOST_PLANS:

@@ -1,10 +1,10 @@
-"""The warnings by which a learned world says that a plan should not be trusted."""
+"""How a learned world says that a plan should not be trusted, or cannot be made."""
 
 import warnings
 
 import numpy as np
 
-from gym_transfer.states.observations import TASK_KEY
+from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned
 from gym_transfer.worlds.experience.store import Experience
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.planning import outcomes
@@ -30,15 +30,15 @@ def warn_of_problems(check: WorldCheck, stacklevel: int) -> None:
         warnings.warn(f"this world may not have learned. {' '.join(check.problems)}", stacklevel=stacklevel)
 
 
-def warn_of_missing_rewards(present: PlaceSteps) -> None:
-    """Warn if the recorded task's steps do not say what to do."""
-    if not present.has_reward.all():
-        warnings.warn(MISSING_REWARDS, stacklevel=5)
-    elif not present.terminated.any() and len(np.unique(present.rewards)) <= 1:
-        warnings.warn(
-            f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so the "
-            "plan is arbitrary. Let an Explorer find the goal, or name one with goal=",
-            stacklevel=5,
+def refuse_missing_rewards(present: PlaceSteps) -> None:
+    """Refuse a recorded task whose steps do not say what to do."""
+    if present.n_steps and not present.has_reward.any():
+        raise ValueError(MISSING_REWARDS)
+    present = present.select(present.has_reward)
+    if not present.terminated.any() and len(np.unique(present.rewards)) <= 1:
+        raise ValueError(
+            f"none of this task's {present.n_steps:,} steps has ended an episode or paid more than another, so there "
+            "is nothing to plan for. Let an Explorer find the goal, or name one with goal="
         )
 
 
@@ -81,23 +81,23 @@ def warn_of_untried_rest(planner: Planner, task: PlaceTask) -> None:
         )
 
 
-def warn_of_several_goals(experience: Experience) -> None:
-    """Warn if the recorded task of a goal-conditioned environment is really many."""
+def has_several_goals(experience: Experience) -> bool:
+    """Whether the recorded task is really many, in a goal-conditioned environment."""
+    if not is_goal_conditioned(experience.observation_space):
+        return False
     segments = [segment for segment in experience.all() if segment.task == experience.task]
-    goals = {segment.observations[TASK_KEY][row].tobytes() for segment in segments for row in (0, -1)}
-    if len(goals) > 1:
-        warnings.warn(
-            f"this task's steps had {len(goals):,} different values of {TASK_KEY}, and the plan averages their "
-            "rewards; name one with goal= or reward=, or use goal_policy()",
-            stacklevel=5,
-        )
+    return len({segment.observations[TASK_KEY][row].tobytes() for segment in segments for row in (0, -1)}) > 1
 
 
 def warn_of_missing_routes(plan: Plan, planner: Planner) -> None:
-    """Warn if the plan has no route from many of the places in which episodes began."""
+    """Warn if the plan has no route from many of the places in which episodes began, and refuse if from all."""
     if not len(planner.starts):
         return
     share = plan.covered[planner.starts].mean()
+    if share == 0:
+        raise ValueError(
+            "no route to the goal is known from any recorded start, since the places do not connect; record more steps"
+        )
     if share < _LEAST_COVERED:
         warnings.warn(
             f"no route to the goal is known from {1 - share:.0%} of the recorded starts, because the places do not "

@@ -11,6 +11,7 @@ from gym_transfer.states import Codec
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.places.place_map import PlaceFinder, PlaceMap
 from gym_transfer.worlds.places.planning import outcomes, tasks
+from gym_transfer.worlds.places.planning.changes import first_step_of_latest_task
 from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.problem import Problem
@@ -32,15 +33,17 @@ class Planner:
         place_map: The places.
         steps: The steps of all tasks.
         n_fitted: How many of them, from the first on, the fit has seen.
-        present: Those of the present task.
+        present: Those of the present task, from the last change on that they show.
         moves: The distinct moves among all steps.
     """
 
     def __init__(self, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, task: int) -> None:
         self.n_fitted = n_fitted
+        self.task = task
         self.place_map = place_map
         self.steps = steps
-        self.present = steps.select(steps.tasks == task)
+        present = steps.select(steps.tasks == task)
+        self.present = present.select(slice(first_step_of_latest_task(present, place_map.n_places), None))
         self.moves, self._move_of_step = Moves.of(place_map, steps)
 
     @cached_property
@@ -57,8 +60,10 @@ class Planner:
     @cached_property
     def recorded_task(self) -> PlaceTask:
         """The present task. A move that it has not made pays and ends as the place that it enters does."""
-        task = tasks.recorded_task(self.place_map, self.present)
-        return self.with_outcomes_of_moves(task, self.present, has_endings=True)
+        steps = self.present
+        if steps.has_reward.any():  # the others tell only the dynamics
+            steps = steps.select(steps.has_reward)
+        return self.with_outcomes_of_moves(tasks.recorded_task(self.place_map, steps), steps, has_endings=True)
 
     def with_outcomes_of_moves(self, task: PlaceTask, steps: PlaceSteps, has_endings: bool) -> PlaceTask:
         """Return a task in which each move of Discrete actions pays, and ends, as it did in these steps."""

@@ -1,7 +1,6 @@
 """A task in a learned world: what entering each place pays, and how often it ends the episode."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.states.observations import check_observation
-from gym_transfer.worlds.places.perception.clusters import means_by_place, nearest, squared_distances
+from gym_transfer.worlds.places.perception.clusters import means_by_place, nearest, spread_out, squared_distances
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.tasks import Outcomes, Task, short
@@ -18,6 +17,11 @@ from gym_transfer.worlds.tasks import Outcomes, Task, short
 _LOOK_ALIKE = 1.0
 # A place holds a partial goal if that lies within so many deviations of the mean of its examples.
 _DEVIATIONS_TO_THE_RIM = 2.0
+_MOST_COMPARED = 256
+_ROUNDING = 1e-9
+
+FAR = 3.0
+"""A goal lies far from the data if no example is within so many times the `usual_gap`."""
 
 
 class PlaceTask(NamedTuple):
@@ -125,38 +129,48 @@ def _places_that_show(place_map: PlaceMap, goals: Batch) -> np.ndarray:
     return np.flatnonzero((distances <= distances.min(axis=1, keepdims=True) + margin).any(axis=0))
 
 
-def _goals_that_count(goals: Sequence[Any], is_familiar: np.ndarray) -> np.ndarray:
-    """Return which goals are planned for: the familiar ones or, if there is none, all. It warns of the others."""
+def usual_gap(place_map: PlaceMap, values: np.ndarray) -> float:
+    """Return how far the examples' ``values`` usually lie apart, within a place and from one place to the next."""
+    by_place = values.reshape(place_map.n_places, place_map.n_examples, -1)
+    means = by_place.mean(axis=1)
+    squares = squared_distances(spread_out(means, _MOST_COMPARED), means).clip(min=0)
+    gaps = np.sqrt(np.where(squares > _ROUNDING * squares.max(), squares, np.inf).min(axis=1))
+    return float(np.median(np.where(np.isfinite(gaps), gaps, 0)) + np.median(np.sqrt(by_place.var(axis=1).sum(axis=1))))
+
+
+def _check_goals(place_map: PlaceMap, task: Task, is_familiar: np.ndarray) -> None:
+    """Refuse goals that are like nothing seen. If all lie just outside the data, the plan can still lead close."""
     if is_familiar.all():
-        return is_familiar
-    first = int(is_familiar.argmin())
+        return
+    goals = task.goals or []
+    is_far = task.distances(place_map.examples).min(axis=0) > FAR * usual_gap(
+        place_map, task.values(place_map.examples)
+    )
+    is_refused = ~is_familiar & (is_far | is_familiar.any())
+    first = int(is_refused.argmax()) if is_refused.any() else 0
     name = "the goal" if len(goals) == 1 else f"goal number {first}"
     message = f"{name}, {short(goals[first])}, is like nothing that this world has seen"
-    if is_familiar.any():
-        message += f", as are {np.count_nonzero(~is_familiar):,} of the goals in all. Only the others count"
-    else:
-        message += (
-            ", so the plan leads to a place that may be far from it. Check that it comes from the same environment "
-            "and wrappers, or record steps that reach it"
-        )
-    warnings.warn(message, stacklevel=6)
-    return is_familiar if is_familiar.any() else ~is_familiar
+    advice = "Check that it comes from the same environment and wrappers, or record steps that reach it"
+    if is_refused.any():
+        raise ValueError(f"{message}. {advice}")
+    warnings.warn(f"{message}, so the plan leads only to a place that resembles it. {advice}", stacklevel=6)
 
 
-def goal_task(place_map: PlaceMap, endings: np.ndarray, goals: Sequence[Any], is_within_reach: np.ndarray) -> PlaceTask:
+def goal_task(place_map: PlaceMap, endings: np.ndarray, task: Task, is_within_reach: np.ndarray) -> PlaceTask:
     """Return `task_of_places` for goals that are observations."""
+    goals = task.goals or []
     for goal in goals:
         check_observation(goal, place_map.observation_space)
     batch = batches.stack(goals, place_map.observation_space)
     located = place_map.locate(batch)
-    counting = _goals_that_count(goals, located.is_familiar)
+    _check_goals(place_map, task, located.is_familiar)
     if place_map.clones is not None:
         looks = place_map.clones.looks
-        return task_of_places(place_map, endings, np.flatnonzero(np.isin(looks, looks[located.places[counting]])))
+        return task_of_places(place_map, endings, np.flatnonzero(np.isin(looks, looks[located.places])))
     if place_map.history.length:
-        return task_of_places(place_map, endings, _places_that_show(place_map, batches.select(batch, counting)))
-    places = located.places[counting]
-    points = located.points[counting]
+        return task_of_places(place_map, endings, _places_that_show(place_map, batch))
+    places = located.places
+    points = located.points
     if not place_map.actions.are_discrete:
         # Some places on the fringe have only ever been left. The local policy gets there from within its horizon.
         neighbors = np.flatnonzero(is_within_reach)[nearest(points, place_map.centers[is_within_reach])]
@@ -177,15 +191,15 @@ def partial_goal_task(place_map: PlaceMap, endings: np.ndarray, task: Task) -> P
     gaps = np.linalg.norm(values.mean(axis=1)[:, None] - task.goal_values(), axis=2)
     holds = (gaps <= radii[:, None]) | np.isclose(gaps, 0)
     distances = task.distances(place_map.examples)
-    counting = _goals_that_count(task.goals or [], holds.any(axis=0))
-    nearest_places = place_map.example_places[distances[:, counting].argmin(axis=0)]
-    places = np.union1d(np.flatnonzero(holds[:, counting].any(axis=1)), nearest_places)
+    _check_goals(place_map, task, holds.any(axis=0))
+    nearest_places = place_map.example_places[distances.argmin(axis=0)]
+    places = np.union1d(np.flatnonzero(holds.any(axis=1)), nearest_places)
     place_task = task_of_places(place_map, endings, places)
     if place_map.has_memory or place_map.actions.are_discrete:
         return place_task
 
     points = place_map.points(place_map.examples)
-    closeness = -distances[:, counting].min(axis=1)
+    closeness = -distances.min(axis=1)
     aims = place_map.centers.copy()
     for place in places:
         is_best = _best_around(place_map, place, place_map.example_places, closeness)
@@ -198,16 +212,19 @@ def function_task(place_map: PlaceMap, endings: np.ndarray, task: Task) -> Place
     """Return the task that ``reward=`` names. Its functions are averaged over the examples of each place."""
     examples = [place_map.example(*index) for index in np.ndindex(place_map.n_places, place_map.n_examples)]
     outcomes = task.on_entering(examples)
-    warn_of_empty_functions(outcomes)
+    check_functions(outcomes)
     # With a memory, an example has no history, and so no point of its own.
     points = None if place_map.has_memory else place_map.points(place_map.examples)
     return task_of_samples(place_map, endings, outcomes, points)
 
 
-def warn_of_empty_functions(outcomes: Outcomes) -> None:
-    """Warn of a reward that never pays, and of a terminal that never holds."""
+def check_functions(outcomes: Outcomes) -> None:
+    """Refuse a reward that never pays, and warn of a terminal that never holds."""
     if not outcomes.rewards.any():
-        warnings.warn("reward is 0 in every example of every place, so the plan is arbitrary", stacklevel=6)
+        raise ValueError(
+            "reward is 0 in every example of every place, so there is nothing to plan for. Widen the region that pays, "
+            "or name an observation in it with goal="
+        )
     if outcomes.endings is not None and not outcomes.endings.any():
         warnings.warn("terminal is false in every example of every place, so no episode ends", stacklevel=6)
 

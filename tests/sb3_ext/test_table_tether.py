@@ -1,4 +1,4 @@
-"""The hold on a warm DQN: what it hears, when it lets go, and what becomes of the model's own settings."""
+"""The tether of a warm DQN: what it hears, when it lets go, and what becomes of the model's own settings."""
 
 import io
 import itertools
@@ -16,6 +16,7 @@ from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import gym_transfer as gt
+from gym_transfer.experiments import success_rate
 from gym_transfer.sb3_ext import BonusCallback, VecNeighborCountBonus, get_hold, release_hold, warm_start
 from gym_transfer.wrappers import MDPExport
 
@@ -68,7 +69,7 @@ def test_an_optimal_table_stays_under_slip_and_under_our_bonus():
     assert max(watch.epsilons) <= 0.1
     assert set(watch.shares) == {1.0}
     assert watch.n_inits == 1
-    assert repr(get_hold(model)) == "Hold(100% of 11 states)"
+    assert repr(get_hold(model)) == "Tether(taut in 11 states)"
     assert (model.learning_starts, model.exploration_initial_eps, model.exploration_schedule(1.0)) == (100, 1, 1)
 
 
@@ -121,14 +122,12 @@ def test_given_observations_are_recognised_whatever_their_dtype(dtype):
         model.learn(1000)
 
 
-def test_a_hold_that_recognises_no_observation_says_so_and_stays():
+def test_a_table_that_knows_no_observation_is_judged_by_the_returns():
     space = gym.spaces.Box(0, 1, (1,), np.float32)
     env = gym.wrappers.TransformObservation(grid(["..S..G"]), lambda state: np.float32([(state + 1.01) / 10]), space)
     model = misled(env, observations=[[(state + 1) / 10] for state in range(6)])
-    with pytest.warns(UserWarning, match="cannot check the table") as caught:
-        model.learn(1600)
-    assert len(caught) == 1
-    assert get_hold(model).share == 1
+    model.learn(1100)
+    assert repr(get_hold(model)).startswith("Tether(length")
 
 
 def test_her_keeps_its_warm_up():
@@ -204,3 +203,14 @@ def test_an_actor_follows_a_table_through_a_stack_of_normalised_frames_whose_sta
     model.learn(256)
     assert np.mean([episode["l"] for episode in model.ep_info_buffer]) < 8
     np.testing.assert_allclose(normalizer.obs_rms.mean, mean, atol=1e-6)
+
+
+@pytest.mark.parametrize(("hold", "lowest"), [(True, 1), (False, 0)])
+def test_a_high_learning_rate_loses_no_action_under_the_tether(hold, lowest):
+    def rooms():
+        return gym.make("GymTransfer/FourRooms-v0", size=9, start="random")
+
+    model = small_dqn(rooms(), learning_rate=3e-3, train_freq=4)
+    warm_start(model, optimal(rooms()), hold=hold, max_steps=600)
+    curve = [success_rate(rooms(), model.learn(300, reset_num_timesteps=False)) for _ in range(4)]
+    assert int(min(curve)) == lowest
