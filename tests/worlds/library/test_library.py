@@ -173,11 +173,10 @@ def test_what_is_carried_stays_unless_the_library_explains_more():
         assert gt.Explorer(rooms(layout, 2), world, library=library).learn(200).matched == matched
 
 
-def test_another_tasks_table_is_pointed_out():
+def test_another_tasks_table_is_refused():
     ours, theirs = (MDPExport(grid(rows)).export() for rows in (["S..", "#.G"], ["G..", "#.S"]))
-    with pytest.warns(UserWarning, match="made for another MDP") as caught:
+    with pytest.raises(ValueError, match="made for another MDP"):
         gt.TaskLibrary().add("task", ours, gt.value_iteration(theirs))
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("seed", range(1, 6))
