@@ -18,7 +18,7 @@ from gym_transfer.sb3_view.stages import Stage
 
 
 def stages_of(model: Any) -> list[Stage]:
-    """Return a model's stages, innermost first. They end at a wrapper whose work on observations we do not know."""
+    """Return a model's stages, innermost first. They end at a wrapper that changes the space in an unknown way."""
     venv = model.get_env()
     if venv is None:
         own_space = with_channels_last(model.observation_space)
@@ -55,8 +55,10 @@ def _in_this_process(env: gym.Env) -> Iterator[Stage | None]:
             yield stages.Flatten(inner)
         elif isinstance(wrapper, NormalizeObservation):
             yield stages.GymnasiumNormalizer(inner, wrapper.obs_rms, wrapper.epsilon)
-        elif isinstance(wrapper, gym.ObservationWrapper) or wrapper.observation_space != inner:
+        elif wrapper.observation_space != inner:
             yield None
+        elif isinstance(wrapper, gym.ObservationWrapper):
+            yield stages.Unknown(inner)
 
 
 def _in_a_worker(base: Any) -> Iterator[Stage | None]:

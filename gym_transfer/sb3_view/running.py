@@ -11,7 +11,7 @@ from gymnasium.wrappers import NormalizeObservation
 from gym_transfer._internals.sb3 import was_normalized
 from gym_transfer._layers import layers
 from gym_transfer.sb3_view import takes_masks
-from gym_transfer.sb3_view.stages import Stack
+from gym_transfer.sb3_view.stages import Stack, Unknown
 from gym_transfer.sb3_view.view import ModelView
 from gym_transfer.states import batches, describe
 from gym_transfer.states.batches import Batch
@@ -55,11 +55,12 @@ class ModelPolicy:
         levels = view.readable
         if env is not None and not _normalizes_itself(env):
             levels = [level for level in view.levels if level not in view.readable] + levels
+        levels = [level for level in levels if not level.passes(Unknown)]
         fitting = [level for level in levels if describe.same_space(level.space, space)]
         fitting += [level for level in levels if _has_form_of(level.space, space)]
         if not fitting:
             raise ValueError(
-                f"the model takes observations of {view.levels[-1].space}, but the environment has {space}; give it "
+                f"the model takes observations of {levels[-1].space}, but the environment has {space}; give it "
                 "the model's observation wrappers. Only frame stacks, flattening and normalisers are added for you"
             )
         if model.get_env() is None and was_normalized(model):

@@ -31,6 +31,19 @@ class Stage:
         raise NotImplementedError
 
 
+class Unknown(Stage):
+    """A wrapper of the user's that keeps the space. What it does counts as the environment's own work.
+
+    So frames can still be read from a stack beneath it, but no model is run from there, since that would leave it out.
+    """
+
+    def forward(self, batch: Batch) -> Batch:
+        return batch
+
+    def backward(self, batch: Batch) -> Batch:
+        return batch
+
+
 class Transpose(Stage):
     """``VecTransposeImage``, which a model puts on by itself."""
 

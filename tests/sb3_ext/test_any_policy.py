@@ -208,9 +208,8 @@ def test_a_goal_policy_reaches_each_desired_goal_and_starts_sac_with_her():
         warm_start(model, policy, env_steps=2000, max_steps=600)
     assert success_rate(Reaching(), model.learn(400)) >= 0.8
 
-    with pytest.warns(UserWarning) as caught:
+    with pytest.raises(ValueError, match="goal_policy"):
         warm_start(model, policy.plan_for([1, 1]), env_steps=100, max_steps=1)
-    assert any("goal_policy" in str(warning.message) for warning in caught)
     with pytest.raises(ValueError, match="no achieved_goal"):
         puck_world().goal_policy()
 

@@ -99,6 +99,7 @@ def test_bad_steps_and_files_are_refused(tmp_path):
         gt.WorldModel.load((tmp_path / "world").read_bytes()[:-9])
 
 
+@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode)[:2])
 def test_vector_recording_gives_the_true_model(mode):
     envs = gym.vector.SyncVectorEnv([lambda: grid(reward="constant", max_steps=30)] * 3, autoreset_mode=mode)
     envs, rng = VectorRecordWorld(envs, model_of(grid())), np.random.default_rng(0)
