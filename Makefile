@@ -34,7 +34,7 @@ pytest: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet mdpsolver ogbench
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[robotics,ogbench]" mdpsolver
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/release.py
@@ -50,6 +50,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/deep_sequence.py
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
+	$(BIN)/python benchmarks/rules.py
 
 papers: $(INSTALLED)
 	$(BIN)/gym-transfer reproduce ss2 --out results/ss2

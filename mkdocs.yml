@@ -10,6 +10,7 @@ nav:
   - By what you have:
       - learned-world.md
       - world.md
+      - rule-world.md
       - recorded-data.md
       - sb3.md
       - zoo.md

@@ -56,6 +56,9 @@ from .worlds.places.planning.goal_policy import GoalPolicy as GoalPolicy
 from .worlds.places.planning.plan import Plan as Plan
 from .worlds.places.world import LearnedWorld as LearnedWorld
 from .worlds.reports import Check as Check
+from .worlds.rules.check import RuleCheck as RuleCheck
+from .worlds.rules.planning.plan import RulePlan as RulePlan
+from .worlds.rules.world import RuleWorld as RuleWorld
 from .worlds.strategy import Strategy as Strategy
 from .worlds.tasks import Objective as Objective
 from .worlds.tasks import Task as Task

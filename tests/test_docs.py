@@ -39,6 +39,7 @@ CLAIMS = {  # each example prints lines of "name: number"
         min(found["success on the given goal"], found["success on the hidden goal"]) >= 0.9
         and found["steps to find the hidden goal"] < 1500
     ),
+    "new_levels": lambda found: found["success on unseen levels"] == 1,
     "mountain_car": lambda found: found["centred"] < found["none"] / 2,
 }
 

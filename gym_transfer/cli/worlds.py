@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Kind = Annotated[
     str | None,
-    Option(help="The kind of world: world, learned-world, or your own class as my_module:MyWorld."),
+    Option(help="The kind of world: world, learned-world, rule-world, or your own class as my_module:MyWorld."),
 ]
 
 

@@ -1,5 +1,6 @@
 """The one notice of a new task. Every recorder, and the Explorer, decide through it that a goal has moved."""
 
+import math
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
@@ -8,6 +9,16 @@ from gym_transfer.states import as_key
 
 GOAL_ATTRIBUTE = "task_goal"
 """An environment that has this attribute tells its present goal through it. Our grids do."""
+
+_ODDS_OF_A_CHANGE = 1000
+
+
+def is_change(n_before: int, n_after: int) -> bool:
+    """Whether a step that went one way so often, and then another way so often in a row, proves a change.
+
+    If nothing had changed, each order of those would be as likely, so this one has the chance ``1 / C(n + k, k)``.
+    """
+    return n_after >= 2 and math.comb(n_before + n_after, min(n_before, n_after, 20)) > _ODDS_OF_A_CHANGE
 
 
 @runtime_checkable

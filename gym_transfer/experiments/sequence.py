@@ -28,6 +28,15 @@ from gym_transfer.experiments.success import EPISODES, FIRST_SEED, Scores, succe
 Tasks = Sequence[TaskSpec] | Callable[[int], Sequence[TaskSpec]]
 
 
+def _but_for_size(space: gym.Space) -> Any:
+    """Return what must be equal between two tasks. Grids of whole numbers may differ in their rows and columns."""
+    if isinstance(space, gym.spaces.Dict):
+        return {name: _but_for_size(part) for name, part in space.items()}
+    if len(space.shape or ()) > 1 and np.issubdtype(space.dtype, np.integer):
+        return type(space), space.shape[2:]  # type: ignore[index]
+    return space
+
+
 def _check_tasks(tasks: Sequence[TaskSpec]) -> None:
     if not isinstance(tasks, Sequence) or isinstance(tasks, str) or not tasks:
         raise ValueError(f"tasks must be a list, such as task_sequence gives, got {tasks!r}")
@@ -35,7 +44,7 @@ def _check_tasks(tasks: Sequence[TaskSpec]) -> None:
     for number, task in enumerate(tasks):
         with make(task) as env:
             found.append((env.observation_space, env.action_space))
-        if found[-1] != found[0]:
+        if (_but_for_size(found[-1][0]), found[-1][1]) != (_but_for_size(found[0][0]), found[0][1]):
             raise ValueError(
                 f"all tasks need the same spaces, but task 0 has {found[0]} and task {number} has {found[-1]}; on our "
                 "grids, observation='cell' gives maps of one size the same"
@@ -172,8 +181,8 @@ def run_sequence(
             ``"explorer"``, which is ``"world"`` with nothing carried. For pictures, sensors and continuous actions,
             there are ``"ppo"``, ``"ppo-fine-tuning"``, ``"learned-world"``, ``"ppo-warm-start"``, and
             ``"learned-explorer"``, which is ``"learned-world"`` with nothing carried.
-        tasks: Specs, ids or functions that make an environment, all with the same spaces. Or a function from the seed
-            to such a list, so that the intervals cover the choice of tasks too.
+        tasks: Specs, ids or functions that make an environment, all with the same spaces but for the size of a
+            grid. Or a function from the seed to such a list, so that the intervals cover the choice of tasks too.
         steps: Steps in each task.
         baseline: The name of the method that learns from scratch.
         threshold: The success that counts as solved.

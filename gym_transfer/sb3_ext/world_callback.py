@@ -66,7 +66,7 @@ class WorldModelCallback(SavingCallback):
         if self._is_new_task_due:
             self._is_new_task_due = False
             world.new_task()
-        level = view.fitting([world.observation_space], world.noun)
+        level = view.taken_by(world.codec, world.noun)
         world.check_fits(level.space, venv.action_space)
         read = state_reader(venv, level.space, world.state_key) if world.reads_keys else as_seen
         self._dispatcher = CallbackDispatcher(self, world, level, read)

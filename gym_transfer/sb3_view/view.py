@@ -11,7 +11,7 @@ import numpy as np
 from gym_transfer.sb3_view.finding import stages_of
 from gym_transfer.sb3_view.layouts import own_layout
 from gym_transfer.sb3_view.stages import GymnasiumNormalizer, Stack, Stage, Transpose, VecNormalizer
-from gym_transfer.states import batches, describe
+from gym_transfer.states import Codec, batches, describe
 from gym_transfer.states.batches import Batch
 
 Pasts = dict[int, list[Batch]]
@@ -52,6 +52,12 @@ class ModelView:
         """The level just beneath the innermost frame stack, or `whole` if there is none."""
         beneath_a_stack = [level for level in self.readable if level.ahead and isinstance(level.ahead[0], Stack)]
         return beneath_a_stack[-1] if beneath_a_stack else self.whole
+
+    def taken_by(self, codec: Codec, owner: str) -> "Level":
+        """Return the `fitting` level for the codec of a policy or a world, which may take more than its own space."""
+        spaces: list[Any] = [level.space for level in self.readable if codec.fits(level.space)]
+        spaces.append(codec.observation_space)
+        return self.fitting(spaces, owner)
 
     def fitting(self, spaces: list[gym.Space], owner: str) -> "Level":
         """Return the outermost readable level that has one of the spaces which a policy or a world takes."""

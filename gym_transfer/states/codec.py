@@ -76,7 +76,7 @@ class Codec:
 
     def replace(self, **changes: Any) -> "Codec":
         """Return a copy in which the given constructor arguments are changed."""
-        return Codec(**self._arguments() | changes)
+        return type(self)(**self._arguments() | changes)
 
     def _arguments(self) -> dict[str, Any]:
         names = ("observation_space", "action_space", "state_key", "states", "examples", "hidden")

@@ -13,6 +13,9 @@ from gym_transfer.states.keys import as_key, digest
 MARKER_ATTRIBUTE = "agent_dir"
 """The attribute by which a MiniGrid environment is known in a worker."""
 
+FULL_VIEW_KEYS = frozenset({"image", "carrying", "target"})
+"""The entries by which the observations of `FullView` are known."""
+
 
 def qualified(env_id: str) -> str:
     """The id under which ``gym.make`` imports MiniGrid if it is needed."""
@@ -41,7 +44,8 @@ def redraws_world(env: gym.Env) -> bool:
 
 def is_view(space: gym.Space) -> bool:
     """Whether a MiniGrid environment's observations of ``space`` fail to tell its states apart."""
-    return not isinstance(space, spaces.Discrete)
+    is_full_view = isinstance(space, spaces.Dict) and space.keys() == FULL_VIEW_KEYS
+    return not isinstance(space, spaces.Discrete) and not is_full_view
 
 
 def is_stock_space(space: gym.Space) -> bool:

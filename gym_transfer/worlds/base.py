@@ -116,6 +116,10 @@ class World(ABC):
         """Return what a callback logs of it at each step, so this must be quick."""
         return {"steps": self.n_steps}
 
+    def space_of(self, observations: Any) -> gym.Space:
+        """Return the space in which one observation, or a batch, must lie. A world of several sizes overrides this."""
+        return self.observation_space
+
     def check_fits(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Refuse spaces that are not this world's."""
         self.codec.check_fits(observation_space, action_space, self.noun)
@@ -168,7 +172,7 @@ class World(ABC):
         """
         if not isinstance(seen, Trajectories):
             raise ValueError(f"a {type(self).__name__} is recognised by steps; pass Trajectories")
-        if self.check(seen.in_spaces(self.observation_space, self.action_space)):
+        if self.check(seen.in_spaces(self.space_of(seen.observations), self.action_space)):
             return Evidence(0.0, is_plausible=True)
         return Evidence(-math.inf, is_plausible=False)
 
@@ -199,7 +203,7 @@ class World(ABC):
             terminal: Tells whether entering an observation ends the episode.
             objective: Gives rewards and endings from whole steps, a batch at a time.
         """
-        space = self.observation_space
+        space = self.space_of(goals[0] if isinstance(goals, list | tuple) and goals else goal)
         task = Task(space, goal=goal, goals=goals, on=on, reward=reward, terminal=terminal, objective=objective)
         return self.plan_for(task, self._checked_gamma(gamma))
 

@@ -31,9 +31,10 @@ class Explorer(EpisodeLog):
     vary it tries each action several times, and then acts with an optimism that fades as its counts grow. Reading `q`,
     which has none, does not change what it does. Only this strategy has `q`, and takes the arguments after ``seed``.
 
-    In a `LearnedWorld`, it goes to rarely visited places and acts at random there.
+    In a `LearnedWorld`, it goes to rarely visited places and acts at random there. In these two worlds, a MiniGrid
+    environment that draws a new level at each reset is held to the level of ``seed``.
 
-    A MiniGrid environment that draws a new world at each reset is held to the world of ``seed``.
+    In a `RuleWorld`, it tries each action in each new situation, and meets new levels as the environment draws them.
 
     Args:
         env: An environment of the world's spaces. The agent does its own recording.
@@ -108,12 +109,12 @@ class Explorer(EpisodeLog):
         )
         rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
         self._read = env_key(env, self.world.recording_key, raw=True)
-        self._trace = EpisodeTrace(self.seed, hold_level=True)
         self._goal_watch = GoalWatch(self.world, [goal_of(env)])
         self._goal_watch.tell()
         self._in_episode = False
         self._state: Any = None
         self.strategy = self.world.strategy(Setup(env, rng, gamma, self.settings, library))
+        self._trace = EpisodeTrace(self.seed, self.strategy.holds_level)
 
     # What it knows
 

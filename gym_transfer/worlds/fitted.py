@@ -85,16 +85,22 @@ class FittedWorld(World, Generic[Model], abstract=True):
         if not kept:
             raise ValueError(f"{if_empty}; let an agent run, or call fit() or observe()")
         goals = {segment.task: task_label(segment.task, self.task_number, self.known_goal) for segment in kept}
-        return segments.joined(kept, goals, self.observation_space, self.action_space)
+        space = self.space_of(kept[0].observations)
+        if any(self.space_of(segment.observations) is not space for segment in kept):
+            raise ValueError("these steps are from levels of several sizes, which no one Trajectories can hold")
+        return segments.joined(kept, goals, space, self.action_space)
+
+    def _check_observation(self, observation: Any) -> None:
+        check_observation(observation, self.space_of(observation))
 
     def begin(self, env: Any, state: Any) -> None:
         """Record an episode's first observation, for a recorder. The world keeps it, so pass a copy."""
-        check_observation(state, self.observation_space)
+        self._check_observation(state)
         self._experience.begin(env, state)
 
     def observe(self, transition: Transition, /) -> None:
         """Add one step to the present task. It continues its environment's episode if it begins where that stands."""
-        check_observation(transition.state, self.observation_space)
+        self._check_observation(transition.state)
         state = self._experience.equal_to_latest(transition.env, transition.state)
         self.listen(transition._replace(state=state, next_state=deepcopy(transition.next_state)))
 
@@ -102,9 +108,9 @@ class FittedWorld(World, Generic[Model], abstract=True):
         """Record a step, for a recorder. The world keeps its observations, so pass copies."""
         action = checked_action(transition.action, self.action_space)
         reward = _checks.finite_reward(transition.reward)
-        check_observation(transition.next_state, self.observation_space)
+        self._check_observation(transition.next_state)
         if not self._experience.continues(transition.env, transition.state):
-            check_observation(transition.state, self.observation_space)
+            self._check_observation(transition.state)
         self._experience.step(transition.env, transition.state, action, reward, transition.next_state)
         if transition.terminated or transition.truncated:
             self._experience.end(transition.env, bool(transition.terminated))
@@ -184,7 +190,7 @@ class FittedWorld(World, Generic[Model], abstract=True):
         vars(self).update(vars(draft))
 
     def _checked(self, data: Trajectories) -> Trajectories:
-        data = check_trajectories(data).in_spaces(self.observation_space, self.action_space)
+        data = check_trajectories(data).in_spaces(self.space_of(data.observations), self.action_space)
         # The readers refuse these too, but the arrays may have been written to since.
         arrays = batches.named_arrays({"observations": data.observations, "actions": data.actions}, "data")
         for name, array in arrays.items():

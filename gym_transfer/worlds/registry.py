@@ -10,6 +10,7 @@ from gym_transfer import storage
 _OURS = {
     "world": "gym_transfer.worlds.counted.model:WorldModel",
     "learned-world": "gym_transfer.worlds.places.world:LearnedWorld",
+    "rule-world": "gym_transfer.worlds.rules.world:RuleWorld",
 }
 
 # Defining a subclass of `World` enters it here. A file never names a module, so opening one runs no foreign code.

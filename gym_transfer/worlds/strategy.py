@@ -58,6 +58,7 @@ class Strategy(ABC):
     Attributes:
         resumes_episodes: Whether its file holds all that is needed to go on inside an episode.
         takes_settings: Whether it uses the agent's library and the settings after it. If not, they are refused.
+        holds_level: Whether a MiniGrid environment that would draw a new level at each reset is held to one.
         world: The world.
         rng: The agent's generator.
         gamma: The plan's discount.
@@ -65,6 +66,7 @@ class Strategy(ABC):
 
     resumes_episodes: ClassVar[bool] = False
     takes_settings: ClassVar[bool] = False
+    holds_level: ClassVar[bool] = True
 
     def __init__(self, world: Any, setup: Setup) -> None:
         if not self.takes_settings:

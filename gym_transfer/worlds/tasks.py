@@ -106,6 +106,12 @@ class Task:
         """Whether no task is named, so that the rewards and endings are those of the world's present task."""
         return self.goals is None and self._reward is None and self.objective is None
 
+    @property
+    def names_endings(self) -> bool:
+        """Whether it has goals, or a function that tells where it ends."""
+        has_function = self._terminal is not None or getattr(self.objective, "terminal", None) is not None
+        return has_function or self.goals is not None
+
     def outcomes(self, observations: Batch, actions: Batch, next_observations: Batch) -> Outcomes:
         """Return what a batch of steps pays in a named task. Meeting a goal exactly pays 1, and ends it."""
         if self.is_recorded:
@@ -160,7 +166,12 @@ class Task:
     def distances(self, observations: Batch) -> np.ndarray:
         """Return the Euclidean distance from each observation to each goal, with a column for each goal."""
         values = self.values(observations)
-        return np.column_stack([np.linalg.norm(values - goal, axis=1) for goal in self.goal_values()])
+        goals = self.goal_values()
+        if values.shape[1] != goals.shape[1]:
+            raise ValueError(
+                f"the goal has {goals.shape[1]:,} numbers, but these observations have {values.shape[1]:,}"
+            )
+        return np.column_stack([np.linalg.norm(values - goal, axis=1) for goal in goals])
 
 
 def _check_functions(reward: Any, terminal: Any, objective: Any) -> None:

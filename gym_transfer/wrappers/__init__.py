@@ -14,7 +14,7 @@ from gym_transfer.wrappers.vector import (
     VectorWaypoints,
 )
 from gym_transfer.wrappers.vector_recorder import VectorRecorder
-from gym_transfer.wrappers.view import OneHotView
+from gym_transfer.wrappers.view import FullView, OneHotView
 from gym_transfer.wrappers.waypoints import Waypoints
 from gym_transfer.wrappers.world import RecordWorld, VectorRecordWorld
 
@@ -23,6 +23,7 @@ __all__ = [
     "DiscreteObservation",
     "EmbedObservation",
     "FirstVisitBonus",
+    "FullView",
     "MDPExport",
     "NeighborCountBonus",
     "OneHotView",

@@ -1,5 +1,6 @@
-"""MiniGrid's view as a flat vector."""
+"""Other views of MiniGrid: its own as a flat vector, and the whole level."""
 
+import re
 from typing import Any
 
 import gymnasium as gym
@@ -65,3 +66,72 @@ class OneHotView(gym.ObservationWrapper, RecordConstructorArgs):
         flags = np.zeros(self._size, np.uint8)
         flags[self._first_flags + codes] = 1
         return flags
+
+
+class FullView(gym.ObservationWrapper, RecordConstructorArgs):
+    """Show all of a MiniGrid level's state, as a `RuleWorld` needs it. In each number, 0 stands for nothing.
+
+    This is more than the task's own view shows, and more than MiniGrid's ``FullyObsWrapper`` does, which hides what is
+    carried and what lies underfoot. Say so when you compare with published results.
+
+    An observation is a dict. Its ``image`` has the rows and the columns of the level, and six channels: the object, its
+    colour, a door's state, the object inside a box, its colour, and the agent's heading. ``carrying`` holds the carried
+    object and its colour, and the same of what is inside it. ``target`` holds the first object that the mission names
+    with a colour, and that colour.
+
+    Args:
+        env: A MiniGrid or BabyAI environment.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        gym.ObservationWrapper.__init__(self, env)
+        if not minigrid.is_minigrid(env):
+            raise ValueError(f"FullView needs a MiniGrid environment, got {env}")
+        from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+
+        self._objects = ["nothing", *sorted(OBJECT_TO_IDX, key=OBJECT_TO_IDX.get)[1:]]
+        self._colours = ["none", *sorted(COLOR_TO_IDX, key=COLOR_TO_IDX.get)]
+        self._mention = f"({'|'.join(self._colours[1:])}) ({'|'.join(self._objects[1:])})"
+        thing = {"object": self._objects, "colour": self._colours}
+        inside = {f"inner {name}": values for name, values in thing.items()}
+        door = {"door state": ["none", *sorted(STATE_TO_IDX, key=STATE_TO_IDX.get)]}
+        names = {
+            "image": thing | door | inside | {"agent": ["absent", "east", "south", "west", "north"]},
+            "carrying": {f"carried {name}": values for name, values in (thing | inside).items()},
+            "target": {f"target {name}": values for name, values in thing.items()},
+        }
+        base: Any = env.unwrapped
+        parts: dict[str, gym.Space] = {}
+        for key, entries in names.items():
+            high = np.array([len(values) - 1 for values in entries.values()], dtype=np.uint8)
+            if key == "image":
+                high = np.tile(high, (base.height, base.width, 1))
+            parts[key] = spaces.Box(np.zeros_like(high), high, dtype=np.uint8)
+        actions = [action.name for action in base.actions if action in env.action_space]
+        self.observation_space = spaces.Dict(parts)
+        self.observation_space.names = names | {"actions": actions}  # type: ignore[attr-defined]
+
+    @staticmethod
+    def _codes(thing: Any) -> tuple[int, ...]:
+        """Return the first five channels of a cell that holds this."""
+        kind, colour, state = thing.encode()
+        inner = (0, -1) if thing.contains is None else thing.contains.encode()
+        return kind, colour + 1, state + 1 if thing.type == "door" else 0, inner[0], inner[1] + 1
+
+    def observation(self, observation: Any) -> dict[str, np.ndarray]:
+        base: Any = self.env.unwrapped
+        image = np.zeros((base.height, base.width, 6), dtype=np.uint8)
+        places = [place for place, thing in enumerate(base.grid.grid) if thing is not None]
+        if places:
+            image.reshape(-1, 6)[places, :5] = [self._codes(base.grid.grid[place]) for place in places]
+        image[base.agent_pos[1], base.agent_pos[0], 5] = 1 + base.agent_dir
+
+        carrying = np.zeros(4, dtype=np.uint8)
+        if base.carrying is not None:
+            carrying[:] = np.delete(self._codes(base.carrying), 2)
+        target = np.zeros(2, dtype=np.uint8)
+        mention = re.search(self._mention, base.mission)
+        if mention is not None:
+            target[:] = self._objects.index(mention[2]), self._colours.index(mention[1])
+        return {"carrying": carrying, "image": image, "target": target}

@@ -105,9 +105,9 @@ def _teachers_level(model: Any, policy: Any) -> Level:
     view = ModelView(model)
     if is_model(policy):
         return view.fitting([level.space for level in ModelView(policy).readable], "policy")
-    space = spaces_of(policy).observation_space
-    if space is not None:
-        return view.fitting([space], "policy")
+    codec = spaces_of(policy)
+    if codec.observation_space is not None:
+        return view.taken_by(codec, "policy")
     if view.whole.passes(Stack):
         raise ValueError(
             "whole stacks cannot be read from beneath VecNormalize, and this policy does not say that it takes single "

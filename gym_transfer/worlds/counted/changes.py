@@ -1,8 +1,7 @@
 """Noticing that the task has changed, from endings and rewards that contradict the old ones.
 
-A step is an action that leads from one state to another. Suppose that it has gone one way ``n`` times, and then another
-way ``k`` times in a row. If nothing had changed, each order of those would be as likely, so this one has the chance
-``1 / C(n + k, k)``. Any step that goes back, or a third way, shows instead that the task is random in that respect.
+A step is an action that leads from one state to another. `is_change` judges one that has gone one way for a while, and
+then another. Any step that goes back, or a third way, shows instead that the task is random in that respect.
 """
 
 import math
@@ -12,18 +11,13 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.data.counts import TransitionCounts
+from gym_transfer.data.tasks import is_change
 from gym_transfer.graphs.counts import Counts
 
-_ODDS_OF_A_CHANGE = 1000
 # A win's reward may fall with time, so it contradicts another only by its sign or by this factor.
 _FACTOR_AT_AN_ENDING = 2
 _ENDINGS = "endings"
 _REWARDS = "rewards"
-
-
-def is_change(n_before: int, n_after: int) -> bool:
-    """Whether a step that went one way so often, and then another way so often, proves a change."""
-    return n_after >= 2 and math.comb(n_before + n_after, min(n_before, n_after, 20)) > _ODDS_OF_A_CHANGE
 
 
 def _pay_alike(first: float, second: float, terminated: bool) -> bool:

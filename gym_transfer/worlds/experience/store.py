@@ -71,6 +71,10 @@ class Experience:
             twin._running[env] = _Running(list(running.observations), running.begins_at_reset, *lists)
         return twin
 
+    def space_of(self, observation: Any) -> gym.Space:
+        """Return the space of one observation."""
+        return self.observation_space
+
     # Adding
 
     def begin(self, env: Hashable, observation: Any) -> None:
@@ -86,7 +90,7 @@ class Experience:
         """Return the object in which the environment's running segment ends if it equals this one, or else a copy."""
         if env in self._running:
             latest = self._running[env].observations[-1]
-            if batches.are_equal(*[batches.stack([each], self.observation_space) for each in (latest, observation)]):
+            if batches.are_equal(*[batches.stack([each], self.space_of(each)) for each in (latest, observation)]):
                 return latest
         return deepcopy(observation)
 
@@ -153,7 +157,7 @@ class Experience:
 
     def _segment_of(self, running: _Running, terminated: bool) -> Segment:
         return Segment(
-            observations=batches.stack(running.observations, self.observation_space),
+            observations=batches.stack(running.observations, self.space_of(running.observations[0])),
             actions=batches.stack(running.actions, self.action_space),
             rewards=np.array(running.rewards),
             terminated=terminated,
@@ -217,12 +221,20 @@ class Experience:
 
     # Storing
 
+    def pack(self, kept: Sequence[Segment]) -> storage.Parts:
+        """Return what a file holds of some segments."""
+        return segments.to_parts(kept)
+
+    def unpack(self, header: dict[str, Any], arrays: storage.Arrays) -> list[Segment]:
+        """Invert `pack`."""
+        return segments.from_parts(header, arrays)
+
     def to_parts(self, first_serial: int = 0) -> storage.Parts:
         """Return what a file holds, with the segments from this number on. Running episodes count as cut off."""
         kept: Sequence[_Kept] = [kept for kept in self._kept if kept.serial >= first_serial]
         running = self.running()
         n_closed = self.n_closed + len(running)
-        header, arrays = segments.to_parts([segment for _, segment in kept] + running)
+        header, arrays = self.pack([segment for _, segment in kept] + running)
         header |= {"task": self.task, "n_steps": self.n_steps, "steps_in_task": self.steps_in_task}
         header |= {"n_closed": n_closed, "has_thinned": self._has_thinned}
         serials = [serial for serial, _ in kept] + list(range(self.n_closed, n_closed))
@@ -236,6 +248,6 @@ class Experience:
         self.steps_in_task = header["steps_in_task"]
         self.n_closed = header["n_closed"]
         self._has_thinned = header["has_thinned"]
-        pairs = zip(arrays["stretch.serials"].tolist(), segments.from_parts(header, arrays), strict=True)
+        pairs = zip(arrays["stretch.serials"].tolist(), self.unpack(header, arrays), strict=True)
         self._kept = [_Kept(*pair) for pair in pairs]
         self.n_bytes = sum(segment.n_bytes for _, segment in self._kept)

@@ -1,0 +1,1 @@
+"""From recorded steps to an avatar, its controls and its rules."""
