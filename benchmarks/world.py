@@ -65,8 +65,10 @@ def fit():
 
 
 def keep():
-    runs = over_cases(warm.keep, ("FR", "holes"), ("dqn", "ppo"), [True], out="keep")
-    for case, found in (runs | over_cases(warm.keep, ("FR", "holes"), ["dqn"], [False], out="keep-no-hold")).items():
+    tethered = {case: partial(warm.keep, *case) for case in product(("FR", "holes"), ("dqn", "ppo"), [True])}
+    free = {(task, "dqn", False): partial(warm.keep, task, "dqn", False) for task in ("FR", "holes")}
+    runs = over_seeds(tethered, SEEDS[:20], RESULTS / "world/keep")
+    for case, found in (runs | over_seeds(free, SEEDS[:5], RESULTS / "world/keep-untethered")).items():
         lowest = found["lowest"]
         show(f"Lowest success, {case}", f"median {median(lowest):.0%}; never under 90% in {np.sum(lowest >= 0.9)} runs")
 

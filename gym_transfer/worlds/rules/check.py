@@ -10,14 +10,17 @@ from gym_transfer.worlds.reports import Check
 from gym_transfer.worlds.rules.explaining import are_explained
 from gym_transfer.worlds.rules.game import Game
 from gym_transfer.worlds.rules.learning.records import Block
+from gym_transfer.worlds.rules.rule import Rule, touched_slots
 from gym_transfer.worlds.rules.scenes import REACH, are_same, reach_of_change
 from gym_transfer.worlds.rules.sentences import Names
+from gym_transfer.worlds.rules.windows import AHEAD, BEYOND, HERE, Window
 
 _STEPS_NAMED = 5
+_FEW_STEPS = 4
 
 
 class RuleCheck(Check):
-    """What `RuleWorld.check` has found. It is true if the rules explain every step.
+    """What `RuleWorld.check` has found. It is true if the rules explain every step, and none looks like an accident.
 
     Attributes:
         unexplained: The numbers of the steps that they do not explain, in the data or in the world's ``experience``.
@@ -46,6 +49,12 @@ def check_rules(blocks: Sequence[Block], game: Game, names: Names) -> RuleCheck:
         problems.insert(0, f"No rule explains {len(unexplained):,} of {n_steps:,} steps, among them these.")
     if unexplained and game.has_bystanders:
         problems.append("Something in this game moves by itself. A plan takes it to stand still, and plans again.")
+    n_flimsy = sum(_is_flimsy(rule, game.window) for rules in game.effects + game.outcomes for rule in rules)
+    if n_flimsy:
+        problems.append(
+            f"{n_flimsy} of the rules rest on fewer than {_FEW_STEPS} steps, and on cells or facts away from what they "
+            "do. They may be accidents: take more steps, or show what is hidden."
+        )
     figures = {
         "steps": n_steps,
         "explained": 1 - len(unexplained) / n_steps,
@@ -53,6 +62,12 @@ def check_rules(blocks: Sequence[Block], game: Game, names: Names) -> RuleCheck:
         "slip": game.chance_of_slip,
     }
     return RuleCheck(problems, figures, np.array(unexplained, dtype=int))
+
+
+def _is_flimsy(rule: Rule, window: Window) -> bool:
+    near = {HERE, AHEAD, BEYOND, *map(window.place_of, touched_slots(rule.writes, window))}
+    slots = [condition.slot for condition in rule.conditions if condition.slot not in window.extras]
+    return rule.support < _FEW_STEPS and any(window.place_of(slot) not in near for slot in slots)
 
 
 def _story(block: Block, step: int, game: Game, names: Names) -> str:

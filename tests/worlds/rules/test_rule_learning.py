@@ -130,6 +130,19 @@ def test_check_names_the_steps_that_no_rule_explains():
     assert f"Step {lava[0]}, forward: it pays 0 and ends the episode, but by the rules it pays 0 and" in str(check)
 
 
+def test_a_rule_that_memorises_a_few_steps_fails_the_check():
+    class Lottery(Lake):
+        """The goal pays only when it is entered from the left."""
+
+        def play(self, action):
+            reward, terminated = super().play(action)
+            return reward * (action == 2), terminated
+
+    env = Lottery([["@ G"]])
+    data = gt.Trajectories.collect(env, 4, lambda _: 2) + gt.Trajectories.collect(Lottery([["G @"]]), 100)
+    assert "may be accidents" in str(gt.RuleWorld(env.observation_space, env.action_space).fit(data).check())
+
+
 def test_what_moves_by_itself_fails_the_check_and_is_not_taken_for_the_avatar():
     world = explored(Lake([["       ", "       ", "@  #  G"]], ghost=True), 300)
     assert "moves by itself" in str(world.check())

@@ -131,6 +131,9 @@ class RulePlan:
             return 0
         if episode.scene is not None and not episode.steps_to_wait:
             self._notice_surprise(episode, scene)
+        if episode.scene is not None and episode.steps_to_wait and are_same(episode.scene, scene)[0]:
+            episode.steps_to_wait -= 1
+            return episode.action
         episode.scene = scene
         episode.action = self._choose(episode, scene, like)
         return episode.action
