@@ -7,6 +7,7 @@ import itertools
 import math
 import time
 from functools import partial
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
