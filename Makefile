@@ -51,6 +51,8 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/open_worlds.py
 	$(BIN)/python benchmarks/many_tasks.py
 	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/dynamics.py
+	$(BIN)/python benchmarks/files.py
 
 papers: $(INSTALLED)
 	$(BIN)/gym-transfer reproduce ss2 --out results/ss2

@@ -11,6 +11,7 @@ nav:
       - learned-world.md
       - world.md
       - rule-world.md
+      - dynamics-world.md
       - recorded-data.md
       - sb3.md
       - zoo.md

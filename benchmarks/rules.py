@@ -70,7 +70,7 @@ def papers():
             show(f"Reward in 2,500 steps, {pair}, {name}", with_worst(values, ".1f"))
     (found,) = over_seeds({"state2emb": rules.state2emb}, SEEDS, RESULTS / "rules/state2emb").values()
     for name, values in found.items():
-        show(f"PPO's wins in 10,000 steps, from {name}", with_worst(values, ".0f"))
+        show(f"DQN's wins in 6,000 steps, from {name}", with_worst(values, ".0f"))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,11 @@ from .warm_start.modules import warm_start_module as warm_start_module
 from .warm_start.tether import Tether as Tether
 from .worlds.base import World as World
 from .worlds.checker import check_world as check_world
+from .worlds.choice import fit_world as fit_world
 from .worlds.counted.model import WorldModel as WorldModel
+from .worlds.dynamics.check import DynamicsCheck as DynamicsCheck
+from .worlds.dynamics.plan import DynamicsPlan as DynamicsPlan
+from .worlds.dynamics.world import DynamicsWorld as DynamicsWorld
 from .worlds.explorer import Explorer as Explorer
 from .worlds.fitted import FittedWorld as FittedWorld
 from .worlds.library.stored_task import StoredTask as StoredTask

@@ -27,6 +27,8 @@ def load(path: storage.PathLike) -> Any:
     What was made with a ``state_key`` of your own needs that again, so open it with its own class's ``load``.
     """
     kind = storage.kind_of(path)
+    if kind == "plan-recipe":
+        return pkgutil.resolve_name("gym_transfer.worlds.recipe:load_recipe")(path)
     if kind not in _CLASSES:
         return load_world(path)
     return pkgutil.resolve_name(f"gym_transfer:{_CLASSES[kind]}").load(path)

@@ -38,6 +38,7 @@ VERSIONS = {
     "trajectories": 1,
     "place-map": 1,
     "plan": 1,
+    "plan-recipe": 1,
     "hold": 2,
     "tether": 1,
 }

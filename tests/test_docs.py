@@ -40,6 +40,7 @@ CLAIMS = {  # each example prints lines of "name: number"
         and found["steps to find the hidden goal"] < 1500
     ),
     "new_levels": lambda found: found["success on unseen levels"] == 1,
+    "other_physics": lambda found: found["cost after adapting"] < found["cost of the stale plan"] / 2,
     "mountain_car": lambda found: found["centred"] < found["none"] / 2,
 }
 
@@ -73,7 +74,9 @@ def test_the_commands_in_the_reference_run(tmp_path):
         if name == "distances":
             check_distances(tmp_path / "matrix.csv", arguments)
         else:
-            assert {"rank": "FourRooms", "sequence": "forgetting"}.get(name, "n_states") in printed
+            assert {"rank": "FourRooms", "sequence": "forgetting", "evaluate": "success: 1"}.get(
+                name, "n_states"
+            ) in printed
     written = {"lake.npz", "matching.png", "q.npz", "matrix.csv", "matrix.png", "study"}
     written |= {"steps.npz", "world.npz", "plan.npz", "plan.png"}
     assert {path.name for path in tmp_path.iterdir()} == written

@@ -42,6 +42,12 @@ def learned_world():
     yield f"In five mazes, it reaches at least {min(shares):.0f}% of the goals"
 
 
+def rule_world():
+    shares = [number(parts[0]) for parts in results("rules.levels", ".*: success")]
+    assert len(shares) == 9
+    yield f"it wins {min(shares):.0f}% of the unseen levels of nine MiniGrid and Boxoban sets"
+
+
 def ogbench():
     shares = [number(parts[0]) for parts in results("ogbench_points.success", "")]
     assert len(shares) == 8
@@ -83,6 +89,7 @@ def speed():
     [
         carried_world,
         learned_world,
+        rule_world,
         ogbench,
         warm_start,
         open_worlds,

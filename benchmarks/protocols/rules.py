@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformObservation
 from minigrid.wrappers import ReseedWrapper
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_transfer as gt
@@ -38,6 +38,10 @@ ROWS = {
         ["boxoban-unfiltered-test", "boxoban-medium-valid", "boxoban-hard"],
     ),
 }
+
+# Those of examples/sb3_transfer.py, whose eight environments make one update for eight steps.
+_DQN_SETTINGS = {"learning_rate": 5e-3, "gamma": 0.9, "n_steps": 3, "batch_size": 128, "train_freq": 8}
+_DQN_SETTINGS |= {"target_update_interval": 200, "learning_starts": 500, "exploration_fraction": 0.5}
 
 
 class _LevelOfTheSeed(gym.Wrapper):
@@ -211,33 +215,30 @@ def ss2(row, source, target, seed):
     }
 
 
-def state2emb(seed, steps=10_000):
-    """PPO's wins in one unseen level, with and without an embedding that was learned from 20,000 steps in `as_env`."""
-    world = explore(ROWS["DoorKey"][0], seed)
+def state2emb(seed, steps=6_000):
+    """DQN's wins in one unseen level, with and without an embedding that was learned from 20,000 steps in `as_env`."""
+    world = explore(ROWS["LavaCrossing"][0], seed)
 
     def level():
-        return ReseedWrapper(make("DoorKey-8x8-v0"), seeds=[10**6 + seed])
+        return ReseedWrapper(make("LavaCrossingS9N1-v0"), seeds=[10**6 + seed])
 
-    start, _ = level().reset()
-    # Random steps seldom get through the door, so the imagined episodes begin all along the planned route.
-    route = world.plan().route(start).observations
+    # Random steps die in the lava before they get far, so the imagined episodes begin all along the planned route.
+    route = world.plan().route(level().reset()[0]).observations
     imagined = world.as_env(batches.select(route, slice(0, -1)), max_steps=100)
-    embedding = gt.State2Emb(imagined.observation_space, seed=seed).fit(
-        gt.Trajectories.collect(imagined, 20_000, seed=seed)
-    )
+    data = gt.Trajectories.collect(imagined, 20_000, seed=seed, hold=1)
+    embedding = gt.State2Emb(imagined.observation_space, seed=seed).fit(data)
     embedding.freeze()
-    makers = {
-        "the view": lambda: one_hot(level()),
-        "the embedding": lambda: EmbedObservation(level(), embedding),
-        "the embedding and shaping": lambda: EmbedObservation(
-            ProgressShaping(level(), embedding, goal=batches.value_at(route, -1)), embedding
-        ),
+    goal = batches.value_at(route, -1)
+    envs = {
+        "the view": one_hot(level()),
+        "the embedding": EmbedObservation(level(), embedding),
+        "the embedding and shaping": EmbedObservation(ProgressShaping(level(), embedding, goal=goal), embedding),
     }
     found = {}
-    for name, make_env in makers.items():
+    for name, env in envs.items():
         outcomes = []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            _ppo(lambda: _Outcomes(make_env(), outcomes), seed, 4).learn(steps)  # noqa: B023
+            DQN("MlpPolicy", _Outcomes(env, outcomes), seed=seed, device="cpu", **_DQN_SETTINGS).learn(steps)
         found[name] = sum(outcomes)
     return found

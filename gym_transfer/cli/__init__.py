@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from gym_transfer import __version__
-from gym_transfer.cli import many, mdps, studies, worlds
+from gym_transfer.cli import evaluate, many, mdps, studies, worlds
 
 
 class _Commands(TyperGroup):
@@ -30,7 +30,9 @@ app = typer.Typer(
 reproduce = typer.Typer(help="Run a paper's study. The same command resumes an interrupted run.", no_args_is_help=True)
 app.add_typer(reproduce, name="reproduce")
 app.command()(worlds.fit)
+app.command()(worlds.check)
 app.command()(worlds.plan)
+app.command()(evaluate.evaluate)
 app.command()(mdps.export)
 app.command()(mdps.compare)
 app.command()(mdps.transfer)

@@ -8,6 +8,9 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+FAILED = 3
+"""The exit status of a world that fails its check, and of a plan that misses its mark."""
+
 
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
@@ -43,8 +46,8 @@ def show(summary: dict[str, Any], as_json: bool, indent: str = "") -> None:
         if isinstance(value, dict):
             print(f"{indent}{name}:")
             show(value, False, indent + "  ")
-        elif value != ():
-            print(f"{indent}{name}: {_as_text(value)}")
+        elif value is not None and value != ():
+            print(f"{indent}{name}: {_as_text(value)}", flush=True)
 
 
 def _as_text(value: Any) -> str:

@@ -1,20 +1,21 @@
-"""The commands that fit a world to recorded data, and plan in it."""
+"""The commands that fit a world to recorded data, check it, and plan in it."""
 
 import ast
 import inspect
 import pkgutil
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from gym_transfer.cli import tasks
 from gym_transfer.cli.options import AsJson
-from gym_transfer.cli.output import check_picture, prints_to_stderr, show
-from gym_transfer.states import BinningKey, MiniGridKey, batches
+from gym_transfer.cli.output import FAILED, check_picture, prints_to_stderr, show
+from gym_transfer.states import BinningKey, MiniGridKey, minigrid
 from gym_transfer.worlds import registry
 
 if TYPE_CHECKING:
@@ -23,43 +24,55 @@ if TYPE_CHECKING:
 
 Kind = Annotated[
     str | None,
-    Option(help="The kind of world: world, learned-world, rule-world, or your own class as my_module:MyWorld."),
+    Option(help="The kind of world: world, learned-world, rule-world, dynamics-world, or my_module:MyWorld."),
+]
+Names = Annotated[
+    list[str] | None,
+    Option(help="The role of an array or a column, as over=terminated, or notes= for none; repeatable."),
 ]
 
 
-def _make(env: str | None) -> gym.Env | None:
+def make_env(env: str | None, observation_space: Any = None) -> gym.Env | None:
+    """Return the environment that the user has named, under `FullView` if these observations are of that."""
     if env is None:
         return None
     with prints_to_stderr():
-        return tasks.make(env)
+        made = tasks.make(env)
+    if minigrid.is_minigrid(made) and minigrid.is_full_view(observation_space):
+        from gym_transfer.wrappers import FullView
+
+        return FullView(made)
+    return made
 
 
-def _space_of(name: str, batch: batches.Batch) -> gym.Space:
-    """Return the smallest space that holds an array's values. Whole numbers are taken to count from 0 at least."""
-    if not isinstance(batch, np.ndarray) or batch.dtype.kind == "U":
-        raise ValueError(f"the data does not tell the space of its {name}; name the environment with --env")
-    if batch.dtype == np.uint8 and batch.ndim > 2:
-        return spaces.Box(0, 255, batch.shape[1:], np.uint8)
-    if not np.isfinite(batch).all() or (batch % 1).any():
-        return spaces.Box(-np.inf, np.inf, batch.shape[1:] or (1,), np.float64)
-    start = np.minimum(batch.min(axis=0), 0).astype(np.int64)
-    count = batch.max(axis=0).astype(np.int64) - start + 1
-    if batch.ndim == 1:
-        return spaces.Discrete(int(count), start=int(start))
-    return spaces.MultiDiscrete(count, start=start)
+def open_world(path: Path, kind: str | None) -> Any:
+    """Open a world of ours, or one of the class that the user has named."""
+    return registry.load_world(path) if kind is None else _world_class(kind).load(path)
 
 
-def _in_spaces(data: "Trajectories", env: gym.Env | None) -> "Trajectories":
-    """Return the data in the environment's spaces, or else in its own, or else in the smallest that hold it."""
-    if env is not None:
-        return data.in_spaces(env.observation_space, env.action_space)
-    observation_space = data.observation_space
-    if observation_space is None:
-        observation_space = _space_of("observations", data.observations)
-    action_space = data.action_space
-    if action_space is None:
-        action_space = _space_of("actions", data.actions)
-    return data.in_spaces(observation_space, action_space)
+def _read_names(texts: list[str] | None) -> dict[str, str | None]:
+    pairs = [text.rpartition("=") for text in texts or []]
+    if not all(name for name, _, _ in pairs):
+        raise ValueError(f"write --name as over=terminated, or as notes= to leave a column out; got {texts}")
+    return {name: role or None for name, _, role in pairs}
+
+
+def _summary(data: "Trajectories") -> dict[str, Any]:
+    return {
+        "steps": len(data),
+        "episodes": data.n_episodes,
+        "terminations": int(data.terminated.sum()),
+        "observations": str(data.observation_space),
+        "actions": str(data.action_space),
+    }
+
+
+def _draw(path: Path, world: "World", policy: Any, env: gym.Env | None, goals: Any = ()) -> None:
+    from gym_transfer.experiments.report import figure
+    from gym_transfer.plots import plot_world
+
+    with figure(path, 1, 1, width=6, height=5) as (ax,):
+        plot_world(world, ax, policy, env, goals)
 
 
 def _world_class(kind: str) -> Any:
@@ -86,44 +99,73 @@ def _state_key(data: "Trajectories", bins: int | None) -> Any:
         return MiniGridKey()
     if not is_countable(space):
         raise ValueError(
-            f"observations of {space} are continuous, so no state would ever recur; pass --bins, or "
-            "--kind learned-world"
+            f"observations of {space} are continuous, so no state would ever recur; pass --bins, or leave --kind out"
         )
     return None
 
 
+def _fitted(data: "Trajectories", kind: str | None, bins: int | None, seed: int) -> "World":
+    from gym_transfer.worlds.choice import fit_world
+
+    if kind is None and bins is None:
+        return fit_world(data, seed)
+    world_class = _world_class(kind or "world")
+    settings = {}
+    if "state_key" in registry.constructor_arguments(world_class):
+        settings["state_key"] = _state_key(data, bins)
+    elif bins is not None:
+        raise ValueError(f"a {world_class.__name__} takes the observations as they are, and no --bins")
+    return registry.make_world(world_class, data.observation_space, data.action_space, seed, **settings).fit(data)
+
+
 def fit(
-    data: Annotated[str, Argument(help="Saved Trajectories, arrays in an .npz or HDF5 file, or a Minari data set.")],
+    data: Annotated[str, Argument(help="A file of steps: ours, .npz, HDF5 or CSV. Or a Minari data set.")],
     out: Annotated[Path, Option(help="Save the world to this file.")],
     env: Annotated[str | None, Option(help="The environment, for its spaces. It takes no step.")] = None,
-    bins: Annotated[int | None, Option(min=1, help="Cut each continuous axis into so many bins.")] = None,
-    kind: Kind = "world",
+    bins: Annotated[int | None, Option(min=1, help="Count states, with each continuous axis in so many bins.")] = None,
+    kind: Kind = None,
+    name: Names = None,
     seed: Annotated[int, Option(min=0, help="Seed of the fit.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a world to recorded steps."""
+    """Fit a world to recorded steps. By default it is of the kind that suits them."""
     from gym_transfer.data.files import read_data
 
-    world_class = _world_class(kind or "world")
-    tasks.protect([] if env is None else [env], [out], Path(data), kinds=[world_class.kind])
-    recorded: Any = _in_spaces(read_data(data), _make(env))
-    settings = {}
-    if "state_key" in registry.constructor_arguments(world_class):
-        settings["state_key"] = _state_key(recorded, bins)
-    elif bins is not None:
-        raise ValueError(f"a {world_class.__name__} takes the observations as they are, and no --bins")
-    world = registry.make_world(world_class, recorded.observation_space, recorded.action_space, seed, **settings)
-    world.fit(recorded)
+    kinds = registry.kinds() if kind is None else [_world_class(kind).kind]
+    tasks.protect([] if env is None else [env], [out], Path(data), kinds=kinds)
+    environment = make_env(env)
+    is_minigrid = environment is not None and minigrid.is_minigrid(environment)
+    if is_minigrid:  # the data tells whether it was recorded under FullView
+        environment = make_env(env, read_data(data, None, _read_names(name)).observation_space)
+    recorded = read_data(data, environment, _read_names(name))
+    summary = _summary(recorded)
+    with prints_to_stderr() if as_json else nullcontext():
+        show(summary, as_json=False)
+    world = _fitted(recorded, kind, bins, seed)
     world.save(out)
-    summary = {
-        "steps": len(recorded),
-        "episodes": recorded.n_episodes,
-        "terminations": int(recorded.terminated.sum()),
-        "observations": str(recorded.observation_space),
-        "actions": str(recorded.action_space),
-    }
-    check = world.check()
-    show(summary | check.figures | {"problems": tuple(check.problems)}, as_json)
+    report = world.check()
+    found = {"kind": world.kind} | {name: value for name, value in report.figures.items() if name not in summary}
+    show((summary if as_json else {}) | found | {"problems": tuple(report.problems)}, as_json)
+
+
+def check(
+    world_file: Annotated[Path, Argument(metavar="WORLD", help="A saved world.")],
+    data: Annotated[str | None, Argument(help="Other steps to judge it on. Without them, it uses its own.")] = None,
+    kind: Kind = None,
+    name: Names = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether a world can be trusted. The exit status is 3 if it cannot."""
+    from gym_transfer.data.trajectories import Trajectories
+
+    world = open_world(world_file, kind)
+    report = world.check(None if data is None else Trajectories.load(data, names=_read_names(name)))
+    if as_json:
+        show({"kind": world.kind} | report.figures | {"problems": tuple(report.problems)}, as_json)
+    else:
+        print(report)
+    if not report:
+        raise Exit(FAILED)
 
 
 def _read_goals(texts: list[str], world: "World", env: gym.Env | None, seed: int) -> list[Any]:
@@ -145,6 +187,8 @@ def _read_goals(texts: list[str], world: "World", env: gym.Env | None, seed: int
         elif is_cell and env is not None and isinstance(env.unwrapped, GridEnv):
             grid = env.unwrapped
             goals.append(grid.observe(grid.layout.state(goal, "the goal")))
+        elif is_cell and env is not None and hasattr(env.unwrapped, "observation_at"):
+            goals.append(env.get_wrapper_attr("observation_at")(goal))
         else:
             goals.append(goal)
     return goals
@@ -178,10 +222,12 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan for a goal in a fitted world, without a step."""
-    tasks.protect([] if env is None else [env], [out, plot], world_file, kinds=["q-table", "plan"])
+    from gym_transfer.worlds.recipe import save_recipe
+
+    tasks.protect([] if env is None else [env], [out, plot], world_file, kinds=["q-table", "plan", "plan-recipe"])
     check_picture(plot)
-    world = registry.load_world(world_file) if kind is None else _world_class(kind).load(world_file)
-    environment = _make(env)
+    world = open_world(world_file, kind)
+    environment = make_env(env, world.observation_space)
     if environment is not None:
         world.check_fits(environment.observation_space, environment.action_space)
     goals = _read_goals(goal or [], world, environment if on is None else None, seed)
@@ -191,14 +237,10 @@ def plan(
             raise ValueError(f"a {type(world).__name__} takes no --reversible")
         options["reversible"] = True
     policy = world.plan(gamma, **options)
-    if out is not None:
-        if not hasattr(policy, "save"):
-            raise ValueError(f"the plan of a {type(world).__name__} has no save(), so there is nothing for --out")
+    if out is not None and hasattr(policy, "save"):
         policy.save(out)
+    elif out is not None:
+        save_recipe(out, world, gamma, options["goals"], options["on"])
     if plot is not None:
-        from gym_transfer.experiments.report import figure
-        from gym_transfer.plots import plot_world
-
-        with figure(plot, 1, 1, width=6, height=5) as (ax,):
-            plot_world(world, ax, policy, environment, goals if on is None else ())
+        _draw(plot, world, policy, environment, goals if on is None else ())
     show(world.coverage(policy), as_json)

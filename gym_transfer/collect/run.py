@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 from tqdm.auto import tqdm
 
 from gym_transfer import _checks
+from gym_transfer._layers import layers
 from gym_transfer.collect.collector import Collector, Sight
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.readers.episodes import Fields
@@ -44,6 +45,8 @@ def collect(
     step_bytes = 2 * (_n_bytes(observation_space) + _n_bytes(action_space)) + _BYTES_OF_A_STEP
     _checks.fits_in_memory(f"recording {steps:,} steps", steps * step_bytes, "take fewer, or use RecordWorld")
 
+    _refuse_drifting_normalizer(env)
+
     rng = np.random.default_rng([seed, 1])  # not the stream that the environment draws from the same seed
     if isinstance(env, gym.Env):
         collector = Collector(steps, env)
@@ -58,6 +61,16 @@ def collect(
             next(run)
             bar.update(collector.steps - bar.n)
     return collector.fields(observation_space, action_space)
+
+
+def _refuse_drifting_normalizer(env: Any) -> None:
+    for layer in layers(env):
+        is_normalizer = isinstance(layer, gym.wrappers.NormalizeObservation | gym.wrappers.vector.NormalizeObservation)
+        if is_normalizer and layer.update_running_mean:
+            raise ValueError(
+                "normalised observations drift, so they are no states; collect from the environment inside "
+                "NormalizeObservation, or set its update_running_mean to False"
+            )
 
 
 def _n_bytes(space: Any) -> int:

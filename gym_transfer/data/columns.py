@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gym_transfer.states import batches
+from gym_transfer.states import batches, describe
 from gym_transfer.states.batches import Batch
 from gym_transfer.states.observations import is_numeric
 
@@ -17,6 +17,8 @@ RowName = Callable[[str, int], str]
 
 # A continuous value may lie outside its bounds by this share of them, which admits float32 rounding.
 _BOUND_TOLERANCE = 1e-5
+# An action may have been clipped from so many times its range beyond its bounds.
+_FARTHEST_CLIP = 5
 
 
 def plain_row_name(name: str, row: int) -> str:
@@ -54,7 +56,14 @@ def _holds_parts(values: Any, space: gym.Space | None) -> bool:
     """Whether a tuple holds a column for each part of a ``Tuple`` space. Any other tuple holds rows."""
     if not isinstance(space, spaces.Tuple) or not isinstance(values, tuple) or len(values) != len(space):
         return False
-    return not any(isinstance(part, tuple) for part in values) or isinstance(values[0], np.ndarray)
+    pairs = zip(values, space, strict=True)
+    return all(not isinstance(part, tuple) or _holds_parts(part, subspace) for part, subspace in pairs) and any(
+        not _is_number(leaf) for leaf in _leaves(values)
+    )
+
+
+def _leaves(values: Any) -> list[Any]:
+    return [leaf for part in values for leaf in _leaves(part)] if isinstance(values, tuple) else [values]
 
 
 def _read_rows(name: str, rows: list[Any], space: gym.Space | None) -> Batch:
@@ -97,8 +106,14 @@ def _refuse_odd_row(name: str, rows: list[Any], measure: Callable[[Any], Any], w
 def _checked_array(name: str, array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "biufU":
         raise ValueError(f"{name} must hold real numbers or text, got dtype {array.dtype}")
-    if array.dtype.kind == "f":
-        _refuse_rows(np.isnan(array), array, name, "which holds NaN")
+    if array.dtype.kind == "f" and array.size and np.isnan(array.min()):
+        why = "which holds NaN"
+        if name in ("actions", "rewards") and np.isnan(array[0]).all():
+            why += (
+                ". If that fills each episode's first row, then a row holds what led to its observation, and is "
+                "shifted by one; drop the fillers, and keep every observation"
+            )
+        _refuse_rows(np.isnan(array), array, name, why)
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     return array
@@ -190,6 +205,34 @@ def conform(
     return array.astype(space.dtype, copy=False)
 
 
+def conform_actions(batch: Batch, space: gym.Space, row_name: RowName = plain_row_name) -> Batch:
+    """`conform` for actions. Continuous ones are clipped, as their environment did, unless they have another scale."""
+    if not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
+        return conform("actions", batch, space, row_name=row_name)
+    if isinstance(batch, np.ndarray) and batch.dtype.kind != "U":
+        batch = _in_shape("actions", batch, space)
+        is_outside = (batch < space.low) | (batch > space.high)
+        if is_outside.any() and _were_clipped(batch, is_outside, space):
+            batch = batch.clip(space.low, space.high)
+    try:
+        return conform("actions", batch, space, row_name=row_name)
+    except ValueError as error:
+        if not isinstance(batch, np.ndarray) or batch.dtype.kind == "U":
+            raise
+        raise ValueError(
+            f"{error}. The actions run from {batch.min():.3g} to {batch.max():.3g}, so they seem to be on another "
+            "scale; rescale them, or clip them if the environment did"
+        ) from None
+
+
+def _were_clipped(actions: np.ndarray, is_outside: np.ndarray, space: Any) -> bool:
+    """Whether the actions beyond the bounds are a thin tail, as of Gaussian noise. Another scale has an edge."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        excess = (np.maximum(space.low - actions, actions - space.high) / (space.high - space.low))[is_outside]
+    has_tail = len(excess) < 10 or np.median(excess) < 0.35 * excess.max()
+    return bool(has_tail and is_outside.mean() <= 0.6 and excess.max() <= _FARTHEST_CLIP)
+
+
 def read_recorded(name: str, values: Any, space: gym.Space) -> Batch:
     """Read and conform values that came from an environment, which may exceed the bounds of a ``Box``."""
     return conform(name, read_batch(name, values, space), space, check_bounds=False)
@@ -211,18 +254,8 @@ def _in_shape(name: str, array: np.ndarray, space: Any) -> np.ndarray:
     return array.reshape(len(array), *space.shape)
 
 
-def _bounds(space: Any) -> tuple[Any, Any]:
-    if isinstance(space, spaces.Discrete):
-        return space.start, space.start + space.n - 1
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
-    if isinstance(space, spaces.MultiBinary):
-        return 0, 1
-    return space.low, space.high
-
-
 def _check_values(name: str, array: np.ndarray, space: Any, check_bounds: bool, row_name: RowName) -> None:
-    low, high = _bounds(space)
+    low, high = describe.bounds(space)
     if space.dtype.kind == "f":
         if not check_bounds:
             return
@@ -237,3 +270,13 @@ def _check_values(name: str, array: np.ndarray, space: Any, check_bounds: bool, 
     # Two passes for the extremes settle the common case, without an array of flags as large as the images.
     if array.size and (array.min() < np.max(low) or array.max() > np.min(high)):
         _refuse_rows((array < low) | (array > high), array, name, f"which lies outside {space}", row_name)
+
+
+def check_same_space(name: str, ours: gym.Space | None, wanted: gym.Space | None) -> None:
+    """Refuse data whose space is not the wanted one."""
+    if ours is None or wanted is None or describe.same_space(ours, wanted):
+        return
+    message = f"the data holds {name} of {ours}, but {wanted} is needed"
+    if ours.shape != wanted.shape and sorted(ours.shape or ()) == sorted(wanted.shape or ()):
+        message += ". If it came from a buffer, pass the environment's observation_space= to from_buffer"
+    raise ValueError(message)

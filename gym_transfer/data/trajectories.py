@@ -1,6 +1,6 @@
 """Recorded experience, from which worlds and embeddings are fitted."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -12,7 +12,10 @@ from gym_transfer import storage
 from gym_transfer.data import columns
 from gym_transfer.data.readers.arrays import read_arrays
 from gym_transfer.data.readers.episodes import GivenRows
+from gym_transfer.data.readers.files import read_file
+from gym_transfer.data.readers.lists import read_episodes
 from gym_transfer.data.readers.minari import read_minari
+from gym_transfer.data.readers.names import Names
 from gym_transfer.policy import ActionFunction, Policy
 from gym_transfer.states import batches, describe
 from gym_transfer.states.batches import Batch
@@ -22,7 +25,7 @@ _PLAIN_ARRAYS = ("terminated", "lengths", "begins_at_reset", "end_is_seen")
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trajectories:
-    """Episodes of recorded steps. Get them from `collect`, `from_arrays`, `from_buffer`, `from_minari` or `load`.
+    """Episodes of recorded steps. Get them from `collect`, `load`, or one of the ``from_`` methods.
 
     ``len(data)`` is the number of steps, and ``data + more`` holds the episodes of both. An episode of n steps has
     n + 1 observations, each stored once and in its own dtype. ``Dict`` and ``Tuple`` values are dicts and tuples of
@@ -149,6 +152,22 @@ class Trajectories:
         return cls(**read_arrays(*steps, observation_space, action_space))
 
     @classmethod
+    def from_episodes(
+        cls,
+        episodes: Iterable[Any],
+        *,
+        names: Names | None = None,
+        observation_space: gym.Space | None = None,
+        action_space: gym.Space | None = None,
+    ) -> "Trajectories":
+        """Read a list of episodes. The other arguments are those of `load`.
+
+        Each is a dict of columns under the names of `from_arrays`, or a list with such a dict for each step, or an
+        object with such attributes. It may hold its last observation or not, and a flag may be one value for all of it.
+        """
+        return cls(**read_episodes(episodes, observation_space, action_space, names or {}))
+
+    @classmethod
     def from_buffer(
         cls, buffer: Any, *, observation_space: gym.Space | None = None, time_limit: int | None = None
     ) -> "Trajectories":
@@ -158,7 +177,7 @@ class Trajectories:
             buffer: A model's ``replay_buffer``, plain, ``Dict`` or HER's.
             observation_space: The environment's. By default images are taken to have had their channels last.
             time_limit: The environment's, for a buffer with ``handle_timeout_termination=False``, which does not mark
-                it. By default the longest episodes are taken to have met it, with a warning.
+                it.
         """
         from gym_transfer.data.readers.buffers import read_buffer  # this loads PyTorch
 
@@ -211,10 +230,10 @@ class Trajectories:
             data = replace(data, observations=observations, observation_space=observation_space)
         if self.action_space is None and action_space is not None:
             row_name = columns.plain_row_name if given is None else given.name_action
-            actions = columns.conform("actions", self.actions, action_space, row_name=row_name)
+            actions = columns.conform_actions(self.actions, action_space, row_name)
             data = replace(data, actions=actions, action_space=action_space)
-        _check_same_space("observations", data.observation_space, observation_space)
-        _check_same_space("actions", data.action_space, action_space)
+        columns.check_same_space("observations", data.observation_space, observation_space)
+        columns.check_same_space("actions", data.action_space, action_space)
         return data
 
     def split_by_goal(self) -> Iterator["Trajectories"]:
@@ -270,9 +289,32 @@ class Trajectories:
         storage.save(path, "trajectories", header | described, arrays)
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> "Trajectories":
-        """Read what `save` wrote."""
+    def load(
+        cls,
+        path: storage.PathLike,
+        *,
+        names: Names | None = None,
+        observation_space: gym.Space | None = None,
+        action_space: gym.Space | None = None,
+    ) -> "Trajectories":
+        """Read a file of ours, a Minari data set, named arrays in an ``.npz`` or HDF5 file, or a CSV log.
 
+        The layouts of D4RL, d3rlpy, OGBench, stable-baselines and imitation are known. Nothing is unpickled. An array
+        or a column that is not understood is named in a warning.
+
+        Args:
+            path: The file, or the folder or the id of a local Minari data set.
+            names: The role of each array or column whose name is not a usual one, such as ``{"over": "terminated"}``.
+                None leaves one out.
+            observation_space: If it is given, the values are checked now, and otherwise at ``fit``.
+            action_space: Likewise.
+        """
+        fields = read_file(path, names or {}, (observation_space, action_space))
+        data = cls._load_ours(path) if fields is None else cls(**fields)
+        return data.in_spaces(observation_space, action_space)
+
+    @classmethod
+    def _load_ours(cls, path: storage.PathLike) -> "Trajectories":
         def build(header: dict[str, Any], arrays: storage.Arrays) -> "Trajectories":
             fields: dict[str, Any] = {name: arrays[name] for name in _PLAIN_ARRAYS}
             for name in ("observations", "actions", "hidden_states"):
@@ -295,19 +337,8 @@ class Trajectories:
 def check_trajectories(data: object) -> Trajectories:
     """Return ``data`` if it is a `Trajectories`."""
     if not isinstance(data, Trajectories):
-        raise TypeError(
-            f"data must be Trajectories, from its collect, from_arrays, from_buffer or from_minari; got {data!r:.200}"
-        )
+        raise TypeError(f"data must be Trajectories, from its collect, load or from_arrays; got {data!r:.200}")
     return data
-
-
-def _check_same_space(name: str, ours: gym.Space | None, wanted: gym.Space | None) -> None:
-    if ours is None or wanted is None or describe.same_space(ours, wanted):
-        return
-    message = f"the data holds {name} of {ours}, but {wanted} is needed"
-    if ours.shape != wanted.shape and sorted(ours.shape or ()) == sorted(wanted.shape or ()):
-        message += ". If it came from a buffer, pass the environment's observation_space= to from_buffer"
-    raise ValueError(message)
 
 
 def _in_common_spaces(parts: Sequence[Trajectories]) -> list[Trajectories]:

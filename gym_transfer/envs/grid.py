@@ -10,8 +10,8 @@ from gym_transfer import _checks
 from gym_transfer.envs import senses
 from gym_transfer.envs.base import MapEnv
 from gym_transfer.envs.layout import Cell, Cells, Layout
-from gym_transfer.envs.legends import Legend
-from gym_transfer.envs.mapfile import MapSource
+from gym_transfer.envs.maps.legends import Legend
+from gym_transfer.envs.maps.mapfile import MapSource
 from gym_transfer.envs.task import Task, apply_options, draw_task
 from gym_transfer.envs.worlds import make_layout
 

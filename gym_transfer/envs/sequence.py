@@ -1,6 +1,6 @@
-"""Sequences of tasks in which the goal, a few walls or the whole layout changes."""
+"""Sequences of tasks in which the goal, a few walls, the whole layout or the physics change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, Literal, get_args
 
@@ -12,11 +12,12 @@ from gym_transfer import _checks
 from gym_transfer.envs.base import MapEnv
 from gym_transfer.envs.grid import GridEnv
 from gym_transfer.envs.layout import Layout
+from gym_transfer.envs.physics import ScalePhysics, usual_physics
 from gym_transfer.envs.puck import PuckEnv
 from gym_transfer.envs.task import Task, draw_task
 from gym_transfer.envs.worlds import make_layout
 
-Change = Literal["goal", "walls", "layout"]
+Change = Literal["goal", "walls", "layout", "physics"]
 
 _MAP_ARGUMENTS = ("size", "layout", "legend", "density", "rotate")
 # After so many draws in a row that give nothing new, a new layout or goal is taken not to exist.
@@ -69,18 +70,24 @@ def task_sequence(
     *,
     n_walls: int = 8,
     n_worlds: int | None = None,
+    physics: Mapping[str, tuple[float, float]] | None = None,
     **arguments: Any,
 ) -> list[EnvSpec]:
-    """Draw solvable tasks with the same spaces, as specs for ``gym.make``. Each has another goal than the one before.
+    """Draw tasks with the same spaces, as specs for ``gym.make``.
+
+    Unless the physics change, each is solvable, and has another goal than the one before.
 
     Args:
-        env_id: One of our grids or pucks, such as ``"GymTransfer/FourRooms-v0"``.
+        env_id: One of our grids or pucks, such as ``"GymTransfer/FourRooms-v0"``. For other physics, any id.
         n_tasks: How many.
         change: What else changes. With ``"goal"``, nothing. With ``"walls"``, each world after the first is the first
-            with ``n_walls`` obstacles, which cut no cell off. With ``"layout"``, each world is drawn anew.
+            with ``n_walls`` obstacles, which cut no cell off. With ``"layout"``, each world is drawn anew. With
+            ``"physics"``, the task stays, and each world after the first is under `ScalePhysics`.
         seed: Seed of it all. A longer sequence begins with the shorter one.
         n_walls: See ``change``.
         n_worlds: After so many worlds, each task takes place in one of those again, drawn at random.
+        physics: The least and the greatest factor for each name that `ScalePhysics` takes. The default is 0.5 to 1.5
+            for the motors, and in MuJoCo for the mass and the friction too.
         **arguments: For the environment. On a grid, ``observation`` is ``"cell"`` by default. A given ``start`` or
             ``goal`` holds for all tasks; otherwise the first start stays, unless layouts change.
 
@@ -96,6 +103,10 @@ def task_sequence(
     elif n_worlds is None:
         n_worlds = n_tasks
     n_worlds = _checks.integer("n_worlds", n_worlds, 1)
+    if change == "physics":
+        return _with_other_physics(env_id, n_tasks, n_worlds, physics, _checks.integer("seed", seed), arguments)
+    if physics is not None:
+        raise ValueError(f"physics goes with change='physics', got change={change!r}")
     if "task_seed" in arguments:
         raise ValueError("task_seed has no place here; seed= draws the tasks")
     spec = gym.registry.get(env_id.rpartition(":")[2])
@@ -139,6 +150,26 @@ def task_sequence(
         last_goal = layout.named(task.goals)
         kwargs = options | _task_arguments(layout, task, first)
         specs.append(EnvSpec(task_id, spec.entry_point, kwargs=kwargs))
+    return specs
+
+
+def _with_other_physics(
+    env_id: str, n_tasks: int, n_worlds: int, ranges: Any, seed: int, arguments: dict[str, Any]
+) -> list[EnvSpec]:
+    rng = np.random.default_rng(seed)
+    with gym.make(env_id, **arguments) as env:
+        specs: list[Any] = [env.spec]
+        if ranges is None:
+            ranges = dict.fromkeys(usual_physics(env), (0.5, 1.5))
+    if not isinstance(ranges, Mapping) or not ranges or any(np.shape(pair) != (2,) for pair in ranges.values()):
+        raise ValueError(f"physics must give a least and a greatest factor for some names, got {ranges!r:.200}")
+    for number in range(1, n_tasks):
+        if number >= n_worlds:
+            specs.append(specs[rng.integers(n_worlds)])
+            continue
+        factors = {name: float(rng.uniform(*pair)) for name, pair in ranges.items()}
+        with ScalePhysics(gym.make(specs[0]), factors) as env:
+            specs.append(env.spec)
     return specs
 
 

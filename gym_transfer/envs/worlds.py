@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_transfer import _checks
 from gym_transfer.envs.layout import MAX_SIDE, MOVES, Cell, Layout
-from gym_transfer.envs.mapfile import read_layout
+from gym_transfer.envs.maps.mapfile import read_layout
 
 _LARGEST_BY_REJECTION = 13
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gym_transfer import _checks
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.experiments.lifelong import AgentFactory
-from gym_transfer.experiments.methods import SB3Agent, latest_policy
+from gym_transfer.experiments.methods import CarriedWorld, SB3Agent, latest_policy
 from gym_transfer.policy import ActionFunction, CallablePolicy
 from gym_transfer.worlds import registry
 from gym_transfer.worlds.explorer import Explorer
@@ -236,5 +236,9 @@ DEEP: dict[str, AgentFactory] = {
     "learned-world": CarriedLearnedWorld,
     "learned-explorer": partial(CarriedLearnedWorld, carry=False),
     "ppo-warm-start": WarmStartedPPO,
+    "rule-world": partial(CarriedWorld, kind="rule-world"),
+    "rule-explorer": partial(CarriedWorld, carry=False, kind="rule-world"),
+    "dynamics-world": partial(CarriedWorld, kind="dynamics-world"),
+    "dynamics-explorer": partial(CarriedWorld, carry=False, kind="dynamics-world"),
 }
 """The deep methods that `run_sequence` knows by name."""

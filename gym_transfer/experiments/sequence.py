@@ -180,7 +180,8 @@ def run_sequence(
             Ready are ``"scratch"``, ``"fine-tuning"``, ``"maxqinit"``, ``"ss2"``, ``"world"``, ``"planning"``, and
             ``"explorer"``, which is ``"world"`` with nothing carried. For pictures, sensors and continuous actions,
             there are ``"ppo"``, ``"ppo-fine-tuning"``, ``"learned-world"``, ``"ppo-warm-start"``, and
-            ``"learned-explorer"``, which is ``"learned-world"`` with nothing carried.
+            ``"learned-explorer"``, which is ``"learned-world"`` with nothing carried. ``"rule-world"`` and
+            ``"dynamics-world"`` have such twins too, ``"rule-explorer"`` and ``"dynamics-explorer"``.
         tasks: Specs, ids or functions that make an environment, all with the same spaces but for the size of a
             grid. Or a function from the seed to such a list, so that the intervals cover the choice of tasks too.
         steps: Steps in each task.

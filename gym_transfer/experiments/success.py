@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from tqdm.auto import tqdm
 
 from gym_transfer import _checks
 from gym_transfer.envs.grid import GridEnv
@@ -182,8 +183,18 @@ def score(
         exact = _exact_success(env, actor)
         if exact is not None:
             return Scores(exact)
+    return scores_of(_play(env, actor, episodes, seed, progress=False))
+
+
+def play(env: gym.Env, policy: Policy | ActionFunction, episodes: int, seed: int, progress: bool) -> list[_Episode]:
+    """Run some episodes, perhaps with a progress bar on a terminal."""
+    return _play(env, Actor(policy, env), episodes, seed, progress)
+
+
+def _play(env: gym.Env, actor: Actor, episodes: int, seed: int, progress: bool) -> list[_Episode]:
     max_steps = _time_limit(env) or _LONGEST
-    return _scores([_run_episode(env, actor, seed + number, max_steps) for number in range(episodes)])
+    seeds = tqdm(range(seed, seed + episodes), unit=" episodes", delay=2, disable=not progress or None, leave=False)
+    return [_run_episode(env, actor, each, max_steps) for each in seeds]
 
 
 def _exact_success(env: gym.Env, actor: Actor) -> float | None:
@@ -223,7 +234,8 @@ def _run_episode(env: gym.Env, actor: Actor, seed: int, max_steps: int) -> _Epis
     return _Episode(rewards, bool(terminated), flag)
 
 
-def _scores(played: list[_Episode]) -> Scores:
+def scores_of(played: list[_Episode]) -> Scores:
+    """Return the scores of some episodes."""
     scores = Scores(
         success=sum(episode.is_won for episode in played) / len(played),
         mean_return=sum(sum(episode.rewards) for episode in played) / len(played),

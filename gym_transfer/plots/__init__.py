@@ -3,6 +3,7 @@
 from gym_transfer.plots.any_world import plot_world
 from gym_transfer.plots.curves import plot_curves
 from gym_transfer.plots.distances import plot_distances, plot_task_distances
+from gym_transfer.plots.dynamics import plot_predictions
 from gym_transfer.plots.maps import plot_bonus, plot_embedding, plot_heatmap, plot_map, plot_matching, plot_visits
 from gym_transfer.plots.places import plot_places, plot_route
 from gym_transfer.plots.rules import plot_level, plot_rule
@@ -19,6 +20,7 @@ __all__ = [
     "plot_matching",
     "plot_places",
     "plot_plan",
+    "plot_predictions",
     "plot_route",
     "plot_rule",
     "plot_task_distances",

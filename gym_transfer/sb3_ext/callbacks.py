@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
@@ -130,6 +131,7 @@ class BonusCallback(SavingCallback):
         for info in infos:
             if _monitor_counted_our_rewards(info):
                 info["episode"]["r"] = info["extrinsic_so_far"]
+        self._keep_own_rewards(infos)
         for name, key in _LOGGED.items():
             if name in infos[0]:
                 self.logger.record_mean(f"{LOG_PREFIX}/{key}", sum(info[name] for info in infos) / len(infos))
@@ -140,6 +142,17 @@ class BonusCallback(SavingCallback):
             if isinstance(space, spaces.Discrete):
                 self.logger.record(f"{LOG_PREFIX}/coverage", self._graph.n_states / int(space.n))
         return True
+
+    def _keep_own_rewards(self, infos: list[dict[str, Any]]) -> None:
+        """Note the task's own rewards beside those that a replay buffer is about to store, for `from_buffer`."""
+        buffer = getattr(self.model, "replay_buffer", None)
+        if buffer is not None and "extrinsic_reward" in infos[0]:
+            if not hasattr(buffer, "task_rewards"):
+                buffer.task_rewards = np.full((2, *buffer.rewards.shape), np.nan, dtype=np.float32)
+            own = [info["extrinsic_reward"] for info in infos]
+            normalizer = self.model.get_vec_normalize_env()
+            stored = self.locals["rewards"] if normalizer is None else normalizer.get_original_reward()
+            buffer.task_rewards[:, buffer.pos] = own, stored
 
 
 class State2EmbCallback(BonusCallback):

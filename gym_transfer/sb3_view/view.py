@@ -93,15 +93,24 @@ class Level:
 
     # Towards the model
 
-    def _forward(self, batch: Batch, frames_of: Callable[[int, Stack, Batch], list[Batch]], settle: bool) -> Batch:
+    def _forward(
+        self, batch: Batch, frames_of: Callable[[int, Stack, Batch], list[Batch]], settle: bool, normalizes: bool = True
+    ) -> Batch:
         for number, stage in enumerate(self.ahead):
+            if isinstance(stage, VecNormalizer) and not normalizes:
+                continue
             if settle and isinstance(stage, VecNormalizer):
                 stage.settle(batch)
             batch = stage.join(frames_of(number, stage, batch)) if isinstance(stage, Stack) else stage.forward(batch)
         return batch
 
-    def inputs(self, observations: Batch, pasts: Pasts | None, is_first: np.ndarray) -> tuple[Batch, Pasts]:
-        """Return what the model receives when these are its episodes' latest observations, and the new pasts."""
+    def inputs(
+        self, observations: Batch, pasts: Pasts | None, is_first: np.ndarray, normalizes: bool = True
+    ) -> tuple[Batch, Pasts]:
+        """Return what the model receives when these are its episodes' latest observations, and the new pasts.
+
+        A replay buffer gets them as they are without ``VecNormalize``, so for that it never ``normalizes``.
+        """
         new_pasts: Pasts = {}
 
         def frames_of(number: int, stack: Stack, latest: Batch) -> list[Batch]:
@@ -112,7 +121,7 @@ class Level:
             new_pasts[number] = [*earlier, deepcopy(latest)]
             return new_pasts[number]
 
-        return self._forward(observations, frames_of, settle=False), new_pasts
+        return self._forward(observations, frames_of, settle=False, normalizes=normalizes), new_pasts
 
     def inputs_with_any_past(self, observations: Batch, rng: np.random.Generator) -> Batch:
         """Return inputs in which each earlier frame is padding, the same or any other, so that none of them matters."""

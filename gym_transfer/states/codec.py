@@ -55,7 +55,7 @@ class Codec:
         self.states = None if states is None else tuple(states)
         self.examples = dict(examples or {})
         self.hidden = hidden or isinstance(state_key, minigrid.MiniGridKey)
-        self.first_action = int(getattr(action_space, "start", 0))
+        self.first_action = int(action_space.start) if isinstance(action_space, spaces.Discrete) else 0
         self._row_of_key: StateIndex | None = None
 
     @classmethod

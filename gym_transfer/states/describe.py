@@ -38,8 +38,24 @@ def require_key(state_key: KeyFunction | None) -> None:
         raise ValueError(MissingKey.MESSAGE)
 
 
+def guessed(space: Any) -> Any:
+    """Mark a space as one that was read off some data. It then counts as the same as any that may have made that."""
+    space.is_guessed = True
+    return space
+
+
+def is_guessed(space: Any) -> bool:
+    """Whether a space has that mark."""
+    return getattr(space, "is_guessed", False)
+
+
 def space_to_json(space: gym.Space | None) -> dict[str, Any] | None:
     """Describe a space in JSON values. Any space that is not numeric is stored as text."""
+    description = _described(space)
+    return description | {"guessed": True} if description and is_guessed(space) else description
+
+
+def _described(space: gym.Space | None) -> dict[str, Any] | None:
     if space is None:
         return None
     if isinstance(space, spaces.Discrete):
@@ -62,6 +78,8 @@ def space_from_json(description: dict[str, Any] | None) -> Any:
     if description is None:
         return None
     arguments = dict(description)
+    if arguments.pop("guessed", False):
+        return guessed(space_from_json(arguments))
     kind = arguments.pop("type")
     match kind:
         case "Discrete" | "MultiDiscrete" | "MultiBinary":
@@ -81,7 +99,40 @@ def space_from_json(description: dict[str, Any] | None) -> Any:
 
 def same_space(first: gym.Space, second: gym.Space) -> bool:
     """Whether two spaces are the same as far as a file can tell, so that a loaded space equals its original."""
-    return first is second or space_to_json(first) == space_to_json(second)
+    if first is second:
+        return True
+    if is_guessed(first) or is_guessed(second):
+        return _may_have_made(*((first, second) if is_guessed(first) else (second, first)))
+    if isinstance(first, spaces.Dict) and isinstance(second, spaces.Dict):
+        has_guesses = any(map(is_guessed, [*first.values(), *second.values()]))
+        if has_guesses:
+            return first.keys() == second.keys() and all(same_space(first[key], second[key]) for key in first.spaces)
+    if isinstance(first, spaces.Tuple) and isinstance(second, spaces.Tuple):
+        return len(first) == len(second) and all(map(same_space, first, second))
+    return space_to_json(first) == space_to_json(second)
+
+
+def bounds(space: Any) -> tuple[Any, Any]:
+    """Return the least and the greatest value of each entry of an array's space."""
+    if isinstance(space, spaces.Discrete):
+        return space.start, space.start + space.n - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8)
+    return space.low, space.high
+
+
+def _may_have_made(guess: Any, space: Any) -> bool:
+    """Whether values of ``space`` may have led to the guess. Its least values tell nothing, as they count from 0."""
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return False
+    if guess.shape != space.shape or (guess.dtype.kind == "f" and space.dtype.kind != "f"):
+        return False
+    (low, high), (least, greatest) = bounds(guess), bounds(space)
+    is_above = (high <= greatest) | np.isinf(high) | (guess.dtype == np.uint8) | is_guessed(space)
+    is_below = (low >= least) | np.isinf(low) | (low == 0) | is_guessed(space)
+    return bool(np.all(is_above & is_below))
 
 
 def key_to_json(state_key: KeyFunction | None) -> Any:

@@ -13,9 +13,6 @@ from gym_transfer.states.keys import as_key, digest
 MARKER_ATTRIBUTE = "agent_dir"
 """The attribute by which a MiniGrid environment is known in a worker."""
 
-FULL_VIEW_KEYS = frozenset({"image", "carrying", "target"})
-"""The entries by which the observations of `FullView` are known."""
-
 
 def qualified(env_id: str) -> str:
     """The id under which ``gym.make`` imports MiniGrid if it is needed."""
@@ -44,8 +41,12 @@ def redraws_world(env: gym.Env) -> bool:
 
 def is_view(space: gym.Space) -> bool:
     """Whether a MiniGrid environment's observations of ``space`` fail to tell its states apart."""
-    is_full_view = isinstance(space, spaces.Dict) and space.keys() == FULL_VIEW_KEYS
-    return not isinstance(space, spaces.Discrete) and not is_full_view
+    return not isinstance(space, spaces.Discrete) and not is_full_view(space)
+
+
+def is_full_view(space: gym.Space | None) -> bool:
+    """Whether ``space`` has the entries of `FullView`."""
+    return isinstance(space, spaces.Dict) and space.keys() == {"image", "carrying", "target"}
 
 
 def is_stock_space(space: gym.Space) -> bool:

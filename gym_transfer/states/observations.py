@@ -128,7 +128,7 @@ def check_form(observation: Any, space: gym.Space) -> None:
 def check_values(observation: Any, space: gym.Space) -> None:
     """Refuse values that ``space`` rules out. Continuous ones pass, because environments often exceed their bounds."""
     for array, subspace in _arrays(observation, space):
-        if subspace.dtype.kind == "f":
+        if subspace.dtype.kind == "f" or getattr(subspace, "is_guessed", False):
             continue
         with np.errstate(invalid="ignore"):
             cast = array.astype(subspace.dtype)

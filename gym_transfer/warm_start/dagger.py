@@ -226,6 +226,20 @@ def clone(
     return report
 
 
+def clone_lessons(student: Student, lessons: Lessons, budget: Budget) -> Clone:
+    """Fit a student to recorded steps alone, in place. No teacher can label the states that it would reach."""
+    student.prepare()
+    fitted_rows, judged_rows = _split(0, len(lessons.actions))
+    with tqdm(total=budget.max_steps, desc="cloning", unit=" updates", delay=2, disable=None, leave=False) as bar:
+        fitter = _Fitter(student, budget.max_steps, np.random.default_rng(budget.seed), bar)
+        fitter.fit(lessons, fitted_rows, budget.max_steps)
+    agreement, value_error = fitter.judge(lessons, judged_rows)
+    student.finish(fitter.mean, fitter.deviation)
+    report = Clone(agreement, value_error, len(lessons.actions), fitter.n_steps, 0)
+    _warn_of_doubts(report, student, None)
+    return report
+
+
 def _warn_of_doubts(report: Clone, student: Student, practice: Practice | None) -> None:
     doubts = []
     if report.agreement < _POOR_AGREEMENT["discrete" if student.actions.are_discrete else "continuous"]:
@@ -235,7 +249,8 @@ def _warn_of_doubts(report: Clone, student: Student, practice: Practice | None) 
         )
     if student.value_layers and math.isnan(report.value_error):
         doubts.append(
-            "the critic was not started, because the policy knows no values and no episode has ended; raise env_steps"
+            "the critic was not started, because the policy knows no values and no episode has ended with rewards; "
+            "raise env_steps, or record rewards"
         )
     if practice and practice.samples:
         covered = practice.teacher.share_covered(batches.concatenate(practice.samples))

@@ -17,7 +17,8 @@ from gym_transfer.mdp.export.timed import without_clock
 from gym_transfer.policy import Prediction, plain_action, read_hidden_state, stands_for_predict
 from gym_transfer.states import Codec, KeyFunction, env_key, minigrid
 from gym_transfer.worlds import registry
-from gym_transfer.worlds.base import World, checked_world
+from gym_transfer.worlds.base import World
+from gym_transfer.worlds.choice import STEPS_TO_CHOOSE_BY, chosen_again, world_for
 from gym_transfer.worlds.library.task_library import TaskLibrary
 from gym_transfer.worlds.strategy import ExplorerSettings, Setup
 
@@ -35,11 +36,14 @@ class Explorer(EpisodeLog):
     environment that draws a new level at each reset is held to the level of ``seed``.
 
     In a `RuleWorld`, it tries each action in each new situation, and meets new levels as the environment draws them.
+    In a `DynamicsWorld`, it follows the plan with some noise, and seeks novelty until the task has paid.
 
     Args:
         env: An environment of the world's spaces. The agent does its own recording.
         world: The world, which is updated in place. Call its ``new_task`` first if the task is new; on our own grids
-            a new goal is noticed without that. The default is an empty `WorldModel`.
+            a new goal is noticed without that. The default is an empty one: a `WorldModel` wherever states can be
+            counted, and otherwise the kind that `fit_world` would take. For vectors, the first 500 steps decide that,
+            so read ``world`` after those.
         gamma: The plan's discount.
         seed: Seed of the agent and of the environment's first reset.
         state_key: For the default ``world``: maps an observation to its state.
@@ -70,6 +74,7 @@ class Explorer(EpisodeLog):
     """
 
     _actions = None  # a pickle of 0.2.0 looks this name up
+    _may_choose_again = False
 
     def __init__(
         self,
@@ -92,10 +97,11 @@ class Explorer(EpisodeLog):
         super().__init__()
         if library is not None and not isinstance(library, TaskLibrary):
             raise TypeError(f"library must be a TaskLibrary, got {library!r}")
-        self.world: Any = _world_for(env, world, state_key)
-        self.env = env
         gamma = _checks.number("gamma", gamma, 0, 1, "()")
         self.seed = _checks.integer("seed", seed)
+        self.world: Any
+        self.world, self._may_choose_again = world_for(env, world, state_key, self.seed)
+        self.env = env
         self.library = library
         self.settings = ExplorerSettings(
             noisy_tries=noisy_tries,
@@ -221,6 +227,16 @@ class Explorer(EpisodeLog):
         is_last = terminated or truncated
         self._in_episode = not is_last
         self._note_step(reward, is_last)
+        if self._may_choose_again and self.steps >= STEPS_TO_CHOOSE_BY:
+            self._may_choose_again = False
+            self._take_world(chosen_again(self.world))
+
+    def _take_world(self, world: World) -> None:
+        if world is not self.world:
+            self.world = self._goal_watch.listener = world
+            self.strategy = world.strategy(Setup(self.env, self.strategy.rng, self.gamma, self.settings, self.library))
+            self.strategy.start()
+            self._cut_episode_off()
 
     def learn(
         self, steps: int | None = None, *, episodes: int | None = None, until_explored: bool = False
@@ -268,7 +284,7 @@ class Explorer(EpisodeLog):
         in_episode = self._in_episode and self.strategy.resumes_episodes
         header, arrays = self._log_to_parts()
         header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
-        header["in_episode"] = in_episode
+        header |= {"in_episode": in_episode, "may_choose_again": self._may_choose_again}
         arrays["world"] = storage.nest(self.world.to_bytes())
         for part in (self._trace.to_parts(self.env, in_episode), self.strategy.to_parts()):
             header |= part.header
@@ -318,6 +334,7 @@ class Explorer(EpisodeLog):
         self._trace.restore(header, arrays, replay)
         self.strategy.restore(header, arrays)
         self._in_episode = header.get("in_episode", False)
+        self._may_choose_again = header.get("may_choose_again", False)
         if self._length and not self._in_episode:
             self._end_episode()
 
@@ -327,18 +344,3 @@ class Explorer(EpisodeLog):
 
             attributes = old_pickles.upgraded_explorer(attributes)
         vars(self).update(attributes)
-
-
-def _world_for(env: gym.Env, world: object, state_key: KeyFunction | None) -> World:
-    """Return the checked world of an agent in ``env``, which is a new one if none is given."""
-    if world is not None and state_key is not None:
-        raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
-    if not isinstance(env, gym.Env):
-        raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
-    if world is None:
-        return registry.world_class("world")(env.observation_space, env.action_space, state_key)
-    checked = checked_world(world)
-    checked.check_fits(env.observation_space, env.action_space)
-    if env.has_wrapper_attr("world") and env.get_wrapper_attr("world") is world:
-        raise ValueError("Explorer records into its world itself, so RecordWorld would count each step twice")
-    return checked

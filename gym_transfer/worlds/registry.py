@@ -11,6 +11,7 @@ _OURS = {
     "world": "gym_transfer.worlds.counted.model:WorldModel",
     "learned-world": "gym_transfer.worlds.places.world:LearnedWorld",
     "rule-world": "gym_transfer.worlds.rules.world:RuleWorld",
+    "dynamics-world": "gym_transfer.worlds.dynamics.world:DynamicsWorld",
 }
 
 # Defining a subclass of `World` enters it here. A file never names a module, so opening one runs no foreign code.

@@ -1,5 +1,6 @@
 """Gymnasium wrappers, for single and for vector environments."""
 
+from gym_transfer.envs.physics import ScalePhysics
 from gym_transfer.wrappers.controls import BonusControls, RewardControls, ShapingControls
 from gym_transfer.wrappers.discrete import DiscreteObservation
 from gym_transfer.wrappers.embed import EmbedObservation
@@ -32,6 +33,7 @@ __all__ = [
     "RecordWorld",
     "Recorder",
     "RewardControls",
+    "ScalePhysics",
     "ShapingControls",
     "VectorEmbedObservation",
     "VectorNeighborCountBonus",

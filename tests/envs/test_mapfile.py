@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gym_transfer as gt
-from gym_transfer.envs.mapfile import read_layout
+from gym_transfer.envs.maps.mapfile import read_layout
 from gym_transfer.wrappers import MDPExport
 
 

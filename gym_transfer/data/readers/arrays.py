@@ -7,19 +7,16 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer.data import columns
+from gym_transfer.data.readers import borders
 from gym_transfer.data.readers.episodes import (
     Fields,
     StepRows,
     breaks,
     cut_into_episodes,
-    differing_rows,
-    episode_lengths,
 )
+from gym_transfer.data.readers.shifted import put_shifted_actions_right
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
-
-# A pattern at the borders of episodes is taken for a mistake only if it holds at so many of them.
-_FEWEST_BORDERS = 3
 
 
 def read_arrays(
@@ -31,8 +28,15 @@ def read_arrays(
     next_observations: Any,
     observation_space: gym.Space | None,
     action_space: gym.Space | None,
+    *,
+    may_hold_limits: bool = False,
+    is_a_file: bool = False,
 ) -> Fields:
-    """Do the work of `Trajectories.from_arrays`."""
+    """Do the work of `Trajectories.from_arrays`.
+
+    ``may_hold_limits`` says that ``terminated`` is of a kind that marks time limits too. A file's ``truncated`` cannot
+    be taken for its user's word, so resets that it misses are sought there too.
+    """
     actions = _read_values("actions", actions, action_space)
     n_steps = batches.length(actions)
     if not n_steps:
@@ -50,9 +54,20 @@ def read_arrays(
     columns.check_lengths(given, n_steps, "actions")
 
     steps = _step_rows(observations, actions, given)
-    if truncated is None:
-        _look_for_time_limits(steps)
-    return cut_into_episodes(steps, observation_space, action_space)
+    if steps.next_observations is None:
+        if truncated is None or is_a_file:
+            borders.cut_at_hidden_resets(steps)
+        put_shifted_actions_right(steps)
+    if truncated is None or may_hold_limits:
+        borders.take_out_time_limits(steps, may_hold_limits)
+    knows_no_limit = truncated is None and not may_hold_limits and not (steps.is_last & ~steps.terminated)[:-1].any()
+    if knows_no_limit and steps.next_observations is None:
+        warnings.warn(
+            "the borders of the episodes are taken from terminated alone. No reset at a time limit shows in the "
+            "observations, but a rare one may have been missed; pass truncated, as all zeros if there was none",
+            stacklevel=3,
+        )
+    return cut_into_episodes(steps, observation_space, action_space, is_ours=is_a_file)
 
 
 def _read_values(name: str, values: Any, space: gym.Space | None) -> Batch:
@@ -63,25 +78,30 @@ def _read_values(name: str, values: Any, space: gym.Space | None) -> Batch:
     columns.check_lengths({name: batch}, batches.length(batch), first_name)
     if space is None:
         return batch
-    return columns.conform(name, batch, space)
+    return columns.conform_actions(batch, space) if name == "actions" else columns.conform(name, batch, space)
 
 
 def _step_rows(observations: Batch, actions: Batch, given: dict[str, Batch]) -> StepRows:
     """Find the borders of the episodes, and the successors that are known."""
     n_steps = batches.length(actions)
     never = np.zeros(n_steps, dtype=bool)
-    terminated = given.get("terminated", never)
-    is_last = terminated | given.get("truncated", never)
-    has_flags = "truncated" in given or is_last.any()
-    is_last[-1] = True
-    has_successor = ~never
-
     next_observations = given.get("next_observations")
+    is_break = None
     if next_observations is not None:
         columns.check_lengths({"observations": observations}, n_steps, "actions")
         _check_same_form(observations, next_observations)
         is_break = breaks(observations, next_observations)
-        _refuse_recorded_resets(observations, next_observations, terminated, is_break)
+    flags = {name: given.get(name, never) for name in ("terminated", "truncated")}
+    if batches.length(observations) == n_steps:
+        borders.put_late_flags_right(flags, observations, is_break)
+    terminated = flags["terminated"].copy()
+    is_last = terminated | flags["truncated"]
+    has_flags = "truncated" in given or is_last.any()
+    is_last[-1] = True
+    has_successor = ~never
+
+    if is_break is not None:
+        borders.refuse_recorded_resets(observations, next_observations, terminated, is_break)
         is_last |= is_break
     elif batches.length(observations) == n_steps + is_last.sum():  # each episode has its last observation too
         rows = np.arange(n_steps) + np.cumsum(is_last) - is_last
@@ -109,60 +129,4 @@ def _check_same_form(observations: Batch, next_observations: Batch) -> None:
         shapes = [{name: shape for name, (shape, _) in form.items()} for form in forms]
         raise ValueError(
             f"the rows of next_observations must be like those of observations, {shapes[0]}; got {shapes[1]}"
-        )
-
-
-def _refuse_recorded_resets(
-    observations: Batch, next_observations: Batch, terminated: np.ndarray, is_break: np.ndarray
-) -> None:
-    """Refuse a log whose rows run on through every termination, as they do straight from a vector environment."""
-    endings = np.flatnonzero(terminated[:-1])
-    if len(endings) < _FEWEST_BORDERS or is_break[endings].any():
-        return
-    moved = differing_rows(batches.select(observations, endings), batches.select(next_observations, endings))
-    if moved.any():
-        raise ValueError(
-            f"after every termination, the first in row {endings[0]}, the next row of observations equals that row of "
-            "next_observations, so a step would join two episodes. Either the next row is a reset, as under "
-            "Gymnasium's next-step autoreset, and must be dropped; or next_observations holds the next episode's "
-            "start, and must be left out; or the agent went on, and the flags belong in truncated"
-        )
-
-
-def _likely_time_limits(steps: StepRows) -> np.ndarray:
-    """Return the rows where ``terminated`` seems to mark a time limit, as OGBench's ``terminals`` do.
-
-    A time limit shows as several longest episodes that end at a usual reward, and not all in the same place.
-    """
-    last_rows = np.flatnonzero(steps.is_last)
-    lengths = episode_lengths(steps.is_last)
-    suspects = last_rows[(lengths == lengths.max()) & steps.terminated[last_rows]]
-    if steps.rewards is not None:
-        going_on = steps.rewards[~steps.is_last]
-        is_too_low = steps.rewards[suspects] < going_on.min(initial=np.inf)
-        is_too_high = steps.rewards[suspects] > going_on.max(initial=-np.inf)
-        suspects = suspects[~is_too_low & ~is_too_high]
-    if len(suspects) >= _FEWEST_BORDERS:
-        places = steps.observations if steps.next_observations is None else steps.next_observations
-        if differing_rows(batches.select(places, suspects), batches.select(places, suspects[:1])).any():
-            return suspects
-    return suspects[:0]
-
-
-def _look_for_time_limits(steps: StepRows) -> None:
-    """Make up for a missing ``truncated`` as far as that can be done, and say how."""
-    rows = _likely_time_limits(steps)
-    if len(rows):
-        steps.terminated[rows] = False
-        warnings.warn(
-            f"terminated marks the end of {len(rows):,} episodes of exactly {episode_lengths(steps.is_last).max():,} "
-            f"rows, the first in row {rows[0]}, and none is longer. That looks like a time limit, so they are taken as "
-            "cut off and not as endings. Pass truncated to decide it yourself; OGBench's terminals belong there",
-            stacklevel=4,
-        )
-    elif steps.next_observations is None:
-        warnings.warn(
-            "the borders of the episodes are taken from terminated alone. If a time limit has cut any episode off, "
-            "its last step is now joined to the next one's start; pass truncated, as all zeros if there was none",
-            stacklevel=4,
         )

@@ -69,8 +69,13 @@ def episode_lengths(is_last: np.ndarray) -> np.ndarray:
     return np.diff(np.flatnonzero(is_last), prepend=-1)
 
 
-def cut_into_episodes(steps: StepRows, observation_space: gym.Space | None, action_space: gym.Space | None) -> Fields:
-    """Store each observation once. A step without a successor is kept only if it terminated."""
+def cut_into_episodes(
+    steps: StepRows, observation_space: gym.Space | None, action_space: gym.Space | None, is_ours: bool = False
+) -> Fields:
+    """Store each observation once. A step without a successor is kept only if it terminated.
+
+    The user's arrays are copied. One that ``is_ours``, since we have read it from a file, need not be.
+    """
     _say_what_happens_to_last_steps(steps)
     last_rows = np.flatnonzero(steps.is_last)
     n_rows = episode_lengths(steps.is_last)
@@ -81,11 +86,13 @@ def cut_into_episodes(steps: StepRows, observation_space: gym.Space | None, acti
     has_steps = lengths > 0
 
     # A last step that is left out leaves its observation as the episode's end. Any other needs one more row.
-    repeats = np.ones(len(is_step), dtype=np.intp)
+    repeats = np.ones(len(is_step), dtype=np.int8)
     repeats[last_rows[keeps_last_step]] = 2
     repeats[last_rows[~has_steps]] = 0
-    given_rows = np.repeat(np.arange(len(is_step)), repeats)
-    observations = batches.select(steps.observations, given_rows)
+    given_rows = np.repeat(np.arange(len(is_step), dtype=np.uint32), repeats)
+    observations = steps.observations
+    if not is_ours or (repeats != 1).any():
+        observations = batches.map_arrays(lambda array: array.take(given_rows, axis=0), observations)
 
     is_successor = np.zeros(len(given_rows), dtype=bool)
     if steps.next_observations is not None:
@@ -98,7 +105,7 @@ def cut_into_episodes(steps: StepRows, observation_space: gym.Space | None, acti
     knows_spaces = observation_space is not None and action_space is not None
     return {
         "observations": observations,
-        "actions": batches.select(steps.actions, is_step),
+        "actions": batches.map_arrays(lambda array: array.compress(is_step, axis=0), steps.actions),
         "rewards": None if steps.rewards is None else steps.rewards[is_step],
         "terminated": steps.terminated[is_step],
         "lengths": lengths[has_steps],
@@ -107,7 +114,9 @@ def cut_into_episodes(steps: StepRows, observation_space: gym.Space | None, acti
         "goals": (None,) * int(has_steps.sum()),
         "observation_space": observation_space,
         "action_space": action_space,
-        "given_rows": None if knows_spaces else GivenRows(given_rows, is_successor, np.flatnonzero(is_step)),
+        "given_rows": None
+        if knows_spaces
+        else GivenRows(given_rows, is_successor, np.flatnonzero(is_step).astype(np.uint32)),
     }
 
 
@@ -130,7 +139,8 @@ def _say_what_happens_to_last_steps(steps: StepRows) -> None:
     if steps.rewards is None:
         return
     is_dropped = ~steps.has_successor & ~steps.terminated
-    usual_rewards = steps.rewards[steps.has_successor]
+    stride = 1 + len(is_dropped) // 50_000
+    usual_rewards = steps.rewards[::stride][steps.has_successor[::stride]]
     if is_dropped.any() and len(usual_rewards):
         may_have_won = np.flatnonzero(is_dropped & (steps.rewards > np.median(usual_rewards)))
         if len(may_have_won):

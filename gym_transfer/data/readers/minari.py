@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
@@ -9,10 +10,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import storage
-from gym_transfer.data import columns
-from gym_transfer.data.readers.episodes import Fields
-from gym_transfer.states import batches
-from gym_transfer.states.batches import Batch
+from gym_transfer.data.readers.episodes import Fields, differing_rows
+from gym_transfer.data.readers.lists import read_episodes
+from gym_transfer.states import as_key, batches
 
 # Minari stores an image as JPEG only if both its sides have at least so many pixels.
 _SMALLEST_JPEG = 32
@@ -33,36 +33,28 @@ def read_minari(dataset: Any) -> Fields:
             stacklevel=3,
         )
 
-    observations = []
-    actions = []
-    rewards = []
-    terminated = []
-    for episode in dataset.iterate_episodes():
-        if not len(episode):
-            continue
-        try:
-            observations.append(_read_values("observations", episode.observations, observation_space, len(episode) + 1))
-            actions.append(_read_values("actions", episode.actions, action_space, len(episode)))
-            rewards.append(columns.read_rewards(episode.rewards))
-            terminated.append(_ending(episode))
-        except ValueError as error:
-            raise ValueError(f"in episode {episode.id}, {error}") from None
-    if not rewards:
-        raise ValueError("the Minari data set holds no step")
+    episodes = [episode for episode in dataset.iterate_episodes() if len(episode)]
+    fields = read_episodes(episodes, observation_space, action_space, {})
+    notes = list(dataset.storage.get_episode_metadata([episode.id for episode in episodes]))
+    return fields | {"begins_at_reset": _begin_at_resets(fields, notes), "goals": _goals(notes)}
 
-    n_episodes = len(rewards)
-    return {
-        "observations": batches.concatenate(observations),
-        "actions": batches.concatenate(actions),
-        "rewards": np.concatenate(rewards),
-        "terminated": np.concatenate(terminated),
-        "lengths": np.array([len(episode_rewards) for episode_rewards in rewards]),
-        "begins_at_reset": np.ones(n_episodes, dtype=bool),
-        "end_is_seen": np.ones(n_episodes, dtype=bool),
-        "goals": (None,) * n_episodes,
-        "observation_space": observation_space,
-        "action_space": action_space,
-    }
+
+def _begin_at_resets(fields: Fields, notes: list[dict[str, Any]]) -> np.ndarray:
+    """Minari cuts one long run into episodes where it is truncated and not reset. Such a one has no seed of its own."""
+    last_steps = np.cumsum(fields["lengths"])[:-1] - 1
+    last_rows = last_steps + 1 + np.arange(len(last_steps))
+    ends, beginnings = (batches.select(fields["observations"], rows) for rows in (last_rows, last_rows + 1))
+    has_seed = np.array([note.get("seed") is not None for note in notes[1:]], dtype=bool)
+    return np.append(True, has_seed | fields["terminated"][last_steps] | differing_rows(ends, beginnings))
+
+
+def _goals(notes: list[dict[str, Any]]) -> tuple[Hashable, ...]:
+    """Return the goal that the latest reset's options have named, for each episode."""
+    goals: list[Hashable] = [None]
+    for note in notes:
+        options = note.get("options") or {}
+        goals.append(as_key(options["goal"]) if "goal" in options else goals[-1])
+    return tuple(goals[1:])
 
 
 def _load_dataset(name: storage.PathLike) -> Any:
@@ -90,17 +82,5 @@ def _holds_jpeg(space: gym.Space) -> bool:
         return any(map(_holds_jpeg, space))
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) < 2:
         return False
-    return min(space.shape[:2]) >= _SMALLEST_JPEG and space.shape[2:] in ((), (3,))
-
-
-def _read_values(name: str, values: Any, space: gym.Space, n_rows: int) -> Batch:
-    batch = columns.read_recorded(name, values, space)
-    columns.check_lengths({name: batch}, n_rows, "the episode")
-    return batch
-
-
-def _ending(episode: Any) -> np.ndarray:
-    """Return which steps terminated. Only the last can have, since the episode went on after the others."""
-    terminated = columns.read_flags("terminations", episode.terminations)
-    terminated[:-1] = False
-    return terminated
+    has_full_range = (space.low == 0).all() and (space.high == 255).all()
+    return bool(has_full_range) and min(space.shape[:2]) >= _SMALLEST_JPEG and space.shape[2:] in ((), (3,))

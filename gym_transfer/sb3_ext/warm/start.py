@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.files import opened
 from gym_transfer.mdp import QTable
 from gym_transfer.sb3_ext.extractor import get_embedding, has_learning_embedding
 from gym_transfer.sb3_ext.warm.cloning import clone_into
+from gym_transfer.sb3_ext.warm.demonstrations import clone_demonstrations
 from gym_transfer.sb3_ext.warm.students import student_of
 from gym_transfer.sb3_ext.warm.table_fit import WarmStart, fit_table
 from gym_transfer.sb3_ext.warm.tether_callback import put_hold, release_hold
@@ -22,7 +24,9 @@ def _is_fitted_as_a_table(q: Any, env_steps: int | None) -> bool:
         return not env_steps
     if isinstance(q, World):
         raise TypeError("a world is no policy; pass its plan(), or its plan(goal=...)")
-    if hasattr(q, "predict") or callable(q):
+    if isinstance(q, Trajectories) and env_steps:
+        raise ValueError("demonstrations take no env_steps, since nothing could label the states that those reach")
+    if hasattr(q, "predict") or callable(q) or isinstance(q, Trajectories):
         return False
     if env_steps:
         raise ValueError("a plain array takes no env_steps; make it a policy with QTable(q)")
@@ -54,7 +58,7 @@ def warm_start(
     hold: bool = True,
     seed: int = 0,
 ) -> WarmStart | Clone:
-    """Fit a new agent to a table, a plan or any other policy, in place.
+    """Fit a new agent to a table, a plan, any other policy or demonstrations, in place.
 
     **A table** is fitted in all its states, with no step, into a DQN, QR-DQN, PPO, A2C or MaskablePPO. DQN and QR-DQN
     would soon undo the fit, so they get a `Tether`. It keeps all of the table's best actions until the steps prove the
@@ -64,6 +68,9 @@ def warm_start(
     **Any other policy** is cloned, into those agents or into SAC, TD3 and their like. The clone practises in the
     model's own environment, and the policy labels each state that it reaches. The critic learns the returns that
     follow, ranked by the policy's values if it knows some. The actor gets a `Tether`.
+
+    **Demonstrations**, as `Trajectories`, are cloned in the same way, but with no step. The critic learns their
+    returns, and an off-policy agent's buffer is filled with them.
 
     An actor keeps exploring: with 10% spread over Discrete actions, or with a deviation of 0.3 times half the range of
     continuous ones. SAC's learned weight of the entropy starts low. A tether is saved with the model, and
@@ -76,7 +83,7 @@ def warm_start(
     Args:
         model: The agent.
         q: A `QTable`, an array with a row for each ``Discrete`` observation, whatever has ``predict``, or a function
-            from one observation to its action. Or the file of a table or a plan.
+            from one observation to its action. Or `Trajectories`. Or a file of ours that holds any of these.
         observations: For a table, one for each row, if it cannot tell them. For a policy, any number to label beside
             its own, as a list or as `Trajectories`.
         env_steps: Steps to take in the model's environment: by default 10,000 for a policy, and none for a table.
@@ -97,7 +104,12 @@ def warm_start(
         with _frozen_embedding(model):
             return fit_table(model, q, observations, budget.max_steps, hold, budget.seed)
     with _frozen_embedding(model):
-        report = clone_into(model, q, observations, budget)
+        if not isinstance(q, Trajectories):
+            report = clone_into(model, q, observations, budget)
+        elif observations is None:
+            report = clone_demonstrations(model, q, budget)
+        else:
+            raise ValueError("demonstrations bring their own observations, and nothing could label others")
     release_hold(model)
     if hold:
         put_hold(model, Tether(student_of(model).actor_weights()))

@@ -20,12 +20,8 @@ _OTHER_WORLDS = "For pictures or sensors use a LearnedWorld, and for numbered st
 
 def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the least and the greatest value of each entry."""
-    if isinstance(space, spaces.Box):
-        return space.low.astype(np.int64), space.high.astype(np.int64)
-    if isinstance(space, spaces.MultiBinary):
-        return np.zeros(space.shape, np.int64), np.ones(space.shape, np.int64)
-    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return np.asarray(space.start), np.asarray(space.start + counts - 1)
+    low, high = describe.bounds(space)
+    return np.asarray(low, dtype=np.int64), np.asarray(high, dtype=np.int64)
 
 
 def _bounds_of_channels(space: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -34,6 +30,11 @@ def _bounds_of_channels(space: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _resized(space: Any, size: tuple[int, ...]) -> gym.Space:
+    resized = _with_size(space, size)
+    return describe.guessed(resized) if describe.is_guessed(space) else resized
+
+
+def _with_size(space: Any, size: tuple[int, ...]) -> gym.Space:
     shape = (*size, *space.shape[2:])
     low, high = (np.broadcast_to(bound, shape) for bound in _bounds_of_channels(space))
     if isinstance(space, spaces.Box):

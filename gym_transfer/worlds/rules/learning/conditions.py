@@ -183,8 +183,8 @@ class ConditionFinder:
         beam: list[tuple[int, ...]] = [()]
         for _ in range(_MOST_CONDITIONS):
             covers = np.array([holds[list(chosen)].prod(axis=0) for chosen in beam])
-            new_hits = ((covers * hits) @ holds.T).astype(float)
-            new_misses = ((covers * misses) @ holds.T).astype(float)
+            with np.errstate(invalid="ignore"):  # OpenBLAS can set this flag for small matrices of finite numbers
+                new_hits, new_misses = (((covers * each) @ holds.T).astype(float) for each in (hits, misses))
             new_costs = np.array([costs[list(chosen)].sum() for chosen in beam])[:, None] + costs
             is_useful = (new_hits >= fewest_hits) & (new_misses < (covers @ misses)[:, None])
             scores = np.where(is_useful, self._scores(new_hits, new_misses, new_costs), -np.inf)

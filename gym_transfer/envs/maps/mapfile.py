@@ -1,4 +1,4 @@
-"""Reading maps as people have them."""
+"""From a file, a text, rows or a matrix to a `Layout`."""
 
 import json
 import os
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_transfer.envs.layout import Layout
-from gym_transfer.envs.legends import USAGE, Alphabet, Legend, legends_for, read_legend
-from gym_transfer.envs.maptext import Row, check_size, from_fields, read_text
+from gym_transfer.envs.maps.legends import USAGE, Alphabet, Legend, legends_for, read_legend
+from gym_transfer.envs.maps.maptext import Row, check_size, from_fields, read_text
 from gym_transfer.storage import PathLike
 
 MAX_MAP_BYTES = 2**24

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gym_transfer.envs.layout import MAX_SIDE
-from gym_transfer.envs.legends import NAMED, Alphabet, legends_for, plain
+from gym_transfer.envs.maps.legends import NAMED, Alphabet, legends_for, plain
 
 _SEPARATORS = ",;\t"
 _MOST_LINES = 4 * MAX_SIDE

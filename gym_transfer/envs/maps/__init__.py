@@ -1,0 +1,1 @@
+"""Reading maps as people have them."""

@@ -1,0 +1,157 @@
+"""One round of learning: deciding which steps still hold, and training each network on those."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gym_transfer.states import Codec
+from gym_transfer.worlds.dynamics import errors, payoffs
+from gym_transfer.worlds.dynamics.learning.guide import Imagined, learn_guide
+from gym_transfer.worlds.dynamics.learning.outcomes import learn_outcomes
+from gym_transfer.worlds.dynamics.learning.physics import adapt_physics, learn_physics
+from gym_transfer.worlds.dynamics.model import GAMMA, Era, Model
+from gym_transfer.worlds.dynamics.networks import Guide, Outcomes, Physics
+from gym_transfer.worlds.dynamics.plan import DynamicsPlan, Payoff, Search
+from gym_transfer.worlds.dynamics.steps import Steps
+from gym_transfer.worlds.dynamics.vectors import Controls, States
+
+# A trial takes so many steps. After it, the new steps are enough to learn from without the old network.
+_STEPS_OF_A_TRIAL = 2000
+_FEWEST_STEPS_TO_JUDGE = 20
+_SHORTEST_HORIZON = 3
+_LONGEST_HORIZON = 8
+_ERROR_AT_THE_HORIZON = 0.3
+_STATES_TO_TRY_NOISE_IN = 24
+_MOST_STEPS_TO_LABEL = 20_000
+
+
+class Learner:
+    """Trains on the ``steps``. ``effort`` scales all numbers of updates."""
+
+    def __init__(self, codec: Codec, steps: Steps, effort: float, rng: np.random.Generator) -> None:
+        self.codec = codec
+        self.layout = States(codec.observation_space)
+        self.controls = Controls(codec.action_space)
+        self.steps = steps
+        self.effort = effort
+        self.rng = rng
+        self.n_steps = int(steps.numbers[-1]) + 1
+
+    def _updates(self, wanted: float, fewest: int, most: int) -> int:
+        return max(1, round(self.effort * min(max(wanted, fewest), most)))
+
+    def next_model(self, old: Model | None, task: int, first_of_task: int, is_whole_fit: bool) -> Model:
+        """Return the model that follows on from the ``old`` one. A whole fit takes longer than a routine update."""
+        first_new = 0 if old is None else old.n_fitted
+        n_new = max(self.n_steps - first_new, 2000 * is_whole_fit)
+        physics, physics_era, changes = self._physics(old, first_new, first_of_task, n_new)
+        outcomes, outcomes_era = self._outcomes(old, first_of_task, n_new)
+        paying = self.steps.since(outcomes_era.first_valid)
+        aim = payoffs.aim_of(outcomes, paying, self.layout)
+        payoff = payoffs.payoff_of(aim, physics, outcomes, paying, self.layout)
+
+        guide = None
+        if old is not None and old.aim == aim and outcomes_era.first_valid <= old.outcomes_era.first_valid:
+            guide = old.guide
+        if physics_era.has_changed and self.n_steps - physics_era.trial < 500:
+            n_new = max(n_new, 1000)
+        n_updates = self._updates(n_new / 4, 150, 600)
+        guide = self.guide(guide, physics, payoff, GAMMA, n_updates, first_new)
+        search = Search(self._horizon(physics, physics_era), 0.0, int(self.rng.integers(2**31)))
+        search = self.plan(physics, payoff, guide, GAMMA, search).search
+        counts = (task, self.n_steps, self.n_steps)
+        return Model(physics, outcomes, guide, search, physics_era, outcomes_era, aim, *counts, changes)
+
+    def _judged(self, era: Era, differs: Callable[[Any, Steps], bool]) -> Era:
+        """Give the verdict on a trial so far. Each round judges anew, so that a false alarm loses nothing."""
+        on_trial = self.steps.since(era.trial)
+        if era.old is None or on_trial.n_steps < _FEWEST_STEPS_TO_JUDGE:
+            return era
+        return era._replace(has_changed=differs(era.old, on_trial))
+
+    def _closed(self, era: Era) -> Era:
+        """End a trial that has gone on for long enough."""
+        return Era(era.first_valid) if self.n_steps - era.trial >= _STEPS_OF_A_TRIAL else era
+
+    def _physics(
+        self, old: Model | None, first_new: int, first_of_task: int, n_new: int
+    ) -> tuple[Physics, Era, dict[str, str]]:
+        steps = self.steps.select(self.steps.is_seen)
+        n_updates = self._updates(n_new, 400, 3000)
+        if old is None:
+            return learn_physics(None, steps, 0, self.layout, n_updates, self.rng), Era(), {}
+
+        is_announced = old.physics_era.trial == first_of_task
+        era = self._judged(old.physics_era, partial(errors.physics_differ, is_announced=is_announced))
+        changes = {step: text for step, text in old.changes.items() if era.old is None or int(step) != era.trial}
+        valid = steps.since(era.first_valid)
+        if era.has_changed:
+            changes[str(era.trial)] = errors.describe_change(era.old, valid, self.layout, self.controls)
+        if era.has_changed and valid.n_steps < _STEPS_OF_A_TRIAL:
+            earlier = steps.select(steps.numbers < era.trial)
+            physics = adapt_physics(
+                era.old, earlier, valid, self.layout, self._updates(valid.n_steps, 300, 1000), self.rng
+            )
+        else:
+            start = era.old if old.physics_era.has_changed else old.physics
+            physics = learn_physics(start, valid, first_new, self.layout, n_updates, self.rng)
+        return physics, self._closed(era), changes
+
+    def _outcomes(self, old: Model | None, first_of_task: int, n_new: int) -> tuple[Outcomes | None, Era]:
+        if np.isnan(self.steps.since(first_of_task).rewards).any():
+            return None, Era(self.n_steps)
+        n_updates = self._updates(n_new / 2, 300, 1500)
+        if old is None or old.outcomes is None:
+            steps = self.steps.since(first_of_task)
+            if not steps.n_steps:
+                return None, Era(self.n_steps)
+            return learn_outcomes(None, steps, self.layout, n_updates, self.rng), Era(first_of_task)
+
+        era = self._judged(
+            old.outcomes_era, lambda outcomes, steps: errors.outcomes_differ(outcomes, steps, self.layout)
+        )
+        if era.has_changed and era.trial != first_of_task and not old.outcomes_era.has_changed:
+            # Unannounced, new rewards may just lie where no step has been before. Then one network fits all steps.
+            joint = learn_outcomes(old.outcomes, self.steps.since(era.first), self.layout, 2 * n_updates, self.rng)
+            judged = joint._replace(usual_error=era.old.usual_error)
+            if not errors.outcomes_differ(judged, self.steps.since(era.trial), self.layout):
+                return joint, Era(era.first)
+        start: Outcomes | None = old.outcomes
+        if era.has_changed != old.outcomes_era.has_changed:
+            start = None if era.has_changed else era.old
+        outcomes = learn_outcomes(start, self.steps.since(era.first_valid), self.layout, n_updates, self.rng)
+        return outcomes, self._closed(era)
+
+    def _horizon(self, physics: Physics, era: Era) -> int:
+        """Look ahead for as long as predictions of held-out steps stay useful."""
+        steps = self.steps.since(era.first_valid)
+        is_judged = steps.is_held_out | ~steps.is_held_out.any()
+        by_depth = errors.errors_by_depth(errors.predicted_runs(physics, steps, is_judged), self.steps)
+        n_useful = int(np.argmax(np.append(by_depth, np.inf) > _ERROR_AT_THE_HORIZON))
+        return min(max(n_useful, _SHORTEST_HORIZON), _LONGEST_HORIZON)
+
+    def guide(
+        self, old: Guide | None, physics: Physics, payoff: Payoff, gamma: float, n_updates: int, first_new: int = 0
+    ) -> Guide:
+        """Train a guide. That needs a gradient, so any payoff but the recorded one is first copied into a network."""
+        if isinstance(payoff, payoffs.Recorded):
+            outcomes = payoff.outcomes
+        else:
+            steps = self.steps.select(slice(None, None, 1 + self.steps.n_steps // _MOST_STEPS_TO_LABEL))
+            rewards, chances = payoff(steps.states, steps.controls, steps.next_states)
+            labelled = steps._replace(rewards=rewards.astype(np.float32), endings=chances > 0.5)
+            outcomes = learn_outcomes(None, labelled, self.layout, 2 * n_updates, self.rng)
+        model = Imagined(self.layout, self.controls, physics, outcomes, isinstance(payoff, payoffs.Novel))
+        return learn_guide(old, model, self.steps, first_new, gamma, n_updates, self.rng)
+
+    def plan(self, physics: Physics, payoff: Payoff, guide: Guide, gamma: float, search: Search) -> DynamicsPlan:
+        """Return the plan with the noise that does best in some recorded states."""
+        states = self.steps.states[self.rng.integers(self.steps.n_steps, size=_STATES_TO_TRY_NOISE_IN)]
+        return DynamicsPlan(self.codec, physics, payoff, guide, gamma, search).with_best_noise(states)
+
+    def plan_anew(self, model: Model, payoff: Payoff, gamma: float) -> DynamicsPlan:
+        """Return a plan, with a guide of its own, for what the model's guide was not trained on."""
+        guide = self.guide(None, model.physics, payoff, gamma, self._updates(600, 600, 600))
+        return self.plan(model.physics, payoff, guide, gamma, model.search)

@@ -1,0 +1,137 @@
+"""The networks, as NumPy arrays. Each takes and gives the data's own units, so running one needs no scaling."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_transfer.worlds.dynamics.steps import Steps
+from gym_transfer.worlds.dynamics.vectors import States
+
+Weights = tuple[np.ndarray, ...]
+"""The matrix and the bias of each layer in turn."""
+
+
+def features(weights: Weights, values: np.ndarray) -> np.ndarray:
+    """Return the last hidden layer. The activation, z (1 + tanh z), is SiLU of 2 z, and quick in NumPy."""
+    for layer in range(0, len(weights) - 2, 2):
+        sums = values @ weights[layer]
+        sums += weights[layer + 1]
+        values = np.tanh(sums)
+        values *= sums
+        values += sums
+    return values
+
+
+def run(weights: Weights, values: np.ndarray) -> np.ndarray:
+    """Return the output for each row."""
+    outputs = features(weights, values) @ weights[-2]
+    outputs += weights[-1]
+    return outputs
+
+
+class Physics(NamedTuple):
+    """Predicts how a state changes.
+
+    Attributes:
+        weights: From a state and a control to the change.
+        low: Predictions stay within a margin around the recorded states, since beyond that they run away.
+        high: The other bound.
+        scales: The usual size of each entry's change.
+        noise: The usual size of each entry's error on held-out steps.
+        whitening: Turns `features` into numbers whose squares sum to the `novelty`.
+        usual_errors: Some novelties of held-out steps, and beneath them the median error up to each.
+    """
+
+    weights: Weights
+    low: np.ndarray
+    high: np.ndarray
+    scales: np.ndarray
+    noise: np.ndarray
+    whitening: np.ndarray
+    usual_errors: np.ndarray
+
+    @property
+    def familiar(self) -> float:
+        """The novelty that nine in ten held-out steps stay within, or infinity if there were too few."""
+        return float(self.usual_errors[0, -1]) if self.usual_errors.size else math.inf
+
+    def features(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """Return the last hidden layer, from which both the next state and the novelty follow."""
+        return features(self.weights, np.concatenate([states, controls], axis=1))
+
+    def step_from(self, states: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """Return the next states. One that begins beyond the bounds is not pulled back, but goes no farther."""
+        next_states = hidden @ self.weights[-2]
+        next_states += self.weights[-1]
+        next_states += states
+        np.maximum(next_states, np.minimum(self.low, states), out=next_states)
+        return np.minimum(next_states, np.maximum(self.high, states), out=next_states)
+
+    def step(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """Return the next states."""
+        return self.step_from(states, self.features(states, controls))
+
+    def novelty_from(self, hidden: np.ndarray) -> np.ndarray:
+        """Return how unsure it is of each step: the variance that a Bayesian last layer would have there."""
+        whitened = hidden @ self.whitening
+        return np.einsum("ij,ij->i", whitened, whitened)
+
+    def novelty(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """Return the novelty of each step."""
+        return self.novelty_from(self.features(states, controls))
+
+    def misses(self, steps: Steps) -> np.ndarray:
+        """Return the error of each step and entry, as a share of that entry's usual change."""
+        changes = run(self.weights, np.hstack([steps.states, steps.controls]))
+        return (steps.states + changes - steps.next_states) / self.scales
+
+
+def outcome_inputs(layout: States, states: np.ndarray, controls: np.ndarray, next_states: np.ndarray) -> np.ndarray:
+    """Return what `Outcomes` reads of some steps."""
+    parts = [states, controls, next_states]
+    if layout.has_goal:
+        parts.append(np.linalg.norm(layout.gaps(next_states), axis=1, keepdims=True))
+    return np.concatenate(parts, axis=1)
+
+
+class Outcomes(NamedTuple):
+    """Predicts what a step pays, and whether it ends the episode.
+
+    Attributes:
+        weights: To the reward if the episode goes on, the reward if it ends, and the logit of its ending.
+        bounds: The least and the greatest of each of those.
+        usual_error: The mean squared error of held-out rewards.
+    """
+
+    weights: Weights
+    bounds: np.ndarray
+    usual_error: np.ndarray
+
+    def of(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean reward of each step, and the chance that it ends the episode."""
+        going_on, at_the_end, logits = run(self.weights, inputs).clip(*self.bounds).T
+        chances = (1 + np.tanh(logits / 2)) / 2
+        return going_on + chances * (at_the_end - going_on), chances
+
+
+class Guide(NamedTuple):
+    """A quick policy that proposes actions to the planner, and its value, which stands for all beyond the horizon.
+
+    Attributes:
+        best_value: No state counts as better than the best recorded ones, or a plan would chase the critic's errors.
+        caution: What a step costs for each factor of e by which its novelty exceeds the familiar one.
+    """
+
+    actor: Weights
+    critic: Weights
+    best_value: np.ndarray
+    caution: np.ndarray
+
+    def propose(self, states: np.ndarray) -> np.ndarray:
+        """Return the actor's control. Of a discrete choice it gives a preference for each option, from -1 to 1."""
+        return np.tanh(run(self.actor, states))
+
+    def values(self, states: np.ndarray) -> np.ndarray:
+        """Return the critic's values."""
+        return np.minimum(run(self.critic, states)[:, 0], self.best_value)

@@ -1,0 +1,112 @@
+"""A dynamics world's policy, which tries action sequences in the model before each step."""
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_transfer.control.optimiser import Optimiser
+from gym_transfer.policy import Prediction
+from gym_transfer.states import Codec, batches
+from gym_transfer.worlds.dynamics.networks import Guide, Physics
+from gym_transfer.worlds.dynamics.vectors import Controls, States
+
+Payoff = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From the states, the controls and the next states of some steps to their rewards and their chances of ending."""
+
+_SAMPLES = 48
+_ROUNDS = 2
+_ROWS_AT_ONCE = 8
+_SMOOTHNESSES = (0.3, 0.7, 0.95)
+
+
+class Search(NamedTuple):
+    """How a plan searches: its horizon, the smoothness of its noise, and the seed of that."""
+
+    horizon: int
+    smoothness: float
+    seed: int
+
+
+class DynamicsPlan:
+    """The policy that `DynamicsWorld.plan` returns. Its action depends on the observation alone.
+
+    A quick actor proposes each action of a run, an optimiser searches for corrections to those, and a critic values the
+    state in which the run ends.
+
+    Attributes:
+        codec: The spaces.
+    """
+
+    def __init__(
+        self, codec: Codec, physics: Physics, payoff: Payoff, guide: Guide, gamma: float, search: Search
+    ) -> None:
+        self.codec = codec
+        self.physics = physics
+        self.payoff = payoff
+        self.guide = guide
+        self.gamma = gamma
+        self.search = search
+        self._layout = States(codec.observation_space)
+        self._controls = Controls(codec.action_space)
+        self._optimiser = Optimiser(
+            search.horizon, self._controls.width, _SAMPLES, _ROUNDS, search.smoothness, search.seed
+        )
+
+    @property
+    def horizon(self) -> int:
+        """The steps that it looks ahead."""
+        return self.search.horizon
+
+    def with_best_noise(self, states: np.ndarray) -> "DynamicsPlan":
+        """Return the plan whose noise finds the highest returns from these states."""
+        searches = [self.search._replace(smoothness=smoothness) for smoothness in _SMOOTHNESSES]
+        plans = [DynamicsPlan(self.codec, self.physics, self.payoff, self.guide, self.gamma, each) for each in searches]
+        return max(plans, key=lambda plan: plan._best(states)[1].mean())
+
+    def _returns(self, starts: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+        horizon, n_problems, n_samples, width = corrections.shape
+        corrections = corrections.reshape(horizon, -1, width)
+        states = np.empty((horizon + 1, n_problems * n_samples, starts.shape[1]), np.float32)
+        controls = np.empty_like(corrections)
+        states[0] = starts.repeat(n_samples, axis=0)
+        hidden = []
+        for step in range(horizon):
+            controls[step] = self._controls.nearest(self.guide.propose(states[step]) + corrections[step])
+            hidden.append(self.physics.features(states[step], controls[step]))
+            states[step + 1] = self.physics.step_from(states[step], hidden[-1])
+
+        steps = (array.reshape(-1, array.shape[2]) for array in (states[:-1], controls, states[1:]))
+        rewards, chances = (array.reshape(horizon, -1) for array in self.payoff(*steps))
+        if self.guide.caution:
+            excess = self.physics.novelty_from(np.concatenate(hidden)) / self.physics.familiar
+            rewards = rewards - self.guide.caution * np.log(np.maximum(excess, 1)).reshape(horizon, -1)
+        weights = np.cumprod(self.gamma * (1 - chances), axis=0)
+        returns = rewards[0] + (weights[:-1] * rewards[1:]).sum(axis=0) + weights[-1] * self.guide.values(states[-1])
+        return returns.reshape(n_problems, n_samples)
+
+    def _best(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best first control in each state, and the return that is expected there."""
+        controls = []
+        returns = []
+        for first in range(0, len(states), _ROWS_AT_ONCE):
+            starts = states[first : first + _ROWS_AT_ONCE]
+            draws = np.array([zlib.crc32(state.tobytes()) for state in starts])
+            corrections, expected = self._optimiser.best(partial(self._returns, starts), draws)
+            controls.append(self._controls.nearest(self.guide.propose(starts) + corrections[0]))
+            returns.append(expected)
+        return np.concatenate(controls), np.concatenate(returns)
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> Prediction:
+        """Return the action for one observation, or for each in a batch."""
+        observations, is_single = batches.as_batch(observation, self._layout.space)
+        controls, _ = self._best(self._layout.encode(observations))
+        actions = self._controls.decode(controls)
+        return Prediction(actions[0] if is_single else actions)
+
+    def __repr__(self) -> str:
+        return f"DynamicsPlan(horizon={self.horizon}, smoothness={self.search.smoothness})"
