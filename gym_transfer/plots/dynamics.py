@@ -13,7 +13,7 @@ from gym_transfer.worlds.dynamics.errors import predicted_runs
 from gym_transfer.worlds.dynamics.world import DynamicsWorld
 
 _MOST_ENTRIES = 8
-_GAP = 5
+_GAP = 1.25
 
 
 def plot_predictions(
@@ -22,7 +22,7 @@ def plot_predictions(
     """One run of up to 25 steps as it was recorded, and as it is predicted from its first observation and its actions.
 
     The run is the one with the median error among those of ``data``, or else among the world's held-out steps. Each
-    entry is scaled by its spread. By default the eight with the largest errors are shown.
+    entry is scaled to fill its row. By default the eight with the largest errors are shown.
     """
     if not isinstance(world, DynamicsWorld):
         raise TypeError(f"world must be a DynamicsWorld, got {world!r}")
@@ -40,9 +40,11 @@ def plot_predictions(
     run = longest[middle]
     for row, entry in enumerate(entries):
         entry = _checks.integer("an entry", entry, 0, world.layout.size - 1)
-        centre = np.nanmean(real[run, :, entry])
+        both = np.append(real[run, :, entry], predicted[run, :, entry])
+        centre = (np.nanmax(both) + np.nanmin(both)) / 2
+        span = max(np.nanmax(both) - np.nanmin(both), 0.01 * spreads[entry])
         for values, style, label in ((real, "k-", "real"), (predicted, "C1--", "predicted")):
-            heights = (values[run, :, entry] - centre) / spreads[entry] - _GAP * row
+            heights = (values[run, :, entry] - centre) / span - _GAP * row
             ax.plot(heights, style, label=None if row else label)
     ax.axvline(world.model.search.horizon, color="0.7", linestyle=":", label="horizon")
     labels = [world.layout.names[entry].replace("$", r"\$") for entry in entries]

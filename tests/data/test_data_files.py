@@ -186,6 +186,7 @@ def test_a_cell_may_hold_a_whole_vector(printed, tmp_path):
         ("state,action,next_state\n0,1,1\n1,,2\n", "line 3 has no value for action"),
         ("state,action,next_state\n0,1,1\nTotal,1,2\n", "line 3 has 'Total' for state"),
         ('state,action,next_state\n"1,234",1,1\n', "line 2 has '1,234' for state"),
+        ("state,action,reward,next_state\n0,1,(0.5),1\n", r"line 2 has '\(0.5\)' for reward"),
         ("state,action,next_state\n0,1,1\n1,1,2,3\n", "cannot be read as CSV"),
         ("state,state_name,action\n0,1,1\n", "which both stand for observations"),
         ("episode,state,action\n" + "0,0,1\n1,0,1\n" * 3, "sort them by episode"),

@@ -72,7 +72,10 @@ def _frame(path: Path, names: Names) -> pd.DataFrame:
     for name, is_unused in zip(frame.columns[is_nameless], is_index[is_nameless], strict=True):
         if is_unused or frame[name].isna().all():
             del frame[name]
-    return frame.dropna(how="all") if frame.iloc[:, 0].hasnans else frame
+    if frame.iloc[:, 0].hasnans:  # an empty row has turned whole numbers into floats
+        frame = frame.dropna(how="all")
+        frame = frame.astype({name: np.int64 for name in frame.select_dtypes(float) if (frame[name] % 1 == 0).all()})
+    return frame
 
 
 def _are_numbers(words: list[str], count: int) -> bool:
@@ -89,11 +92,12 @@ def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
         raise ValueError(f"line {column.index[column.isna()][0]} has no value for {name}")
     if column.dtype.kind in "biuf":
         return column.to_numpy()
-    cells = column.astype(str).str.strip().str.lower().replace(_FLAGS)
+    cells = column.astype(str).str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_FLAGS)
     if frame.attrs["has_decimal_commas"]:
         cells = cells.str.replace(r"^([-+]?\d+),(\d+(?:e[-+]?\d+)?)$", r"\1.\2", regex=True)
     # Without brackets, a comma may as well group thousands or mark decimals.
     is_unclear = cells.str.contains(r"^[^\[(]*,") | cells.str.contains(r"^[^\[(]*\d\s+\d{3}\b")
+    is_unclear |= cells.str.fullmatch(r"\([^,\s]*\)")  # a spreadsheet's negative number
     rows = [_WRAPPING.sub(" ", cell).split() for cell in cells]
     try:
         if not is_unclear.any():

@@ -193,16 +193,11 @@ class ConditionFinder:
                 best_score = scores[row, column]
                 best = (*beam[row], int(column))
 
-            may_improve = (
-                is_useful & (new_misses > 0) & (self._scores(new_hits, 0 * new_misses, new_costs + 1) > best_score)
-            )
-            rows, columns = np.nonzero(may_improve)
-            precisions = new_hits[may_improve] / (new_hits + new_misses)[may_improve]
-            gains = (
-                new_hits[may_improve]
-                * np.log(precisions / precision_at_first)
-                * _KEPT_PER_COST ** new_costs[may_improve]
-            )
+            at_best = self._scores(new_hits, np.zeros_like(new_misses), new_costs + 1)
+            rows, columns = np.nonzero(is_useful & (new_misses > 0) & (at_best > best_score))
+            kept = new_hits[rows, columns]
+            precisions = kept / (kept + new_misses[rows, columns])
+            gains = kept * np.log(precisions / precision_at_first) * _KEPT_PER_COST ** new_costs[rows, columns]
             order = np.argsort(-gains, kind="stable")[: 4 * _BEAM]
             grown = [tuple(sorted((*beam[rows[each]], int(columns[each])))) for each in order]
             beam = list(dict.fromkeys(grown))[:_BEAM]
