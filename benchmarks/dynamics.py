@@ -18,9 +18,12 @@ SEEDS = range(100, 105)
 def _learn(budgets):
     cases = {task: partial(dynamics.learn, task, steps) for task, steps in budgets.items()}
     for task, found in over_seeds(cases, SEEDS, RESULTS / "dynamics/tasks").items():
-        score = with_worst(found["score"], ".0%" if task.startswith("Fetch") else ".1f")
+        score = with_worst(found["score"], ".0%" if "Fetch" in task else ".1f")
         figures = f"{score}; {median(found['seconds']):.0f}; {found['false_changes'].sum()}"
-        show(f"{task} after {budgets[task]:,} steps: score; CPU seconds; changes that were falsely noticed", figures)
+        show(
+            f"{task.rpartition(':')[2]} after {budgets[task]:,} steps: score; CPU seconds; changes that were falsely noticed",
+            figures,
+        )
 
 
 def tasks():

@@ -84,32 +84,30 @@ def reading():
 
 
 def kinds():
-    import gymnasium_robotics  # noqa: F401
-
     puck = "GymTransfer/Puck-FourRooms-v0"
     makers = {
         name: partial(gym.make, name)
         for name in ("GymTransfer/FourRooms-v0", "FrozenLake-v1", "GymTransfer/Sokoban-v0")
     }
     makers["MiniGrid-DoorKey-5x5-v0"] = partial(gym.make, "minigrid:MiniGrid-DoorKey-5x5-v0")
-    makers["DoorKey-6x6 under FullView"] = partial(rules.make, "DoorKey-6x6-v0")
+    makers["DoorKey-6x6 under FullView"] = partial(rules.make, "DoorKey-6x6")
     makers["FourRooms, noisy pictures"] = partial(
         gym.make, "GymTransfer/FourRooms-v0", observation="picture", start="random"
     )
     for observation in ("position", "sensor", "picture"):
         makers[f"The puck, {observation}"] = partial(gym.make, puck, observation=observation, start="random")
     others = [
-        "PointMaze_UMaze-v3",
-        "PointMaze_Medium-v3",
-        "PointMaze_Large-v3",
+        "gymnasium_robotics:PointMaze_UMaze-v3",
+        "gymnasium_robotics:PointMaze_Medium-v3",
+        "gymnasium_robotics:PointMaze_Large-v3",
         "Pendulum-v1",
         "CartPole-v1",
         "Acrobot-v1",
     ]
-    others += ["MountainCar-v0", "Reacher-v5", "FetchReach-v4", "HalfCheetah-v5"]
+    others += ["MountainCar-v0", "Reacher-v5", "gymnasium_robotics:FetchReach-v4", "HalfCheetah-v5"]
     for name, make in (makers | {name: partial(gym.make, name) for name in others}).items():
         data = gt.Trajectories.collect(make(), 5000, seed=100, progress=False)
-        show(name, type(choose_for_data(data, 0).world).__name__)
+        show(name.rpartition(":")[2], type(choose_for_data(data, 0).world).__name__)
 
 
 def demonstrations():

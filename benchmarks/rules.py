@@ -35,7 +35,7 @@ def nothing_carried():
 
 
 def ppo():
-    cases = {name: partial(rules.ppo, name) for name in ["DoorKey-5x5-v0", *TARGETS]}
+    cases = {name: partial(rules.ppo, name) for name in ["DoorKey-5x5", *TARGETS]}
     for name, found in over_seeds(cases, SEEDS[:3], RESULTS / "rules/ppo").items():
         show(
             f"{name}: PPO after 50,000 steps there",
@@ -61,8 +61,8 @@ def speed():
 
 def papers():
     pairs = [
-        ("DoorKey", "DoorKey-5x5-v0", "DoorKey-6x6-v0"),
-        ("LavaCrossing", "LavaCrossingS9N1-v0", "LavaCrossingS9N2-v0"),
+        ("DoorKey", "DoorKey-5x5", "DoorKey-6x6"),
+        ("LavaCrossing", "LavaCrossingS9N1", "LavaCrossingS9N2"),
     ]
     cases = {f"{source} to {target}": partial(rules.ss2, row, source, target) for row, source, target in pairs}
     for pair, found in over_seeds(cases, SEEDS, RESULTS / "rules/ss2").items():

@@ -10,7 +10,13 @@ import gym_transfer as gt
 from gym_transfer.experiments import mean_return, success_rate
 from gym_transfer.wrappers import ScalePhysics
 
-STEPS = {"Pendulum-v1": 2000, "FetchReach-v4": 2000, "CartPole-v1": 5000, "Acrobot-v1": 10_000, "Reacher-v5": 10_000}
+STEPS = {
+    "Pendulum-v1": 2000,
+    "gymnasium_robotics:FetchReach-v4": 2000,
+    "CartPole-v1": 5000,
+    "Acrobot-v1": 10_000,
+    "Reacher-v5": 10_000,
+}
 LONG_STEPS = {"HalfCheetah-v5": 50_000}
 CHANGES = {
     "Pendulum, 1.5 times the mass": ("Pendulum-v1", {"m": 1.5}),
@@ -22,8 +28,6 @@ CHANGES = {
 
 
 def make(task, factors=None):
-    if task.startswith("Fetch"):
-        import gymnasium_robotics  # noqa: F401
     return gym.make(task) if factors is None else ScalePhysics(gym.make(task), factors)
 
 

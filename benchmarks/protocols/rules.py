@@ -25,13 +25,13 @@ BOXOBAN = Path(os.environ.get("BOXOBAN", "boxoban"))
 """A folder with the first 1,000 levels of four Boxoban sets, in files named like ``boxoban-hard.txt``."""
 
 ROWS = {
-    "DoorKey": ({"DoorKey-6x6-v0": 1000}, ["DoorKey-16x16-v0"]),
-    "MultiRoom": ({"MultiRoom-N2-S4-v0": 1500}, ["MultiRoom-N6-v0"]),
-    "LavaCrossing": ({"LavaCrossingS9N1-v0": 500}, ["LavaCrossingS11N5-v0"]),
-    "KeyCorridor": ({"KeyCorridorS3R1-v0": 2500, "KeyCorridorS3R2-v0": 2500}, ["KeyCorridorS6R3-v0"]),
+    "DoorKey": ({"DoorKey-6x6": 1000}, ["DoorKey-16x16"]),
+    "MultiRoom": ({"MultiRoom-N2-S4": 1500}, ["MultiRoom-N6"]),
+    "LavaCrossing": ({"LavaCrossingS9N1": 500}, ["LavaCrossingS11N5"]),
+    "KeyCorridor": ({"KeyCorridorS3R1": 2500, "KeyCorridorS3R2": 2500}, ["KeyCorridorS6R3"]),
     "ObstructedMaze": (
-        {"ObstructedMaze-1Dlhb-v0": 2500, "ObstructedMaze-2Dlh-v0": 2500},
-        ["ObstructedMaze-2Dlhb-v1", "ObstructedMaze-Full-v1"],
+        {"ObstructedMaze-1Dlhb": 2500, "ObstructedMaze-2Dlh": 2500},
+        ["ObstructedMaze-2Dlhb", "ObstructedMaze-Full"],
     ),
     "Boxoban": (
         {"boxoban-unfiltered-train": 2000},
@@ -74,7 +74,8 @@ class _Outcomes(gym.Wrapper):
 def make(name, slips=False):
     if name.startswith("boxoban"):
         return _LevelOfTheSeed(gym.make("GymTransfer/Sokoban-v0", levels=BOXOBAN / f"{name}.txt"))
-    env = FullView(gym.make(f"minigrid:MiniGrid-{name}"))
+    version = 1 if name in ("ObstructedMaze-2Dlhb", "ObstructedMaze-Full") else 0  # their v0 has unsolvable levels
+    env = FullView(gym.make(f"minigrid:MiniGrid-{name}-v{version}"))
     return _Slipping(env) if slips else env
 
 
@@ -95,7 +96,7 @@ def _success(name, policy, n_levels, seed, slips=False):
 def frozen(row, seed):
     """Success on 100 levels of each target, which differ from seed to seed, and the CPU seconds of each part."""
     sources, targets = ROWS[row]
-    explore({"Empty-5x5-v0": 50}, 0)  # compiles the search
+    explore({"Empty-5x5": 50}, 0)  # compiles the search
     start = time.process_time()
     world = explore(sources, seed)
     explored = time.process_time()
@@ -143,13 +144,13 @@ def ppo(name, seed, steps=50_000):
 
 def with_slip(seed):
     """A fifth of the actions are replaced by random ones."""
-    world = explore({"DoorKey-6x6-v0": 2000}, seed, slips=True)
-    return {"success": _success("DoorKey-16x16-v0", world.plan(), 20, seed, slips=True)}
+    world = explore({"DoorKey-6x6": 2000}, seed, slips=True)
+    return {"success": _success("DoorKey-16x16", world.plan(), 20, seed, slips=True)}
 
 
 def first_locked_door(carried, seed):
     """The steps on DoorKey-8x8 until the first win, with or without the rules of MultiRoom, which has no keys."""
-    env = make("DoorKey-8x8-v0")
+    env = make("DoorKey-8x8")
     world = explore(ROWS["MultiRoom"][0], seed) if carried else gt.RuleWorld(env.observation_space, env.action_space)
     agent = gt.Explorer(env, world, seed=seed)
     while not any(agent.episode_returns):
@@ -220,7 +221,7 @@ def state2emb(seed, steps=6_000):
     world = explore(ROWS["LavaCrossing"][0], seed)
 
     def level():
-        return ReseedWrapper(make("LavaCrossingS9N1-v0"), seeds=[10**6 + seed])
+        return ReseedWrapper(make("LavaCrossingS9N1"), seeds=[10**6 + seed])
 
     # Random steps die in the lava before they get far, so the imagined episodes begin all along the planned route.
     route = world.plan().route(level().reset()[0]).observations

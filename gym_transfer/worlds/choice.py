@@ -109,11 +109,14 @@ def for_continuous(data: Trajectories, seed: int) -> Choice:
     roughness = _roughness(data)
     smooth, rough = np.quantile(roughness, [0.25, 0.75])
     has_walls = len(roughness) <= _ENTRIES_OF_A_POINT and rough > _ROUGHNESS_OF_WALLS
-    if smooth <= _ROUGHNESS_OF_NOISE and not has_walls:
+    is_a_plane = as_matrix(data.observations, data.rows[:1]).size <= 2
+    if smooth <= _ROUGHNESS_OF_NOISE and not has_walls and not is_a_plane:
         return Choice(machine, "the observations are vectors that change smoothly")
     places = _made("learned-world", *arguments)
     if places is None:
         return Choice(machine, "no other kind takes these actions")
+    if is_a_plane:
+        return Choice(places, "two numbers can be mapped whole, and no graded reward leads the way")
     return Choice(places, "the observations change roughly, as they do between walls or under noise")
 
 
@@ -185,7 +188,7 @@ def fit_world(data: Trajectories, seed: int = 0) -> Any:
     - a `RuleWorld`, for a grid of symbols whose steps local rules explain;
     - a `WorldModel`, for discrete actions and states that recur;
     - a `DynamicsWorld`, for vectors that change smoothly, or whose steps are graded;
-    - a `LearnedWorld`, for pictures, noisy sensors and mazes.
+    - a `LearnedWorld`, for pictures, noisy sensors, mazes, and states of two numbers.
 
     Data that came without spaces gets guessed ones, which fit the environment that it came from.
 

@@ -47,7 +47,7 @@ def test_arrays_under_other_names_and_types_give_the_same_world(run, suffix):
 
 def test_continuous_observations_and_minigrid(run):
     gt.Trajectories.collect(gym.make("MountainCar-v0"), 2000).save("car.npz")
-    assert "pass --bins" in run("fit", "car.npz", "--out", "world.npz")
+    assert "pass --bins" in run("fit", "car.npz", "--out", "world.npz", "--kind", "world")
     run("fit", "car.npz", "--out", "world.npz", "--bins", "10")
     assert "covered_states" in run("plan", "world.npz", "--goal=-0.7,0", "--plot", "car.png")
 
@@ -69,7 +69,7 @@ def test_bad_input_gets_one_line_and_no_file_is_lost(run):
     Path("cut.npz").write_bytes(Path("data.npz").read_bytes()[:-50])
     for file, message in [
         ("bare.npz", "borders of the episodes"),
-        ("other.npz", "holds no observations; its arrays are x"),
+        ("other.npz", "holds no observations, but only x"),
         ("twice.npz", "obs and states"),
         ("objects.npz", "observations in objects.npz is no plain array"),
         ("buffer.pkl", "could run code"),

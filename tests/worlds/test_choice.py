@@ -19,6 +19,7 @@ KINDS = [
     ("dynamics-world", lambda: gym.make("Pendulum-v1")),
     ("dynamics-world", lambda: gym.make("CartPole-v1")),
     ("dynamics-world", lambda: gym.make("Acrobot-v1")),
+    ("learned-world", lambda: gym.make("MountainCar-v0")),
     ("learned-world", lambda: gym.make("GymTransfer/Puck-FourRooms-v0")),
     ("learned-world", lambda: gym.make("GymTransfer/Puck-FourRooms-v0", size=9, observation="position")),
     ("learned-world", lambda: gym.make("GymTransfer/Puck-FourRooms-v0", size=9, observation="picture")),

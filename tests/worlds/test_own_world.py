@@ -122,7 +122,8 @@ def test_the_command_line_fits_it_and_plans_in_it(run):
     summary = json.loads(run("fit", "steps.npz", "--out", "world.npz", *kind, "--json"))
     assert (summary["steps"], summary["problems"]) == (1500, [])
     assert json.loads(run("plan", "world.npz", *kind, "--goal", "2", "--on", "0", "--json")) == {"steps": 1500}
-    assert "has no save()" in run("plan", "world.npz", "--out", "plan.npz")
+    run("plan", "world.npz", "--out", "plan.npz", "--goal", "2", "--on", "0")
+    assert hasattr(gt.load("plan.npz"), "predict")
     assert "has no picture" in run("plan", "world.npz", "--plot", "plan.png")
     assert "takes no --reversible" in run("plan", "world.npz", "--reversible")
     assert "no --bins" in run("fit", "steps.npz", "--out", "other.npz", *kind, "--bins", "3")

@@ -35,8 +35,7 @@ _COST_OF_LARGE_OUTPUTS = 0.003
 _PULL_OF_THE_TARGET = 0.1
 # As a share of the rewards' range, for each factor of e by which a step is too novel.
 _COST_OF_NOVELTY = 0.1
-# No imagined state counts as better than the best recorded ones. Otherwise the values feed on their own errors.
-_QUANTILE_OF_THE_BEST = 0.9
+_LARGEST_SHARE_OF_THE_BEST = 0.1
 
 
 class Imagined(NamedTuple):
@@ -121,6 +120,15 @@ class _Dreamer:
         return _Runs(torch.stack(states), torch.stack(outputs), rewards.view(_DEPTH, -1), chances.view(_DEPTH, -1))
 
 
+def _quantile_of_the_best(physics: Physics) -> float:
+    """No imagined state counts as better than this quantile of the recorded ones, or values would feed on errors.
+
+    The more exact the model is, the higher it may be. A goal that the data has seldom come near lies above a low one.
+    """
+    usual_error = math.sqrt(physics.usual_errors[1].max(initial=0))
+    return 1 - min(usual_error, _LARGEST_SHARE_OF_THE_BEST)
+
+
 def _lambda_returns(rewards: Tensor, discounts: Tensor, later: Tensor) -> Tensor:
     """Return G(t) = r(t) + discount(t) ((1 - λ) V(t + 1) + λ G(t + 1)), which ends in the last value."""
     returns = [later[-1]]
@@ -154,6 +162,7 @@ def learn_guide(
     critic = trainable(None if old is None else old.critic, _HIDDEN, inputs, values, rng)
     target = [parameter.detach().clone() for parameter in critic]
     dreamer = _Dreamer(model, inputs, rng)
+    quantile = _quantile_of_the_best(model.physics)
     starts = tensor(steps.states)
     batches = draw_rows(steps.numbers >= first_new, _BATCH, 0.25, rng)
 
@@ -164,7 +173,7 @@ def learn_guide(
         runs = dreamer.run(actor, starts[next(batches)])
         seen = dreamer.scaled(runs.states).flatten(0, 1)
         worth = (middle + spread * forward(target, seen)).view(_DEPTH + 1, _BATCH)
-        later = torch.minimum(worth[1:], torch.quantile(worth[0].detach(), _QUANTILE_OF_THE_BEST))
+        later = torch.minimum(worth[1:], torch.quantile(worth[0].detach(), quantile))
         discounts = gamma * (1 - runs.chances)
         returns = _lambda_returns(runs.rewards, discounts, later)
         weights = torch.cumprod(torch.cat([torch.ones(1, _BATCH), discounts[:-1].detach()]), dim=0)
@@ -181,4 +190,4 @@ def learn_guide(
         np.array(np.inf),
         np.array(dreamer.caution),
     )
-    return guide._replace(best_value=np.array(np.quantile(guide.values(steps.states), _QUANTILE_OF_THE_BEST)))
+    return guide._replace(best_value=np.array(np.quantile(guide.values(steps.states), quantile)))
