@@ -20,10 +20,8 @@ def _learn(budgets):
     for task, found in over_seeds(cases, SEEDS, RESULTS / "dynamics/tasks").items():
         score = with_worst(found["score"], ".0%" if "Fetch" in task else ".1f")
         figures = f"{score}; {median(found['seconds']):.0f}; {found['false_changes'].sum()}"
-        show(
-            f"{task.rpartition(':')[2]} after {budgets[task]:,} steps: score; CPU seconds; changes that were falsely noticed",
-            figures,
-        )
+        name = task.rpartition(":")[2]
+        show(f"{name} after {budgets[task]:,} steps: score; CPU seconds; changes that were falsely noticed", figures)
 
 
 def tasks():

@@ -21,6 +21,7 @@ def test_the_version_is_named(run):
     assert run("--version") == f"gym-transfer {gt.__version__}\n"
 
 
+@pytest.mark.slow
 def test_export_compare_and_transfer(run, tmp_path):
     (tmp_path / "my map (1).csv").write_text("S,.,.\n#,#,.\nG,.,.\n")
     summary = json.loads(run("export", "FrozenLake-v1(map_name='8x8', is_slippery=false)", "--out", "lake", "--json"))
@@ -36,6 +37,7 @@ def test_export_compare_and_transfer(run, tmp_path):
     assert all(imread(name).std() > 0.1 for name in ("lake.png", "maps.png"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -23,6 +23,7 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_rules_are_fitted_checked_planned_drawn_and_scored(tmp_path):
     learned("door").experience.save("steps.npz")
     printed = command("fit", "steps.npz", "--out", "world.npz", "--env", "MiniGrid-DoorKey-6x6-v0")

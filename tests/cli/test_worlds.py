@@ -45,6 +45,7 @@ def test_arrays_under_other_names_and_types_give_the_same_world(run, suffix):
         assert_same_outcomes(gt.WorldModel.load("world.npz"), observed(log, log.steps))
 
 
+@pytest.mark.slow
 def test_continuous_observations_and_minigrid(run):
     gt.Trajectories.collect(gym.make("MountainCar-v0"), 2000).save("car.npz")
     assert "pass --bins" in run("fit", "car.npz", "--out", "world.npz", "--kind", "world")

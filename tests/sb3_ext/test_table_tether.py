@@ -155,6 +155,7 @@ STACKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stack", "observation"),
     [

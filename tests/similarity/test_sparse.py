@@ -50,6 +50,7 @@ def assert_alike(source, target, **options):
     np.testing.assert_allclose(gt.ss2_distance(source, target, solver="dense", **options).excess, full.excess, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=120)
 @given(
@@ -68,6 +69,7 @@ def test_both_solvers_agree_relative_to_each_entry(seed, rewards, constants, sam
         assert_alike(source, target, c_s=constants[0], c_a=constants[1], normalize="joint")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "envs",
@@ -85,6 +87,7 @@ def test_real_tasks_take_the_sparse_solver(envs):
     assert_alike(*(MDPExport(env).export() for env in envs()))
 
 
+@pytest.mark.slow
 def test_anything_else_goes_to_the_dense_solver():
     maze, slippery, cliff = (MDPExport(env).export() for env in (grid(), grid(slip=0.1), gym.make(CLIFF)))
     for target, options, cause in (

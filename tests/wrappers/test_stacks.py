@@ -128,6 +128,7 @@ class Stack:
         return np.array(rewards), returns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["single", "sb3", *AutoresetMode])
 @settings(max_examples=60)
 @given(order=st.permutations([*THEIRS, *PAYING, "listener", "embedding"]), used=st.integers(3, 8), data=st.data())

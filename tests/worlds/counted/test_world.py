@@ -123,6 +123,7 @@ def test_the_wrapper_records_the_extrinsic_constant_reward_and_can_be_frozen():
     assert world.counts.carried
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "observation"), [(DQN, "index"), (PPO, "coords"), (DQN, "image")])
 def test_the_callback_learns_the_true_edges_and_a_working_plan(algorithm, observation):
     def make():

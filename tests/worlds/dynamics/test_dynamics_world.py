@@ -48,7 +48,7 @@ def new_world(env, effort=0.15):
 
 @cache
 def _fitted():
-    return new_world(Slider(), 0.2).fit(gt.Trajectories.collect(Slider(), 1500))
+    return new_world(Slider(), 0.6).fit(gt.Trajectories.collect(Slider(), 1500))
 
 
 def fitted():
@@ -75,7 +75,6 @@ def test_it_predicts_steps_and_plans_for_the_learned_reward():
 @pytest.mark.slow
 def test_a_goal_some_entries_and_an_objective_need_no_new_step():
     world = fitted()
-    world.effort = 0.6
     np.testing.assert_allclose(last_observation(Slider(), world.plan(goal=[-1, 1])), [-1, 1], atol=0.15)
     assert last_observation(Slider(), world.plan(goal=[-0.5], on=[1]))[1] == pytest.approx(-0.5, abs=0.15)
     idle = gt.Objective(lambda seen, actions, next_seen: -torch.as_tensor(actions - [0.5, 0]).square().sum(dim=1))
@@ -89,7 +88,6 @@ def test_a_reversed_motor_is_noticed_named_and_adapted_to(is_announced):
     assert "other physics" in str(world.check(gt.Trajectories.collect(changed, 100)))
     if is_announced:
         world.new_task()
-    world.effort = 0.4
     world.fit(gt.Trajectories.collect(changed, 100))
     (change,) = world.check().changes
     assert "at step 1,50" in change
@@ -100,7 +98,6 @@ def test_a_reversed_motor_is_noticed_named_and_adapted_to(is_announced):
 @pytest.mark.slow
 def test_another_reward_is_no_change_of_physics():
     world, moved = fitted(), Slider(spot=(-1, 0.5))
-    world.effort = 0.6
     world.new_task()
     with pytest.raises(ValueError, match="no steps yet"):
         world.plan()
@@ -216,5 +213,5 @@ def test_it_passes_check_world():
 @pytest.mark.slow
 def test_an_explorer_learns_to_balance_from_endings_alone():
     env = gym.make("CartPole-v1", max_episode_steps=200)
-    agent = gt.Explorer(env, new_world(env, 0.5)).learn(850)
+    agent = gt.Explorer(env, new_world(env, 1)).learn(1600)
     assert mean_return(env, agent, 3) > 150

@@ -284,6 +284,7 @@ def test_a_fit_learns_from_all_that_it_is_given_whatever_the_bound():
     np.testing.assert_array_equal(world.plan().values, grid_world().plan().values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", [grid_world, puck_world])
 def test_files_and_pickles_give_the_same_world_and_the_same_plan(world, tmp_path):
     world = world()
