@@ -72,6 +72,15 @@ class Physics(NamedTuple):
         """Return the next states."""
         return self.step_from(states, self.features(states, controls))
 
+    def completed(self, steps: Steps) -> Steps:
+        """Return the steps with a prediction for each next state that was not recorded.
+
+        Such a one repeats the state before it, from which a network would learn that standing still ends an episode.
+        """
+        next_states = steps.next_states.copy()
+        next_states[~steps.is_seen] = self.step(steps.states[~steps.is_seen], steps.controls[~steps.is_seen])
+        return steps._replace(next_states=next_states)
+
     def novelty_from(self, hidden: np.ndarray) -> np.ndarray:
         """Return how unsure it is of each step: the variance that a Bayesian last layer would have there."""
         whitened = hidden @ self.whitening

@@ -163,6 +163,17 @@ def test_the_numpy_networks_agree_with_their_twins_in_training():
         np.testing.assert_allclose(back.detach(), first.detach(), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*last steps")
+def test_endings_are_learned_from_a_log_without_successors():
+    env = gym.make("CartPole-v1")
+    data = gt.Trajectories.collect(env, 1000)
+    log = gt.Trajectories.from_arrays(*data.steps()[:2], data.rewards, data.terminated, data.truncated)
+    imagined = new_world(env).fit(log).as_env(start=np.zeros(4, np.float32))
+    imagined.reset(seed=0)
+    endings = [imagined.step(1)[2] for _ in range(15)]
+    assert 6 <= endings.index(True) <= 11  # the real pole falls at the ninth push
+
+
 def test_noise_fails_the_check():
     noisy = gym.wrappers.TransformObservation(
         Slider(motors=(0, 0)), partial(np.random.default_rng(0).normal, scale=0.3), None

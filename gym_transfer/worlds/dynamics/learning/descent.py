@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm.auto import trange
 
 from gym_transfer.worlds.dynamics.networks import Weights
 
@@ -114,7 +115,7 @@ def descend(
     least = math.inf
     best = parameters
     with _one_thread():
-        for update in range(n_updates + 1):
+        for update in trange(n_updates + 1, desc="learning", unit=" updates", delay=2, disable=None, leave=False):
             if judge is not None and (update % _UPDATES_BETWEEN_JUDGEMENTS == 0 or update == n_updates):
                 with torch.no_grad():
                     verdict = float(judge())

@@ -47,6 +47,7 @@ class Learner:
         first_new = 0 if old is None else old.n_fitted
         n_new = max(self.n_steps - first_new, 2000 * is_whole_fit)
         physics, physics_era, changes = self._physics(old, first_new, first_of_task, n_new)
+        self.steps = physics.completed(self.steps)
         outcomes, outcomes_era = self._outcomes(old, first_of_task, n_new)
         paying = self.steps.since(outcomes_era.first_valid)
         aim = payoffs.aim_of(outcomes, paying, self.layout)
@@ -153,5 +154,6 @@ class Learner:
 
     def plan_anew(self, model: Model, payoff: Payoff, gamma: float) -> DynamicsPlan:
         """Return a plan, with a guide of its own, for what the model's guide was not trained on."""
+        self.steps = model.physics.completed(self.steps)
         guide = self.guide(None, model.physics, payoff, gamma, self._updates(600, 600, 600))
         return self.plan(model.physics, payoff, guide, gamma, model.search)
