@@ -48,6 +48,10 @@ def rule_world():
     yield f"it wins {min(shares):.0f}% of the unseen levels of nine MiniGrid and Boxoban sets"
 
 
+def dynamics_world():
+    yield f"its return on Pendulum is −{number(results('dynamics.tasks', 'Pendulum')[0][0]):.0f}"
+
+
 def ogbench():
     shares = [number(parts[0]) for parts in results("ogbench_points.success", "")]
     assert len(shares) == 8
@@ -90,6 +94,7 @@ def speed():
         carried_world,
         learned_world,
         rule_world,
+        dynamics_world,
         ogbench,
         warm_start,
         open_worlds,
