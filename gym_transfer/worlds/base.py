@@ -195,7 +195,8 @@ class World(ABC):
         stay, unless the task names its own.
 
         Args:
-            gamma: The discount. The default is 0.99, or more in a world that knows its routes to be long.
+            gamma: The discount. The default is 0.99, or more in a world that knows its routes to be long. In a
+                `DynamicsWorld` it is 0.95.
             goal: An observation to reach.
             goals: Several of them, any of which will do.
             on: The entries that a goal gives, if not all: their numbers in a vector, or their keys in a ``Dict``.

@@ -44,7 +44,7 @@ class Explorer(EpisodeLog):
             a new goal is noticed without that. The default is an empty one: a `WorldModel` wherever states can be
             counted, and otherwise the kind that `fit_world` would take. For vectors, the first 500 steps decide that,
             so read ``world`` after those.
-        gamma: The plan's discount.
+        gamma: The plan's discount. The default is 0.99, and 0.95 in a `DynamicsWorld`.
         seed: Seed of the agent and of the environment's first reset.
         state_key: For the default ``world``: maps an observation to its state.
         library: Earlier worlds. The one that explains this task's steps best, if better than what ``world`` carries,
@@ -80,7 +80,7 @@ class Explorer(EpisodeLog):
         self,
         env: gym.Env,
         world: World | None = None,
-        gamma: float = 0.99,
+        gamma: float | None = None,
         seed: int = 0,
         *,
         state_key: KeyFunction | None = None,
@@ -97,7 +97,8 @@ class Explorer(EpisodeLog):
         super().__init__()
         if library is not None and not isinstance(library, TaskLibrary):
             raise TypeError(f"library must be a TaskLibrary, got {library!r}")
-        gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        if gamma is not None:
+            gamma = _checks.number("gamma", gamma, 0, 1, "()")
         self.seed = _checks.integer("seed", seed)
         self.world: Any
         self.world, self._may_choose_again = world_for(env, world, state_key, self.seed)
@@ -234,7 +235,8 @@ class Explorer(EpisodeLog):
     def _take_world(self, world: World) -> None:
         if world is not self.world:
             self.world = self._goal_watch.listener = world
-            self.strategy = world.strategy(Setup(self.env, self.strategy.rng, self.gamma, self.settings, self.library))
+            gamma = None if self.gamma == self.strategy.usual_gamma else self.gamma
+            self.strategy = world.strategy(Setup(self.env, self.strategy.rng, gamma, self.settings, self.library))
             self.strategy.start()
             self._cut_episode_off()
 

@@ -13,7 +13,7 @@ STEPS_BETWEEN_REVIEWS = 50
 
 # It learns again once the steps since the last change have grown by this share, or by so many.
 _GROWTH = 1 / 3
-_MOST_STEPS_BETWEEN_FITS = 2500
+_MOST_STEPS_BETWEEN_FITS = 1000
 # Unannounced, a change must show in the median of so many latest steps.
 _STEPS_OF_AN_ALARM = 50
 # A network of fewer steps has too few held out to know its usual errors by.

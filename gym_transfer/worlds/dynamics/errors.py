@@ -13,6 +13,9 @@ _FEWEST_FAMILIAR_STEPS = 10
 # The physics have changed if familiar steps have so many times the usual squared error.
 _SURPRISE_OF_A_CHANGE = 3.0
 SURPRISE_OF_AN_ALARM = 10.0
+# Held-out steps share their episodes with the others, so their error is too low where the network is nearly exact.
+_NEGLIGIBLE_ERROR = 0.02**2
+_CLEARLY_BETTER = 0.75
 _NOTABLE_GAIN = 0.2
 
 
@@ -61,7 +64,7 @@ def surprises(physics: Physics, steps: Steps) -> np.ndarray:
     """
     limits, usual = physics.usual_errors
     levels = np.searchsorted(limits, physics.novelty(steps.states, steps.controls))
-    ratios = np.square(physics.misses(steps)).mean(axis=1) / np.append(usual + 1e-12, np.nan)[levels]
+    ratios = np.square(physics.misses(steps)).mean(axis=1) / np.append(usual + _NEGLIGIBLE_ERROR, np.nan)[levels]
     return np.where(steps.is_seen, ratios, np.nan)
 
 
@@ -76,6 +79,13 @@ def surprise(physics: Physics, steps: Steps) -> float:
 def physics_differ(physics: Physics, steps: Steps, is_announced: bool = True) -> bool:
     """Whether these steps come from other physics. Steps that were picked for their errors need stronger evidence."""
     return surprise(physics, steps) > (_SURPRISE_OF_A_CHANGE if is_announced else SURPRISE_OF_AN_ALARM)
+
+
+def predicts_clearly_better(physics: Physics, other: Physics, steps: Steps) -> bool:
+    """Whether the first network's usual error on these steps is well below the other's."""
+    error = np.median(np.abs(physics.misses(steps)).mean(axis=1))
+    other_error = np.median(np.abs(other.misses(steps) * other.scales / physics.scales).mean(axis=1))
+    return bool(error < _CLEARLY_BETTER * other_error)
 
 
 def reward_surprises(outcomes: Outcomes, steps: Steps, layout: States) -> np.ndarray:

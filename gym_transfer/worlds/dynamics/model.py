@@ -10,8 +10,8 @@ from gym_transfer.states import batches
 from gym_transfer.worlds.dynamics.networks import Guide, Outcomes, Physics
 from gym_transfer.worlds.dynamics.plan import Search
 
-GAMMA = 0.99
-"""The discount of the guide that a world keeps. A plan with another trains its own."""
+GAMMA = 0.95
+"""The discount of the guide that a world keeps. At 0.99, a critic needs far more updates to get as far."""
 
 
 class Era(NamedTuple):

@@ -1,6 +1,5 @@
 """The networks, as NumPy arrays. Each takes and gives the data's own units, so running one needs no scaling."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -51,26 +50,12 @@ class Physics(NamedTuple):
     whitening: np.ndarray
     usual_errors: np.ndarray
 
-    @property
-    def familiar(self) -> float:
-        """The novelty that nine in ten held-out steps stay within, or infinity if there were too few."""
-        return float(self.usual_errors[0, -1]) if self.usual_errors.size else math.inf
-
-    def features(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
-        """Return the last hidden layer, from which both the next state and the novelty follow."""
-        return features(self.weights, np.concatenate([states, controls], axis=1))
-
-    def step_from(self, states: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    def step(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
         """Return the next states. One that begins beyond the bounds is not pulled back, but goes no farther."""
-        next_states = hidden @ self.weights[-2]
-        next_states += self.weights[-1]
+        next_states = run(self.weights, np.concatenate([states, controls], axis=1))
         next_states += states
         np.maximum(next_states, np.minimum(self.low, states), out=next_states)
         return np.minimum(next_states, np.maximum(self.high, states), out=next_states)
-
-    def step(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
-        """Return the next states."""
-        return self.step_from(states, self.features(states, controls))
 
     def completed(self, steps: Steps) -> Steps:
         """Return the steps with a prediction for each next state that was not recorded.
@@ -81,14 +66,10 @@ class Physics(NamedTuple):
         next_states[~steps.is_seen] = self.step(steps.states[~steps.is_seen], steps.controls[~steps.is_seen])
         return steps._replace(next_states=next_states)
 
-    def novelty_from(self, hidden: np.ndarray) -> np.ndarray:
-        """Return how unsure it is of each step: the variance that a Bayesian last layer would have there."""
-        whitened = hidden @ self.whitening
-        return np.einsum("ij,ij->i", whitened, whitened)
-
     def novelty(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
-        """Return the novelty of each step."""
-        return self.novelty_from(self.features(states, controls))
+        """Return how unsure it is of each step: the variance that a Bayesian last layer would have there."""
+        whitened = features(self.weights, np.concatenate([states, controls], axis=1)) @ self.whitening
+        return np.einsum("ij,ij->i", whitened, whitened)
 
     def misses(self, steps: Steps) -> np.ndarray:
         """Return the error of each step and entry, as a share of that entry's usual change."""
@@ -124,23 +105,29 @@ class Outcomes(NamedTuple):
         return going_on + chances * (at_the_end - going_on), chances
 
 
+def guide_inputs(layout: States, states: np.ndarray) -> np.ndarray:
+    """Return what a `Guide` reads of some states."""
+    return np.concatenate([states, layout.gaps(states)], axis=1) if layout.has_goal else states
+
+
 class Guide(NamedTuple):
     """A quick policy that proposes actions to the planner, and its value, which stands for all beyond the horizon.
 
     Attributes:
-        best_value: No state counts as better than the best recorded ones, or a plan would chase the critic's errors.
-        caution: What a step costs for each factor of e by which its novelty exceeds the familiar one.
+        actor: From the `guide_inputs` to a control, before its tanh.
+        critics: Two networks from those inputs and a control to its value. The lower one counts.
+        size: The mean size of the actor's controls, from 0.1 to 1. All noise around them is in proportion to it.
     """
 
     actor: Weights
-    critic: Weights
-    best_value: np.ndarray
-    caution: np.ndarray
+    critics: tuple[Weights, ...]
+    size: np.ndarray
 
-    def propose(self, states: np.ndarray) -> np.ndarray:
+    def propose(self, inputs: np.ndarray) -> np.ndarray:
         """Return the actor's control. Of a discrete choice it gives a preference for each option, from -1 to 1."""
-        return np.tanh(run(self.actor, states))
+        return np.tanh(run(self.actor, inputs))
 
-    def values(self, states: np.ndarray) -> np.ndarray:
-        """Return the critic's values."""
-        return np.minimum(run(self.critic, states)[:, 0], self.best_value)
+    def values(self, inputs: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """Return the value of each control."""
+        pairs = np.concatenate([inputs, controls], axis=1)
+        return np.minimum(*(run(critic, pairs)[:, 0] for critic in self.critics))

@@ -10,7 +10,7 @@ import numpy as np
 from gym_transfer.control.optimiser import Optimiser
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec, batches
-from gym_transfer.worlds.dynamics.networks import Guide, Physics
+from gym_transfer.worlds.dynamics.networks import Guide, Physics, guide_inputs
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 
 Payoff = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -51,6 +51,7 @@ class DynamicsPlan:
         self.search = search
         self._layout = States(codec.observation_space)
         self._controls = Controls(codec.action_space)
+        self._size = float(guide.size)
         self._optimiser = Optimiser(
             search.horizon, self._controls.width, _SAMPLES, _ROUNDS, search.smoothness, search.seed
         )
@@ -66,25 +67,24 @@ class DynamicsPlan:
         plans = [DynamicsPlan(self.codec, self.physics, self.payoff, self.guide, self.gamma, each) for each in searches]
         return max(plans, key=lambda plan: plan._best(states)[1].mean())
 
+    def _corrected(self, states: np.ndarray, corrections: np.ndarray | float) -> np.ndarray:
+        return self._controls.nearest(self.guide.propose(guide_inputs(self._layout, states)) + corrections)
+
     def _returns(self, starts: np.ndarray, corrections: np.ndarray) -> np.ndarray:
         horizon, n_problems, n_samples, width = corrections.shape
-        corrections = corrections.reshape(horizon, -1, width)
+        corrections = self._size * corrections.reshape(horizon, -1, width)
         states = np.empty((horizon + 1, n_problems * n_samples, starts.shape[1]), np.float32)
         controls = np.empty_like(corrections)
         states[0] = starts.repeat(n_samples, axis=0)
-        hidden = []
         for step in range(horizon):
-            controls[step] = self._controls.nearest(self.guide.propose(states[step]) + corrections[step])
-            hidden.append(self.physics.features(states[step], controls[step]))
-            states[step + 1] = self.physics.step_from(states[step], hidden[-1])
+            controls[step] = self._corrected(states[step], corrections[step])
+            states[step + 1] = self.physics.step(states[step], controls[step])
 
         steps = (array.reshape(-1, array.shape[2]) for array in (states[:-1], controls, states[1:]))
         rewards, chances = (array.reshape(horizon, -1) for array in self.payoff(*steps))
-        if self.guide.caution:
-            excess = self.physics.novelty_from(np.concatenate(hidden)) / self.physics.familiar
-            rewards = rewards - self.guide.caution * np.log(np.maximum(excess, 1)).reshape(horizon, -1)
+        beyond = self.guide.values(guide_inputs(self._layout, states[-1]), self._corrected(states[-1], 0.0))
         weights = np.cumprod(self.gamma * (1 - chances), axis=0)
-        returns = rewards[0] + (weights[:-1] * rewards[1:]).sum(axis=0) + weights[-1] * self.guide.values(states[-1])
+        returns = rewards[0] + (weights[:-1] * rewards[1:]).sum(axis=0) + weights[-1] * beyond
         return returns.reshape(n_problems, n_samples)
 
     def _best(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +95,7 @@ class DynamicsPlan:
             starts = states[first : first + _ROWS_AT_ONCE]
             draws = np.array([zlib.crc32(state.tobytes()) for state in starts])
             corrections, expected = self._optimiser.best(partial(self._returns, starts), draws)
-            controls.append(self._controls.nearest(self.guide.propose(starts) + corrections[0]))
+            controls.append(self._corrected(starts, self._size * corrections[0]))
             returns.append(expected)
         return np.concatenate(controls), np.concatenate(returns)
 

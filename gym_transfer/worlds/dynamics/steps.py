@@ -13,6 +13,7 @@ LONGEST_RUN = 25
 """Steps are held out in runs of this length, so that predictions over several steps can be judged."""
 
 _ONE_RUN_IN = 10
+_FEWEST_PAIRS_WITH_GOALS = 10_000
 _SHORT_RUN = 4
 _ONE_SHORT_RUN_IN = 5
 
@@ -53,6 +54,12 @@ class Steps(NamedTuple):
         """Whether each step is kept from the training of an adapted network, which has too few for whole runs."""
         return self.numbers // _SHORT_RUN % _ONE_SHORT_RUN_IN == _ONE_SHORT_RUN_IN - 1
 
+    @property
+    def ages(self) -> np.ndarray:
+        """How many rows each step comes after the latest reset."""
+        rows = np.arange(self.n_steps)
+        return rows - np.maximum.accumulate(rows * self.is_first)
+
     def select(self, rows: Any) -> "Steps":
         """Return the steps in some rows."""
         return Steps(*(array[rows] for array in self))
@@ -60,6 +67,16 @@ class Steps(NamedTuple):
     def since(self, number: int) -> "Steps":
         """Return the steps from this number on."""
         return self.select(self.numbers >= number)
+
+
+def with_other_goals(steps: Steps, layout: States, rng: np.random.Generator) -> Steps:
+    """Return the steps, each with the ``desired_goal`` of a random one. A few episodes show only a few goals."""
+    steps = steps.select(np.tile(np.arange(steps.n_steps), 1 + _FEWEST_PAIRS_WITH_GOALS // steps.n_steps))
+    columns = ~layout.is_physical
+    goals = rng.permutation(steps.states[:, columns])
+    steps.states[:, columns] = goals
+    steps.next_states[:, columns] = goals
+    return steps
 
 
 def steps_of(segments: Sequence[Segment], n_steps: int, states: States, controls: Controls) -> Steps:

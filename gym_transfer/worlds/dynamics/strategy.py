@@ -6,22 +6,26 @@ from gym_transfer import storage
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.transition import Transition
 from gym_transfer.worlds.dynamics.changes import STEPS_BETWEEN_REVIEWS
+from gym_transfer.worlds.dynamics.model import GAMMA
 from gym_transfer.worlds.dynamics.vectors import Controls
-from gym_transfer.worlds.strategy import HOLD, Setup, Strategy
+from gym_transfer.worlds.strategy import Setup, Strategy
 
-_RANDOM_STEPS = 100
+_RANDOM_STEPS = 1000
 # The noise falls from 1 to this over a task's first steps, in which it must show what each action does there.
-_LEAST_NOISE = 0.15
+_LEAST_NOISE = 0.25
 _STEPS_OF_MORE_NOISE = 100
 
 
 class NoisyPlanning(Strategy):
     """Begins at random, and then follows the plan with some noise. Until the task has paid, that plan seeks novelty."""
 
+    usual_gamma = GAMMA
+
     def __init__(self, world: Any, setup: Setup) -> None:
         super().__init__(world, setup)
         self._controls = Controls(world.action_space)
-        self._random = RandomActions(world.action_space, 1.0, HOLD, self.rng)
+        # Held actions would drive a light body to speeds that dwarf those of any task, and so blur the model there.
+        self._random = RandomActions(world.action_space, 1.0, 1.0, self.rng)
         self._plan: Any = None
 
     def _knowledge(self) -> object:
@@ -38,11 +42,12 @@ class NoisyPlanning(Strategy):
     def choose(self, state: Any, episode_length: int) -> Any:
         if self._plan is None:
             return self._random.replace(None, episode_length == 0)
-        action, _ = self._plan.predict(state)
+        action = self._plan.predict(state)[0]
         noise = max(_LEAST_NOISE, 1 - self.world.steps_in_task / _STEPS_OF_MORE_NOISE)
         if self._controls.choices:
-            self._random.epsilon = noise / HOLD**2
+            self._random.epsilon = noise / 2
             return self._random.replace(action, episode_length == 0)
+        noise *= float(self._plan.guide.size)
         control = self._controls.encode(action[None])
         return self._controls.decode(control + noise * self.rng.standard_normal(control.shape))[0]
 

@@ -209,6 +209,9 @@ class DynamicsWorld(FittedWorld[Model]):
         nearness = payoffs.Nearness.of(None, self._steps(), self.layout, self._dangers())
         return self._plan_anew(nearness, self._checked_gamma(gamma))
 
+    def _default_gamma(self) -> float:
+        return GAMMA
+
     def _dangers(self) -> payoffs.Recorded | None:
         model = self.model
         return payoffs.dangers(model.outcomes, self._steps().since(model.outcomes_era.first_valid), self.layout)

@@ -15,6 +15,9 @@ from gym_transfer.worlds.dynamics.networks import Weights
 
 _UPDATES_BETWEEN_JUDGEMENTS = 20
 _UPDATES_TO_WARM_UP = 20
+_WEIGHT_DECAY = 0.03
+_AGE_OF_HALF_THE_WEIGHT = 20
+_SHARE_OF_NEW_STEPS = 0.25
 
 
 class Scaling(NamedTuple):
@@ -40,16 +43,26 @@ def tensor(values: np.ndarray) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
+def _with_hidden_layers_times(factor: float, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The activation of `networks.features` is SiLU of twice its argument."""
+    return [factor * array for array in arrays[:-2]] + list(arrays[-2:])
+
+
+def frozen(weights: Weights) -> list[Tensor]:
+    """Return the same network for `forward`, in its own units."""
+    return [tensor(array) for array in _with_hidden_layers_times(2, weights)]
+
+
 def trainable(
     weights: Weights | None, hidden: Sequence[int], inputs: Scaling, outputs: Scaling, rng: np.random.Generator
 ) -> list[Tensor]:
     """Return the same network for scaled values or, without ``weights``, a new one whose outputs are near 0."""
     if weights is None:
         sizes = pairwise((len(inputs.means), *hidden, len(outputs.means)))
-        arrays = [each for size in sizes for each in (rng.normal(0, 0.6 / math.sqrt(size[0]), size), np.zeros(size[1]))]
-        arrays[-2] *= 0.1
+        arrays = [each for size in sizes for each in (rng.normal(0, 1.2 / math.sqrt(size[0]), size), np.zeros(size[1]))]
+        arrays[-2] *= 0.05
     else:
-        arrays = list(weights)
+        arrays = _with_hidden_layers_times(2, weights)
         arrays[1] = arrays[1] + inputs.means @ arrays[0]
         arrays[0] = arrays[0] * np.nan_to_num(inputs.spreads, posinf=0)[:, None]
         arrays[-2] = arrays[-2] / outputs.spreads
@@ -59,7 +72,7 @@ def trainable(
 
 def in_own_units(parameters: Sequence[Tensor], inputs: Scaling, outputs: Scaling) -> Weights:
     """Invert `trainable`."""
-    arrays = [parameter.detach().double().numpy() for parameter in parameters]
+    arrays = _with_hidden_layers_times(0.5, [parameter.detach().double().numpy() for parameter in parameters])
     arrays[0] = arrays[0] / inputs.spreads[:, None]
     arrays[1] = arrays[1] - inputs.means @ arrays[0]
     arrays[-2] = arrays[-2] * outputs.spreads
@@ -67,27 +80,31 @@ def in_own_units(parameters: Sequence[Tensor], inputs: Scaling, outputs: Scaling
     return tuple(array.astype(np.float32) for array in arrays)
 
 
-def hidden_layer(parameters: Sequence[Tensor], values: Tensor) -> Tensor:
-    """The twin of `networks.features`."""
-    for layer in range(0, len(parameters) - 2, 2):
-        doubled = torch.addmm(parameters[layer + 1], values, parameters[layer], beta=2, alpha=2)
-        values = torch.nn.functional.silu(doubled)
-    return values
-
-
 def forward(parameters: Sequence[Tensor], values: Tensor) -> Tensor:
     """The twin of `networks.run`."""
-    return torch.addmm(parameters[-1], hidden_layer(parameters, values), parameters[-2])
+    for layer in range(0, len(parameters) - 2, 2):
+        values = torch.nn.functional.silu(torch.addmm(parameters[layer + 1], values, parameters[layer]))
+    return torch.addmm(parameters[-1], values, parameters[-2])
 
 
-def draw_rows(is_favoured: np.ndarray, count: int, share: float, rng: np.random.Generator) -> Iterator[Tensor]:
-    """Yield batches of row numbers without end. This share of each comes from the favoured rows, if there are any."""
-    favoured = np.flatnonzero(is_favoured)
-    n_favoured = round(share * count) if len(favoured) else 0
+def favouring(weights: np.ndarray, is_favoured: np.ndarray, share: float) -> np.ndarray:
+    """Return chances that follow the weights, except that a share goes evenly to the favoured rows, if any."""
+    return (1 - share) * weights / weights.sum() + share * is_favoured / max(1, is_favoured.sum())
+
+
+def step_chances(ages: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """Return how often to learn from each step. The first steps of an episode decide the rest, so they count more.
+
+    Otherwise a runner that falls early in each episode learns little but how to crawl.
+    """
+    return favouring(1 / (ages + _AGE_OF_HALF_THE_WEIGHT), is_new, _SHARE_OF_NEW_STEPS)
+
+
+def draw_rows(weights: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    """Yield batches of row numbers without end, in proportion to the weights."""
+    limits = np.cumsum(weights)[:-1] / weights.sum()
     while True:
-        rows = rng.integers(len(is_favoured), size=count)
-        rows[:n_favoured] = favoured[rng.integers(max(1, len(favoured)), size=n_favoured)]
-        yield torch.from_numpy(rows)
+        yield torch.from_numpy(np.searchsorted(limits, rng.random(count)))
 
 
 @contextmanager
@@ -111,7 +128,7 @@ def descend(
     largest_gradient: float | None = None,
 ) -> None:
     """Run Adam, with a rate that rises briefly and then falls to 0. A ``judge`` picks the weights to keep."""
-    optimiser = torch.optim.Adam(parameters, rate, betas=(0.9, 0.99), fused=True)
+    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True)
     least = math.inf
     best = parameters
     with _one_thread():

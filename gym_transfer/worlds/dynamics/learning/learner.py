@@ -1,5 +1,6 @@
 """One round of learning: deciding which steps still hold, and training each network on those."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from gym_transfer.worlds.dynamics.learning.physics import adapt_physics, learn_p
 from gym_transfer.worlds.dynamics.model import GAMMA, Era, Model
 from gym_transfer.worlds.dynamics.networks import Guide, Outcomes, Physics
 from gym_transfer.worlds.dynamics.plan import DynamicsPlan, Payoff, Search
-from gym_transfer.worlds.dynamics.steps import Steps
+from gym_transfer.worlds.dynamics.steps import Steps, with_other_goals
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 
 # A trial takes so many steps. After it, the new steps are enough to learn from without the old network.
@@ -25,6 +26,7 @@ _LONGEST_HORIZON = 8
 _ERROR_AT_THE_HORIZON = 0.3
 _STATES_TO_TRY_NOISE_IN = 24
 _MOST_STEPS_TO_LABEL = 20_000
+_MOST_UPDATES_OF_A_GUIDE = 1000
 
 
 class Learner:
@@ -56,10 +58,8 @@ class Learner:
         guide = None
         if old is not None and old.aim == aim and outcomes_era.first_valid <= old.outcomes_era.first_valid:
             guide = old.guide
-        if physics_era.has_changed and self.n_steps - physics_era.trial < 500:
-            n_new = max(n_new, 1000)
-        n_updates = self._updates(n_new / 4, 150, 600)
-        guide = self.guide(guide, physics, payoff, GAMMA, n_updates, first_new)
+        n_updates = self._updates(0.4 * n_new, 400, _MOST_UPDATES_OF_A_GUIDE)
+        guide = self.guide(guide, physics, physics_era, payoff, GAMMA, n_updates, first_new)
         search = Search(self._horizon(physics, physics_era), 0.0, int(self.rng.integers(2**31)))
         search = self.plan(physics, payoff, guide, GAMMA, search).search
         counts = (task, self.n_steps, self.n_steps)
@@ -80,30 +80,43 @@ class Learner:
         self, old: Model | None, first_new: int, first_of_task: int, n_new: int
     ) -> tuple[Physics, Era, dict[str, str]]:
         steps = self.steps.select(self.steps.is_seen)
-        n_updates = self._updates(n_new, 400, 3000)
+        n_updates = self._updates(0.6 * n_new, 300, 3000)
         if old is None:
             return learn_physics(None, steps, 0, self.layout, n_updates, self.rng), Era(), {}
 
         is_announced = old.physics_era.trial == first_of_task
         era = self._judged(old.physics_era, partial(errors.physics_differ, is_announced=is_announced))
-        changes = {step: text for step, text in old.changes.items() if era.old is None or int(step) != era.trial}
-        valid = steps.since(era.first_valid)
+        start = era.old if old.physics_era.has_changed else old.physics
         if era.has_changed:
-            changes[str(era.trial)] = errors.describe_change(era.old, valid, self.layout, self.controls)
-        if era.has_changed and valid.n_steps < _STEPS_OF_A_TRIAL:
-            earlier = steps.select(steps.numbers < era.trial)
-            physics = adapt_physics(
-                era.old, earlier, valid, self.layout, self._updates(valid.n_steps, 300, 1000), self.rng
-            )
+            physics, era = self._after_a_surprise(start, era, steps, n_updates)
         else:
-            start = era.old if old.physics_era.has_changed else old.physics
-            physics = learn_physics(start, valid, first_new, self.layout, n_updates, self.rng)
+            physics = learn_physics(start, steps.since(era.first), first_new, self.layout, n_updates, self.rng)
+
+        changes = {step: text for step, text in old.changes.items() if era.old is None or int(step) != era.trial}
+        if era.has_changed:
+            on_trial = steps.since(era.trial)
+            changes[str(era.trial)] = errors.describe_change(era.old, on_trial, self.layout, self.controls)
         return physics, self._closed(era), changes
+
+    def _after_a_surprise(self, start: Physics, era: Era, steps: Steps, n_updates: int) -> tuple[Physics, Era]:
+        """A network is also surprised by what it has hardly seen. Only after a change do the old steps do it harm."""
+        on_trial = steps.since(era.trial)
+        earlier = steps.select(steps.numbers < era.trial)
+        n_to_adapt = self._updates(on_trial.n_steps, 300, 1000)
+        adapted = adapt_physics(era.old, earlier, on_trial, self.layout, n_to_adapt, self.rng)
+        is_judging = (steps.numbers >= era.trial) & steps.judges_an_adaptation
+        both = steps.select(~is_judging).since(era.first)
+        joint = learn_physics(start, both, era.trial, self.layout, n_updates, self.rng)
+        if not errors.predicts_clearly_better(adapted, joint, steps.select(is_judging)):
+            return joint, era._replace(has_changed=False)
+        if on_trial.n_steps < _STEPS_OF_A_TRIAL:
+            return adapted, era
+        return learn_physics(adapted, on_trial, era.trial, self.layout, n_updates, self.rng), era
 
     def _outcomes(self, old: Model | None, first_of_task: int, n_new: int) -> tuple[Outcomes | None, Era]:
         if np.isnan(self.steps.since(first_of_task).rewards).any():
             return None, Era(self.n_steps)
-        n_updates = self._updates(n_new / 2, 300, 1500)
+        n_updates = self._updates(0.5 * n_new, 300, 1500)
         if old is None or old.outcomes is None:
             steps = self.steps.since(first_of_task)
             if not steps.n_steps:
@@ -134,7 +147,14 @@ class Learner:
         return min(max(n_useful, _SHORTEST_HORIZON), _LONGEST_HORIZON)
 
     def guide(
-        self, old: Guide | None, physics: Physics, payoff: Payoff, gamma: float, n_updates: int, first_new: int = 0
+        self,
+        old: Guide | None,
+        physics: Physics,
+        era: Era,
+        payoff: Payoff,
+        gamma: float,
+        n_updates: int,
+        first_new: int = 0,
     ) -> Guide:
         """Train a guide. That needs a gradient, so any payoff but the recorded one is first copied into a network."""
         if isinstance(payoff, payoffs.Recorded):
@@ -144,8 +164,11 @@ class Learner:
             rewards, chances = payoff(steps.states, steps.controls, steps.next_states)
             labelled = steps._replace(rewards=rewards.astype(np.float32), endings=chances > 0.5)
             outcomes = learn_outcomes(None, labelled, self.layout, 2 * n_updates, self.rng)
-        model = Imagined(self.layout, self.controls, physics, outcomes, isinstance(payoff, payoffs.Novel))
-        return learn_guide(old, model, self.steps, first_new, gamma, n_updates, self.rng)
+        steps = self.steps
+        if self.layout.has_goal:
+            steps = with_other_goals(steps, self.layout, self.rng)
+        model = Imagined(self.layout, self.controls, physics, outcomes, era.first_valid)
+        return learn_guide(old, model, steps, first_new, gamma, n_updates, self.rng)
 
     def plan(self, physics: Physics, payoff: Payoff, guide: Guide, gamma: float, search: Search) -> DynamicsPlan:
         """Return the plan with the noise that does best in some recorded states."""
@@ -155,5 +178,6 @@ class Learner:
     def plan_anew(self, model: Model, payoff: Payoff, gamma: float) -> DynamicsPlan:
         """Return a plan, with a guide of its own, for what the model's guide was not trained on."""
         self.steps = model.physics.completed(self.steps)
-        guide = self.guide(None, model.physics, payoff, gamma, self._updates(600, 600, 600))
+        n_updates = math.ceil(self.effort * _MOST_UPDATES_OF_A_GUIDE)
+        guide = self.guide(None, model.physics, model.physics_era, payoff, gamma, n_updates)
         return self.plan(model.physics, payoff, guide, gamma, model.search)

@@ -8,6 +8,7 @@ from gym_transfer.worlds.dynamics.learning.descent import (
     Scaling,
     descend,
     draw_rows,
+    favouring,
     forward,
     in_own_units,
     tensor,
@@ -19,7 +20,7 @@ from gym_transfer.worlds.dynamics.vectors import States
 
 _HIDDEN = (64, 64)
 _BATCH = 256
-_RATE = 6e-3
+_RATE = 3e-2
 _MARGIN = 0.1
 _SURE = 12.0
 _SHARE_OF_ENDINGS = 0.05
@@ -52,12 +53,12 @@ def learn_outcomes(
     heads = torch.from_numpy(training.endings.astype(np.int64))[:, None]
     rewards = tensor((training.rewards[:, None] - outputs.means[heads.numpy()]) / outputs.spreads[heads.numpy()])
     endings = tensor(training.endings)
-    batches = draw_rows(training.endings, _BATCH, _SHARE_OF_ENDINGS, rng)
+    batches = draw_rows(favouring(np.ones(training.n_steps), training.endings, _SHARE_OF_ENDINGS), _BATCH, rng)
 
     def loss() -> Tensor:
         rows = next(batches)
         predicted = forward(parameters, seen[rows])
-        of_rewards = torch.nn.functional.smooth_l1_loss(predicted.gather(1, heads[rows]), rewards[rows], beta=0.5)
+        of_rewards = torch.nn.functional.smooth_l1_loss(predicted.gather(1, heads[rows]), rewards[rows], beta=0.02)
         return of_rewards + torch.nn.functional.binary_cross_entropy_with_logits(4 * predicted[:, 2], endings[rows])
 
     descend(parameters, loss, n_updates, _RATE if old is None else _RATE / 2)

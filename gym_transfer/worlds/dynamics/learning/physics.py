@@ -6,14 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gym_transfer.worlds.dynamics.learning.descent import Scaling, descend, draw_rows, forward, in_own_units, trainable
+from gym_transfer.worlds.dynamics.learning.descent import (
+    Scaling,
+    descend,
+    draw_rows,
+    forward,
+    in_own_units,
+    step_chances,
+    trainable,
+)
 from gym_transfer.worlds.dynamics.networks import Physics, Weights, features
 from gym_transfer.worlds.dynamics.steps import Steps
 from gym_transfer.worlds.dynamics.vectors import States
 
 HIDDEN = (128, 128, 128)
 _BATCH = 256
-_RATE = 4e-3
+_RATE = 2e-2
+_LEAST_GAIN = 0.01
 _MARGIN = 0.25
 _SMALLEST_CHANGE = 1e-7
 _MOST_STEPS_FOR_NOVELTY = 5000
@@ -42,12 +51,13 @@ def _examples(steps: Steps, inputs: Scaling, outputs: Scaling) -> tuple[Tensor, 
 def learn_physics(
     old: Physics | None, steps: Steps, first_new: int, layout: States, n_updates: int, rng: np.random.Generator
 ) -> Physics:
-    """Return a network that goes on from the ``old`` one. A quarter of each batch is of steps from ``first_new`` on."""
-    training = steps.select(~steps.is_held_out | steps.is_held_out.all())
+    """Return a network that goes on from the ``old`` one. The steps from ``first_new`` on count more."""
+    is_training = ~steps.is_held_out | steps.is_held_out.all()
+    training = steps.select(is_training)
     inputs, outputs = _scalings(training, layout)
     parameters = trainable(None if old is None else old.weights, HIDDEN, inputs, outputs, rng)
     before, changes = _examples(training, inputs, outputs)
-    batches = draw_rows(training.numbers >= first_new, _BATCH, 0.25, rng)
+    batches = draw_rows(step_chances(steps.ages[is_training], training.numbers >= first_new), _BATCH, rng)
 
     def loss() -> Tensor:
         rows = next(batches)
@@ -78,7 +88,8 @@ def _finished(weights: Weights, scales: np.ndarray, steps: Steps, training: Step
     limits = np.quantile(novelties, _QUANTILES_OF_NOVELTY)
     pairs = zip([-np.inf, *limits[:-1]], limits, strict=True)
     medians = [np.median(errors[(low <= novelties) & (novelties <= high)]) for low, high in pairs]
-    return physics._replace(noise=np.abs(misses).mean(axis=0) * scales, usual_errors=np.array([limits, medians]))
+    noise = 2 * np.median(np.abs(misses), axis=0) * scales
+    return physics._replace(noise=noise, usual_errors=np.array([limits, medians]))
 
 
 def adapt_physics(
@@ -93,7 +104,7 @@ def adapt_physics(
     inputs, outputs = _scalings(old_steps, layout)
     before, changes = _examples(steps.select(~is_judging), inputs, outputs)
     judging, judged_changes = _examples(steps.select(is_judging), inputs, outputs)
-    batches = draw_rows(np.zeros(len(before), dtype=bool), min(_BATCH, len(before)), 0, rng)
+    batches = draw_rows(np.ones(len(before)), min(_BATCH, len(before)), rng)
 
     def train(parameters: list[Tensor], build: Callable[[], list[Tensor]], n: int, rate: float) -> list[Tensor]:
         def loss() -> Tensor:
@@ -112,11 +123,19 @@ def adapt_physics(
         first = torch.cat([frozen[0][: layout.size], mixing @ frozen[0][layout.size :]])
         return [first, *frozen[1:-2], frozen[-2] * gains, frozen[-1] * gains + shifts]
 
-    adapted = train([mixing, gains, shifts], mapped, n_updates // 2, 0.05)
-    adapted = train(adapted, lambda: adapted, n_updates, _RATE / 8)
+    best = train([mixing, gains, shifts], mapped, n_updates, 0.05)
+    tuned = [each.detach().clone().requires_grad_() for each in best]
+    tuned = train(tuned, lambda: tuned, n_updates, _RATE / 8)
     new = trainable(None, HIDDEN, inputs, outputs, rng)
     new = train(new, lambda: new, n_updates, _RATE)
-    best = min(adapted, new, key=lambda parameters: _loss(forward(parameters, judging), judged_changes).item())
+
+    def error(parameters: list[Tensor]) -> float:
+        return (forward(parameters, judging) - judged_changes).abs().mean().item()
+
+    # The more a network has departed from the old one, the less it knows of states that these few steps lack.
+    for rival in (tuned, new):
+        if error(rival) < error(best) - _LEAST_GAIN:
+            best = rival
 
     both = Steps(*map(np.concatenate, zip(old_steps, steps, strict=True)))
     trained_on = both.select(np.append(np.ones(old_steps.n_steps, dtype=bool), ~is_judging))
