@@ -67,6 +67,15 @@ def physics():
         show(f"{name}: seeds that noticed it; that were worse than empty", counts)
 
 
+def heavier_runner():
+    """No fully trained world stands beside these, since its score would depend on its gait more than on the mass."""
+    case = partial(dynamics.adapt, dynamics.CHEETAH, {"mass": 1.5})
+    found = over_seeds({"adapt": case}, SEEDS, OUT / "heavier")["adapt"]
+    scores = "; ".join(f"{median(found[name]):.0f}" for name in ("stale", "carried", "empty"))
+    show("HalfCheetah, 1.5 times the mass: stale; carried; empty", scores)
+    show("Seeds that noticed it", np.count_nonzero(found["noticed"]))
+
+
 def sac():
     for case, found in _each(dynamics.by_sac, ("Pendulum-v1", dynamics.FETCH, "Reacher-v5", dynamics.CHEETAH), "sac"):
         scores = "; ".join(_scores(case, found[name]) for name in ("equal steps", "equal time"))
@@ -109,4 +118,4 @@ def optimisers():
 
 
 if __name__ == "__main__":
-    main(tasks, optional=[unseen, running, physics, sac, costs, optimisers])
+    main(tasks, optional=[unseen, running, physics, heavier_runner, sac, costs, optimisers])

@@ -33,7 +33,7 @@ CHANGES = {
     "Pendulum, the motor reversed": ("Pendulum-v1", {"motors": -1}),
     "Reacher, one motor reversed": ("Reacher-v5", {"motors": [-1, 1]}),
     "Reacher, ten times the damping": ("Reacher-v5", {"damping": 10}),
-    "HalfCheetah, 1.5 times the mass": (CHEETAH, {"mass": 1.5}),
+    "CartPole, the motor reversed": ("CartPole-v1", {"force_mag": -1}),
 }
 STEPS_TO_ADAPT = 200
 

@@ -74,7 +74,7 @@ class Nearness:
         columns: The entries that the goals give, or None for the ``desired_goal`` of each state.
         goals: Their values, with a row for each goal.
         scales: What each of those entries is divided by.
-        far: A distance beyond any that was recorded.
+        far: Where a step may end the episode, a distance beyond any that was recorded.
     """
 
     layout: States
@@ -96,6 +96,8 @@ class Nearness:
             nearness = cls(
                 layout, columns, task.goal_values().astype(np.float32), scales.astype(np.float32), 0.0, known
             )
+        if known is None:
+            return nearness
         return replace(nearness, far=2 * float(nearness.distances(steps.states).max()))
 
     def distances(self, states: np.ndarray) -> np.ndarray:
