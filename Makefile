@@ -34,7 +34,7 @@ pytest: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[robotics,ogbench]" mdpsolver
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[robotics,ogbench]" mdpsolver pytorch-mppi
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/release.py

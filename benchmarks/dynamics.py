@@ -15,7 +15,8 @@ import gym_transfer as gt
 from gym_transfer.experiments.estimates import median
 from gym_transfer.experiments.jobs.runner import over_seeds
 
-SEEDS = range(100, 105)
+SEEDS = range(200, 205)
+RUNNERS_SEEDS = range(100, 105)
 OUT = RESULTS / "dynamics"
 _SHORT_TASKS = ("Pendulum-v1", dynamics.FETCH, "CartPole-v1", "Acrobot-v1", "Reacher-v5")
 _UNSEEN_TASKS = ("InvertedDoublePendulum-v5", "Pusher-v5")
@@ -26,7 +27,8 @@ def _each(function, tasks, folder):
     """Yield each task with its name and budget, and its results over the seeds."""
     for task in tasks:
         name = task.rpartition(":")[2]
-        found = over_seeds({name: partial(function, task)}, SEEDS, OUT / folder / name)[name]
+        seeds = RUNNERS_SEEDS if task == dynamics.CHEETAH else SEEDS
+        found = over_seeds({name: partial(function, task)}, seeds, OUT / folder / name)[name]
         yield f"{name} after {dynamics.STEPS[task]:,} steps", found
 
 
@@ -51,7 +53,7 @@ def unseen():
 
 def running():
     _learn([dynamics.CHEETAH])
-    found = over_seeds({"speeds": dynamics.speeds}, SEEDS, OUT / "speeds")["speeds"]
+    found = over_seeds({"speeds": dynamics.speeds}, RUNNERS_SEEDS, OUT / "speeds")["speeds"]
     show("Speed forwards; backwards", f"{median(found['forwards']):.1f}; {-median(found['backwards']):.1f}")
     show("Backwards, as a share of forwards", with_worst(-found["backwards"] / found["forwards"], ".0%"))
 
@@ -70,7 +72,7 @@ def physics():
 def heavier_runner():
     """No fully trained world stands beside these, since its score would depend on its gait more than on the mass."""
     case = partial(dynamics.adapt, dynamics.CHEETAH, {"mass": 1.5})
-    found = over_seeds({"adapt": case}, SEEDS, OUT / "heavier")["adapt"]
+    found = over_seeds({"adapt": case}, RUNNERS_SEEDS, OUT / "heavier")["adapt"]
     scores = "; ".join(f"{median(found[name]):.0f}" for name in ("stale", "carried", "empty"))
     show("HalfCheetah, 1.5 times the mass: stale; carried; empty", scores)
     show("Seeds that noticed it", np.count_nonzero(found["noticed"]))

@@ -38,6 +38,7 @@ CHANGES = {
 STEPS_TO_ADAPT = 200
 
 _WORLDS = RESULTS / "dynamics/worlds"
+_STEPS_TO_COMPARE = 2000
 _FORWARD_SPEED = 8
 _SAC_STEPS_AT_ONCE = 200
 
@@ -65,10 +66,10 @@ def learned(task, seed):
     return gt.DynamicsWorld.load(path), json.loads(note.read_text())
 
 
-def score(env, policy):
-    """The success on Fetch, and elsewhere the mean return, of episodes with 4,000 steps in all at their time limit."""
+def score(env, policy, steps=4000):
+    """The success on Fetch, and elsewhere the mean return, of episodes with so many steps in all at their limit."""
     measure = success_rate if env.spec.id.startswith("Fetch") else mean_return
-    return measure(env, policy, 4000 // env.spec.max_episode_steps)
+    return measure(env, policy, steps // env.spec.max_episode_steps)
 
 
 def learn(task, seed):
@@ -91,19 +92,24 @@ def speeds(seed):
 def adapt(task, factors, seed):
     """The scores under other physics: stale, and after a few steps with and without the old world."""
     world, _ = learned(task, seed)
-    found = {"stale": score(make(task, factors), world.plan())}
+    found = {"stale": score(make(task, factors), world.plan(), _STEPS_TO_COMPARE)}
     world.new_task()
     explored(make(task, factors), STEPS_TO_ADAPT, seed + 1, world)
     empty = explored(make(task, factors), STEPS_TO_ADAPT, seed + 1)
-    found["carried"] = score(make(task, factors), world.plan())
-    found["empty"] = score(make(task, factors), empty.plan())
+    found["carried"] = score(make(task, factors), world.plan(), _STEPS_TO_COMPARE)
+    found["empty"] = score(make(task, factors), empty.plan(), _STEPS_TO_COMPARE)
     return found | {"noticed": len(world.check().changes)}
 
 
 def learn_anew(task, factors, seed):
-    """The score of a world that has had all of its steps under the other physics."""
+    """The score of a world that has had all of its steps under the other physics.
+
+    A reversed motor only renames the actions, so there the old world under its own physics stands for that.
+    """
+    if all(np.all(np.abs(factor) == 1) for factor in factors.values()):
+        return {"score": score(make(task), learned(task, seed)[0].plan(), _STEPS_TO_COMPARE)}
     world = explored(make(task, factors), STEPS[task], seed + 1)
-    return {"score": score(make(task, factors), world.plan())}
+    return {"score": score(make(task, factors), world.plan(), _STEPS_TO_COMPARE)}
 
 
 def _sac(task, seed):

@@ -16,8 +16,9 @@ from gym_transfer.experiments import mean_return
 from gym_transfer.plots import plot_predictions
 from gym_transfer.sb3_ext import warm_start
 from gym_transfer.states import batches
-from gym_transfer.worlds.dynamics import networks
+from gym_transfer.worlds.dynamics import errors, networks
 from gym_transfer.worlds.dynamics.learning import descent
+from gym_transfer.worlds.dynamics.steps import with_other_goals
 from gym_transfer.wrappers import ScalePhysics
 
 
@@ -226,3 +227,44 @@ def test_an_explorer_learns_to_balance_from_endings_alone():
     env = gym.make("CartPole-v1", max_episode_steps=200)
     agent = gt.Explorer(env, new_world(env, 1)).learn(1600)
     assert mean_return(env, agent, 3) > 150
+
+
+def test_an_explorer_takes_the_discount_of_its_world_unless_it_is_given_one():
+    assert gt.Explorer(Slider(), fitted()).gamma == fitted().plan().gamma == 0.95
+    assert gt.Explorer(Slider(), fitted(), gamma=0.99).gamma == 0.99
+    assert gt.Explorer(gym.make("FrozenLake-v1")).gamma == 0.99
+
+
+def test_ages_count_from_each_reset_in_repeated_steps_too():
+    world = new_world(Reaching())
+    steps = world.recorded(gt.Trajectories.collect(Reaching(), 50))
+    repeated = with_other_goals(steps, world.layout, np.random.default_rng(0))
+    np.testing.assert_array_equal(repeated.ages, np.arange(repeated.n_steps) % 25)
+
+
+class Cornered(Slider):
+    """Every episode begins in one corner, and is short."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at, self.n_steps = np.array([0.8, 0.8]), 22
+        return self.at.astype(np.float32), {}
+
+
+@pytest.mark.slow
+def test_a_motor_that_is_reversed_in_one_corner_is_taken_to_be_reversed_everywhere():
+    world = fitted()
+    world.new_task()
+    world.fit(gt.Trajectories.collect(Cornered(motors=(-1, 1)), 100))
+    before, actions, after = gt.Trajectories.collect(Slider(motors=(-1, 1)), 100, seed=5).steps()
+    np.testing.assert_allclose(world.step(before, actions), after, atol=0.04)
+
+
+@pytest.mark.slow
+def test_a_surprise_that_one_network_can_take_in_is_no_change(monkeypatch):
+    world = fitted()
+    world.new_task()
+    monkeypatch.setattr(errors, "physics_differ", lambda *arguments, **options: True)
+    world.fit(gt.Trajectories.collect(Slider(), 200, seed=4))
+    assert world.check().changes == []
+    assert world.recorded().n_steps == 1700

@@ -1,6 +1,7 @@
 """Training an actor by the gradient through the model, and critics on the recorded steps.
 
-This follows SAC-SVG (Amos et al., 2021). A critic that learns from imagined steps alone lives off the model's errors.
+This follows SAC-SVG (Amos et al., 2021). A critic that learns from imagined steps lives off the model's errors, so it
+gets some only where the model is nearly exact.
 """
 
 import math
@@ -35,6 +36,9 @@ _SMALLEST_SIZE = 0.1
 # This keeps the actor's outputs where tanh still has a slope.
 _COST_OF_LARGE_OUTPUTS = 0.003
 _PULL_OF_THE_TARGET = 0.03
+# Up to half of the runs go on from earlier ones, and none once the model's relative error reaches this.
+_ERROR_WITHOUT_TRUST = 0.03
+_NEW_CHAINS = 16
 
 
 class Imagined(NamedTuple):
@@ -54,6 +58,7 @@ class _Runs(NamedTuple):
     pairs: list[Tensor]
     rewards: Tensor
     chances: Tensor
+    ends: Tensor
 
 
 class _Dreamer:
@@ -114,7 +119,7 @@ class _Dreamer:
         chances = torch.sigmoid(logits)
         rewards = torch.lerp(going_on, at_the_end, chances)
         pairs = [torch.cat(pair, dim=1) for pair in zip(seen, controls, strict=True)]
-        return _Runs(torch.cat(outputs), pairs, rewards.view(_DEPTH, -1), chances.view(_DEPTH, -1))
+        return _Runs(torch.cat(outputs), pairs, rewards.view(_DEPTH, -1), chances.view(_DEPTH, -1), states[-1].detach())
 
 
 def learn_guide(
@@ -128,7 +133,8 @@ def learn_guide(
 ) -> Guide:
     """Return a guide that goes on from the ``old`` one. Its runs begin where the ``steps`` end.
 
-    In place of a step from other physics, the critics get the first step of its run.
+    In place of a step from other physics, the critics get the first step of its run. They also get that of each run
+    that goes on from an earlier one. Otherwise nothing would correct a value that is too high where no step has been.
     """
     paid, chances = model.outcomes.of(outcome_inputs(model.layout, steps.states, steps.controls, steps.next_states))
     (least, least_at_the_end, _), (most, most_at_the_end, _) = model.outcomes.bounds.tolist()
@@ -152,15 +158,22 @@ def learn_guide(
     discounts = tensor(gamma * (1 - chances))
     is_valid = torch.from_numpy(steps.numbers >= model.first_valid)
     batches = draw_rows(step_chances(steps.ages, steps.numbers >= first_new), _BATCH, rng)
+    error = float(np.mean(model.physics.noise / model.physics.scales))
+    n_imagined = round(_BATCH / 2 * max(0, 1 - error / _ERROR_WITHOUT_TRUST))
+    carried = starts[:0]
 
     def worth(pairs: Tensor) -> Tensor:
         return middle + spread * torch.minimum(*(forward(target, pairs) for target in targets))[:, 0]
 
     def loss() -> Tensor:
+        nonlocal carried
         for target, parameter in zip(targets[0] + targets[1], critics[0] + critics[1], strict=True):
             target.lerp_(parameter.detach(), _PULL_OF_THE_TARGET)
         rows = next(batches)
-        runs = dreamer.run(actor, starts[rows])
+        runs = dreamer.run(actor, torch.cat([carried, starts[rows[len(carried) :]]]))
+        is_recorded = is_valid[rows] & (torch.arange(_BATCH) >= len(carried))
+        goes_on = runs.chances.amax(dim=0) < 0.5
+        carried = runs.ends[goes_on][_NEW_CHAINS : _NEW_CHAINS + n_imagined]  # so the oldest chains drop out
         returns = worth(runs.pairs[-1])
         for depth in reversed(range(_DEPTH)):
             returns = runs.rewards[depth] + gamma * (1 - runs.chances[depth]) * returns
@@ -168,8 +181,8 @@ def learn_guide(
 
         with torch.no_grad():
             after_the_recorded = rewards[rows] + discounts[rows] * (worth(runs.pairs[0]) + returns) / 2
-            pairs = torch.where(is_valid[rows, None], recorded[rows], runs.pairs[0])
-            wanted = torch.where(is_valid[rows], after_the_recorded, returns)
+            pairs = torch.where(is_recorded[:, None], recorded[rows], runs.pairs[0])
+            wanted = torch.where(is_recorded, after_the_recorded, returns)
             wanted = (wanted.clamp(lowest, highest) - middle) / spread
         return of_actor + sum((forward(critic, pairs)[:, 0] - wanted).square().mean() for critic in critics) / 2
 

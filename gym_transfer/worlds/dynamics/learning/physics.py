@@ -65,20 +65,23 @@ def learn_physics(
 
     descend(parameters, loss, n_updates, _RATE if old is None else _RATE / 2)
     weights = in_own_units(parameters, inputs, outputs)
-    return _finished(weights, outputs.spreads, steps, training, steps.select(steps.is_held_out))
+    return _finished(weights, outputs.spreads, layout, steps, training, steps.select(steps.is_held_out))
 
 
-def _finished(weights: Weights, scales: np.ndarray, steps: Steps, training: Steps, held_out: Steps) -> Physics:
+def _finished(
+    weights: Weights, scales: np.ndarray, layout: States, steps: Steps, training: Steps, held_out: Steps
+) -> Physics:
     """Add the bounds, and what it takes to tell an unfamiliar step from one that contradicts the network."""
     seen = np.vstack([steps.states, steps.next_states])
     margins = _MARGIN * np.ptp(seen, axis=0)
+    # Beyond the bounds of the space no step could ever correct a critic, and a plan would be drawn there.
+    low = np.minimum(seen.min(axis=0), layout.within_bounds(seen.min(axis=0) - margins))
+    high = np.maximum(seen.max(axis=0), layout.within_bounds(seen.max(axis=0) + margins))
     sample = training.select(slice(None, None, 1 + training.n_steps // _MOST_STEPS_FOR_NOVELTY))
     hidden = features(weights, np.hstack([sample.states, sample.controls])).astype(float)
     variances, axes = np.linalg.eigh(hidden.T @ hidden / len(hidden))
     whitening = (axes / np.sqrt(variances + 1e-6 * variances.max() + 1e-12)).astype(np.float32)
-    physics = Physics(
-        weights, seen.min(axis=0) - margins, seen.max(axis=0) + margins, scales, 0 * scales, whitening, np.zeros((2, 0))
-    )
+    physics = Physics(weights, low, high, scales, 0 * scales, whitening, np.zeros((2, 0)))
     if held_out.n_steps < 10:
         return physics
 
@@ -140,4 +143,4 @@ def adapt_physics(
     both = Steps(*map(np.concatenate, zip(old_steps, steps, strict=True)))
     trained_on = both.select(np.append(np.ones(old_steps.n_steps, dtype=bool), ~is_judging))
     weights = in_own_units(best, inputs, outputs)
-    return _finished(weights, outputs.spreads, both, trained_on, steps.select(is_judging))
+    return _finished(weights, outputs.spreads, layout, both, trained_on, steps.select(is_judging))
