@@ -23,11 +23,11 @@ _UNSEEN_TASKS = ("InvertedDoublePendulum-v5", "Pusher-v5")
 _SLACK_OF_AN_EQUAL_RETURN = 0.05
 
 
-def _each(function, tasks, folder):
+def _each(function, tasks, folder, runners_seeds=RUNNERS_SEEDS):
     """Yield each task with its name and budget, and its results over the seeds."""
     for task in tasks:
         name = task.rpartition(":")[2]
-        seeds = RUNNERS_SEEDS if task == dynamics.CHEETAH else SEEDS
+        seeds = runners_seeds if task == dynamics.CHEETAH else SEEDS
         found = over_seeds({name: partial(function, task)}, seeds, OUT / folder / name)[name]
         yield f"{name} after {dynamics.STEPS[task]:,} steps", found
 
@@ -79,7 +79,9 @@ def heavier_runner():
 
 
 def sac():
-    for case, found in _each(dynamics.by_sac, ("Pendulum-v1", dynamics.FETCH, "Reacher-v5", dynamics.CHEETAH), "sac"):
+    """The cheetah has only two seeds here."""
+    continuous = ("Pendulum-v1", dynamics.FETCH, "Reacher-v5", dynamics.CHEETAH)
+    for case, found in _each(dynamics.by_sac, continuous, "sac", RUNNERS_SEEDS[:2]):
         scores = "; ".join(_scores(case, found[name]) for name in ("equal steps", "equal time"))
         steps = median(found["steps in that time"])
         show(f"SAC on {case}; at equal time; steps in that time", f"{scores}; {steps:,.0f}")

@@ -36,14 +36,16 @@ each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASE
 
 
 # The changelog has the upgrade step of each. These defaults have become None, which stands for "where it is needed".
-AUTOMATIC = {"directed": "False", "extend": "False", "rescale": "False", "reversible": "False", "gamma": "0.95"}
+AUTOMATIC = {(name, "False") for name in ("directed", "extend", "rescale", "reversible")} | {("gamma", "0.95")}
+# This one has become None too, which means the same in each kind of world that had been released.
+AUTOMATIC |= {("gamma", "0.99")}
 REMOVED = {"gym_transfer.sb3_ext.Hold"}
 
 
 def accepts(new, old):
     """Whether every call that fits the parameters ``old`` means the same under ``new``."""
     automatic = {name for name, _, default in new if default == "None"}
-    old = [[*one[:2], "None"] if one[0] in automatic and AUTOMATIC.get(one[0], "") == one[2] else one for one in old]
+    old = [[*one[:2], "None"] if one[0] in automatic and (one[0], one[2]) in AUTOMATIC else one for one in old]
     required = {name for name, _, default in old if default is None}
     new = [[name, kind, None if name in required else default] for name, kind, default in new]  # it may gain a default
     positional = [one for one in old if one[1].startswith("POSITIONAL")]

@@ -215,7 +215,9 @@ def plan(
     reversible: Annotated[
         bool, Option("--reversible", help="Assume that the recorded goal can be left again.")
     ] = False,
-    gamma: Annotated[float, Option(help="The discount.")] = 0.99,
+    gamma: Annotated[
+        float | None, Option(help="The discount. The default is 0.99, or 0.95 in a dynamics world.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the plan to this file.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the plan into this image file.")] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the MiniGrid level that the data came from.")] = 0,
@@ -236,6 +238,7 @@ def plan(
         if "reversible" not in inspect.signature(world.plan).parameters:
             raise ValueError(f"a {type(world).__name__} takes no --reversible")
         options["reversible"] = True
+    gamma = world.usual_gamma if gamma is None else gamma
     policy = world.plan(gamma, **options)
     if out is not None and hasattr(policy, "save"):
         policy.save(out)

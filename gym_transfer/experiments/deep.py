@@ -97,13 +97,13 @@ class CarriedLearnedWorld:
     Args:
         seed: Seed of all its tasks.
         carry: ``False`` starts a new world for each task, which tells transfer from planning.
-        gamma: The plan's discount.
+        gamma: The plan's discount. The default is that of `Explorer`.
         kind: The class of the world, or its ``kind``. The default is `LearnedWorld`.
         **settings: For that class.
     """
 
     def __init__(
-        self, seed: int, carry: bool = True, gamma: float = 0.99, *, kind: Any = "learned-world", **settings: Any
+        self, seed: int, carry: bool = True, gamma: float | None = None, *, kind: Any = "learned-world", **settings: Any
     ) -> None:
         self.carry = carry
         self.gamma = gamma

@@ -39,6 +39,7 @@ class World(ABC):
     Attributes:
         kind: The name that its files carry. By default it is the name of the class.
         version: The version of its files. It reads the earlier ones too.
+        usual_gamma: The discount wherever none is given.
         reads_keys: Whether it tells states apart exactly, by the keys of its ``codec``. Recorders then hand it the
             states that MiniGrid's views hide, and refuse normalised observations.
         codec: The spaces.
@@ -47,6 +48,7 @@ class World(ABC):
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
+    usual_gamma: ClassVar[float] = 0.99
     reads_keys: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False, **options: Any) -> None:
@@ -222,7 +224,7 @@ class World(ABC):
         return _checks.number("gamma", gamma, 0, 1, "()")
 
     def _default_gamma(self) -> float:
-        return 0.99
+        return self.usual_gamma
 
     def coverage(self, plan: Any) -> dict[str, int]:
         """Return the figures by which the command line tells how much of the world one of its plans covers."""

@@ -235,7 +235,7 @@ class Explorer(EpisodeLog):
     def _take_world(self, world: World) -> None:
         if world is not self.world:
             self.world = self._goal_watch.listener = world
-            gamma = None if self.gamma == self.strategy.usual_gamma else self.gamma
+            gamma = None if self.gamma == self.strategy.world.usual_gamma else self.gamma
             self.strategy = world.strategy(Setup(self.env, self.strategy.rng, gamma, self.settings, self.library))
             self.strategy.start()
             self._cut_episode_off()

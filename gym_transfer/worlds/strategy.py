@@ -59,7 +59,6 @@ class Strategy(ABC):
         resumes_episodes: Whether its file holds all that is needed to go on inside an episode.
         takes_settings: Whether it uses the agent's library and the settings after it. If not, they are refused.
         holds_level: Whether a MiniGrid environment that would draw a new level at each reset is held to one.
-        usual_gamma: The discount, unless the agent was given one.
         world: The world.
         rng: The agent's generator.
         gamma: The plan's discount.
@@ -68,14 +67,13 @@ class Strategy(ABC):
     resumes_episodes: ClassVar[bool] = False
     takes_settings: ClassVar[bool] = False
     holds_level: ClassVar[bool] = True
-    usual_gamma: ClassVar[float] = 0.99
 
     def __init__(self, world: Any, setup: Setup) -> None:
         if not self.takes_settings:
             _refuse_settings(world, setup)
         self.world = world
         self.rng = setup.rng
-        self.gamma = self.usual_gamma if setup.gamma is None else setup.gamma
+        self.gamma: float = world.usual_gamma if setup.gamma is None else setup.gamma
         self._reviewed_plan: Any = None
         self._policy: tuple[object, Any] | None = None
 

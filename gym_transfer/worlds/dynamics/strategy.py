@@ -6,7 +6,6 @@ from gym_transfer import storage
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.data.transition import Transition
 from gym_transfer.worlds.dynamics.changes import STEPS_BETWEEN_REVIEWS
-from gym_transfer.worlds.dynamics.model import GAMMA
 from gym_transfer.worlds.dynamics.vectors import Controls
 from gym_transfer.worlds.strategy import Setup, Strategy
 
@@ -19,8 +18,6 @@ _STEPS_OF_MORE_NOISE = 100
 class NoisyPlanning(Strategy):
     """Begins at random, and then follows the plan with some noise. Until the task has paid, that plan seeks novelty."""
 
-    usual_gamma = GAMMA
-
     def __init__(self, world: Any, setup: Setup) -> None:
         super().__init__(world, setup)
         self._controls = Controls(world.action_space)
@@ -32,15 +29,16 @@ class NoisyPlanning(Strategy):
         return self.world.n_fitted, self.world.task_number
 
     def review(self) -> None:
-        if self.world.n_steps >= _RANDOM_STEPS:
+        if self.world.n_fitted:
             self._plan = self.policy()
             self._reviewed_plan = None if self.world.model.aim == "novelty" else self._plan
 
     def start(self) -> None:
-        self.review()
+        if self.world.n_steps >= _RANDOM_STEPS:
+            self.review()
 
     def choose(self, state: Any, episode_length: int) -> Any:
-        if self._plan is None:
+        if self.world.n_steps < _RANDOM_STEPS or self._plan is None:
             return self._random.replace(None, episode_length == 0)
         action = self._plan.predict(state)[0]
         noise = max(_LEAST_NOISE, 1 - self.world.steps_in_task / _STEPS_OF_MORE_NOISE)
@@ -53,7 +51,7 @@ class NoisyPlanning(Strategy):
 
     def take_in(self, transition: Transition, episode_length: int) -> None:
         super().take_in(transition, episode_length)
-        if self.world.n_steps % STEPS_BETWEEN_REVIEWS == 0:
+        if self.world.n_steps >= _RANDOM_STEPS and self.world.n_steps % STEPS_BETWEEN_REVIEWS == 0:
             self.review()
 
     def to_parts(self) -> storage.Parts:

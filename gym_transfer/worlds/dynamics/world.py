@@ -43,6 +43,7 @@ class DynamicsWorld(FittedWorld[Model]):
     """
 
     kind = "dynamics-world"
+    usual_gamma = GAMMA
 
     def __init__(
         self,
@@ -208,9 +209,6 @@ class DynamicsWorld(FittedWorld[Model]):
             raise ValueError("these observations have no achieved_goal and desired_goal; use plan(goal=...)")
         nearness = payoffs.Nearness.of(None, self._steps(), self.layout, self._dangers())
         return self._plan_anew(nearness, self._checked_gamma(gamma))
-
-    def _default_gamma(self) -> float:
-        return GAMMA
 
     def _dangers(self) -> payoffs.Recorded | None:
         model = self.model

@@ -268,3 +268,15 @@ def test_a_surprise_that_one_network_can_take_in_is_no_change(monkeypatch):
     world.fit(gt.Trajectories.collect(Slider(), 200, seed=4))
     assert world.check().changes == []
     assert world.recorded().n_steps == 1700
+
+
+def test_an_explorer_that_still_acts_at_random_has_a_plan_on_request():
+    agent = gt.Explorer(Slider(), new_world(Slider(), 0.01)).learn(200)
+    assert not agent.world.is_fitted
+    agent.strategy.review()
+    assert agent.strategy.latest_plan.predict(np.zeros(2, np.float32)).actions.shape == (2,)
+
+
+def test_predictions_stay_within_a_bound_that_the_steps_have_met():
+    world = new_world(gym.make("Pendulum-v1"), 0.01).fit(gt.Trajectories.collect(gym.make("Pendulum-v1"), 400))
+    np.testing.assert_array_equal(world.model.physics.high[:2], [1, 1])

@@ -102,7 +102,7 @@ class _Dreamer:
         states = [starts]
         seen = []
         outputs = []
-        controls = []
+        controls: list[Tensor] = []
         for depth in range(_DEPTH + 1):
             if depth:
                 states.append(self._step(states[-1], controls[-1]))
