@@ -199,7 +199,9 @@ def _play(env: gym.Env, actor: Actor, episodes: int, seed: int, progress: bool) 
 
 def _exact_success(env: gym.Env, actor: Actor) -> float | None:
     base = env.unwrapped
-    if not isinstance(base, GridEnv) or not is_bare_grid(Sandbox(env, lambda _: 0, 0)):
+    if not isinstance(base, GridEnv) or not isinstance(env.action_space, gym.spaces.Discrete):
+        return None
+    if not is_bare_grid(Sandbox(env, lambda _: 0, 0)):
         return None
     actions = _action_in_each_state(base, actor)
     if actions is None:

@@ -1,5 +1,6 @@
-"""How a network sees actions: as columns if they are Discrete, and scaled to [-1, 1] if they are a Box."""
+"""How a network sees actions: as columns if they are discrete, and scaled to [-1, 1] if they are a Box."""
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +14,25 @@ from gym_transfer._layers import layers
 
 # Environments write float32's largest number, or something like it, for "unbounded".
 _LARGEST_BOUND = 1e30
+_MOST_COMBINATIONS = 1024
 
 
 def check_action_space(space: gym.Space) -> None:
-    """Refuse actions that are neither Discrete nor a Box of floats."""
-    is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
-    if not is_continuous and not isinstance(space, spaces.Discrete):
-        raise ValueError(
-            f"the action space must be Discrete or a Box of floats, got {space}; convert it with a wrapper"
-        )
-    if not is_continuous:
+    """Refuse a space that `Actions` does not take."""
+    if isinstance(space, spaces.Discrete):
         _checks.discrete_actions(space)
+    elif isinstance(space, spaces.MultiDiscrete):
+        n_columns = math.prod(space.nvec.ravel().tolist())
+        if n_columns > _MOST_COMBINATIONS:
+            raise ValueError(
+                f"each combination of choices counts as one action, and {space} has {n_columns:,}, where the limit is "
+                f"{_MOST_COMBINATIONS:,}; for vectors, use a DynamicsWorld"
+            )
+    elif not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
+        raise ValueError(
+            f"the action space must be MultiDiscrete, Discrete or a Box of floats, got {space}; convert it with a "
+            "wrapper"
+        )
 
 
 def has_bounds(space: Any) -> bool:
@@ -66,7 +75,7 @@ class Actions:
     @classmethod
     def fit(cls, space: Any, taken: np.ndarray) -> "Actions":
         """Where a Box has no bound, the farthest of the actions that were ``taken`` stands in."""
-        if isinstance(space, spaces.Discrete):
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return cls(space, np.zeros(0), np.zeros(0))
         low = np.where(space.low > -_LARGEST_BOUND, space.low, taken.min(axis=0))
         high = np.where(space.high < _LARGEST_BOUND, space.high, taken.max(axis=0))
@@ -79,16 +88,21 @@ class Actions:
 
     @property
     def are_discrete(self) -> bool:
-        """Whether the space is Discrete."""
-        return isinstance(self.space, spaces.Discrete)
+        """Whether each action has a column. In a MultiDiscrete space, that is each combination of choices."""
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
     @property
     def width(self) -> int:
         """The number of the local policy's outputs."""
+        if isinstance(self.space, spaces.MultiDiscrete):
+            return int(self.space.nvec.prod())
         return spaces.flatdim(self.space)
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """Return the column, or the scaled numbers, of each action."""
+        if isinstance(self.space, spaces.MultiDiscrete):
+            choices = (actions.astype(np.int64) - self.space.start).reshape(len(actions), -1)
+            return np.asarray(np.ravel_multi_index(tuple(choices.T), self.space.nvec.ravel()))
         if self.are_discrete:
             return actions.astype(np.int64) - int(self.space.start)
         spans = np.where(self.high > self.low, self.high - self.low, 1)
@@ -103,6 +117,9 @@ class Actions:
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:
         """Invert `encode`."""
+        if isinstance(self.space, spaces.MultiDiscrete):
+            choices = np.column_stack(np.unravel_index(encoded, self.space.nvec.ravel()))
+            return (choices.reshape(len(encoded), *self.space.shape) + self.space.start).astype(self.space.dtype)
         if self.are_discrete:
             return encoded + int(self.space.start)
         actions = self.low + (encoded + 1) / 2 * (self.high - self.low)

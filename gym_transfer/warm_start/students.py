@@ -56,6 +56,8 @@ class Student(ABC):
     values_actions = False
 
     def __init__(self, module: torch.nn.Module, action_space: gym.Space, critics: list[torch.nn.Module]) -> None:
+        if isinstance(action_space, spaces.MultiDiscrete):
+            raise ValueError(f"a warm start needs actions that are Discrete or a Box of floats, got {action_space}")
         check_action_space(action_space)
         if isinstance(action_space, spaces.Box) and not has_bounds(action_space):
             raise ValueError(

@@ -211,6 +211,11 @@ class Experience:
         """Return the closed segments that are still kept, from this number on."""
         return [kept.segment for kept in self._kept if kept.serial >= first_serial]
 
+    def serials(self) -> list[int]:
+        """Return the number of each of `all` segments. The running ones share the next free one."""
+        n_running = sum(bool(running.actions) for running in self._running.values())
+        return [kept.serial for kept in self._kept] + [self.n_closed] * n_running
+
     def running(self) -> list[Segment]:
         """Return the steps of the running episodes so far."""
         return [self._segment_of(running, False) for running in self._running.values() if running.actions]

@@ -287,8 +287,9 @@ class TaskLibrary:
     def recognize(self, seen: Any) -> str | None:
         """Return the name of the learned world that `Trajectories` or a list of observations most likely come from.
 
-        It is None if each world finds more than a fifth of the observations unfamiliar. Worlds are told apart only by
-        what was seen: a picture of the whole map tells it at once, and a position only where another map has a wall.
+        It is None if each world finds more than a fifth of the observations unfamiliar, or the actions unlike its own.
+        Worlds are told apart only by what was seen: a picture of the whole map tells it at once, and a position only
+        where another map has a wall.
         """
         return next((name for name, evidence in self._weigh(seen).items() if evidence.is_plausible), None)
 

@@ -33,6 +33,8 @@ class WorldCheck(Check):
         has_distinct_states: Whether the world is like a grid: its actions are Discrete, and each leads to a state of
             its own. Those are simply counted, so a high ``growth`` is no problem.
         left_out: The distractors that the world ignores, in words. It is empty if there are none.
+        other_motors: How the actions of the steps that were passed in differ from the world's, or else empty.
+        changes: The like for each change of motors that the world has adapted to. They are no problems.
     """
 
     n_steps: int
@@ -44,6 +46,8 @@ class WorldCheck(Check):
     growth: float
     has_distinct_states: bool
     left_out: str
+    other_motors: str = ""
+    changes: tuple[str, ...] = ()
 
     @property
     def problems(self) -> list[str]:
@@ -56,7 +60,12 @@ class WorldCheck(Check):
                 f"There is too little data: only {self.known_edges:.0%} of the held-out moves between places follow a "
                 "known edge. Record more steps."
             )
-        if self.action_skill < _LEAST_SKILL:
+        if self.other_motors:
+            problems.append(
+                f"The actions act otherwise than in the fit: {self.other_motors}. Fit the world on these steps, or let "
+                "an Explorer run."
+            )
+        elif self.action_skill < _LEAST_SKILL:
             problems.append(
                 f"The actions have no visible effect (their skill is {self.action_skill:.3f}). Either the "
                 "observations do not show what they do, or the recording policy never varied them, or the data is too "
@@ -100,7 +109,7 @@ class WorldCheck(Check):
         lines = [figures]
         if self.left_out:
             lines.append(f"Left out, as the agent does not control them: {self.left_out}.")
-        return lines
+        return lines + [f"The motors have changed: {change}." for change in self.changes]
 
 
 def is_known_move(known: tuple[np.ndarray, np.ndarray], moves: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.states import batches
 from gym_transfer.states.observations import check_observation
 from gym_transfer.worlds.experience import segments
+from gym_transfer.worlds.places import motors
 from gym_transfer.worlds.places.check import is_known_move
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.reports import Evidence
@@ -25,8 +26,8 @@ def _evidence(is_familiar: np.ndarray, n_unknown_moves: int) -> Evidence:
     return Evidence(log_likelihood, is_plausible=1 - n_unfamiliar / len(is_familiar) >= _LEAST_FAMILIAR)
 
 
-def evidence_for(planner: Planner, seen: Trajectories | list[Any]) -> Evidence:
-    """Judge some observations and, if they are steps, the moves between them."""
+def evidence_for(planner: Planner, skill: float, seen: Trajectories | list[Any]) -> Evidence:
+    """Judge some observations and, if they are steps, the moves between them and their actions."""
     place_map = planner.place_map
     space = place_map.observation_space
     if not isinstance(seen, Trajectories):
@@ -41,4 +42,7 @@ def evidence_for(planner: Planner, seen: Trajectories | list[Any]) -> Evidence:
     origins = located.places[rows]
     ends = located.places[rows + 1]
     is_known = (origins == ends) | is_known_move((planner.moves.origins, planner.moves.ends), (origins, ends))
-    return _evidence(located.is_familiar, int(np.count_nonzero(~is_known)))
+    evidence = _evidence(located.is_familiar, int(np.count_nonzero(~is_known)))
+    if motors.matrix_for(place_map, skill, parts) is not None:
+        return Evidence(evidence.log_likelihood + len(rows) * math.log(_UNKNOWN_MOVE_CHANCE), is_plausible=False)
+    return evidence

@@ -1,7 +1,7 @@
 """A world that is learned from raw observations."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from gym_transfer.mdp import FiniteMDP
 from gym_transfer.states.actions import check_action_space
 from gym_transfer.worlds.experience import segments
 from gym_transfer.worlds.fitted import FittedWorld
+from gym_transfer.worlds.places import motors
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.embedding import LearnedEmbedding
 from gym_transfer.worlds.places.fit import fitting
@@ -40,7 +41,8 @@ class LearnedWorld(FittedWorld[FitState]):
 
     It learns from recorded data through `fit`, inside an `Explorer`, or beside any agent through `RecordWorld`,
     `VectorRecordWorld` or `WorldModelCallback`. Live steps count at once, between the present places. When they have
-    outgrown the last fit, the next use of the world fits it anew, which takes a while and changes the places.
+    outgrown the last fit, the next use of the world fits it anew, which takes a while and changes the places. If they
+    show that the motors were swapped, reversed or turned, the policy adapts and the places stay.
 
     In `plan`, a ``goal`` leads to its place, and there to the observation itself. A ``reward`` is averaged over 4 to 32
     recorded observations of each place. An ``objective`` is asked about the stored steps, and with continuous actions
@@ -52,7 +54,7 @@ class LearnedWorld(FittedWorld[FitState]):
     Args:
         observation_space: Vectors, pictures, categories, or a ``Dict`` or ``Tuple`` of them. Text is left out, and so
             is the ``desired_goal`` of a goal-conditioned environment.
-        action_space: A ``Discrete`` space, or a ``Box`` of floats.
+        action_space: A ``Discrete`` or ``MultiDiscrete`` space, or a ``Box`` of floats.
         seed: Seed of the fit. On one machine's CPU, equal seeds and data give equal worlds.
         history: A place also depends on so many earlier observations and actions, up to 32. Use it where a velocity is
             hidden, or rooms look alike. There is then no `place`, `embedding` or `to_mdp`.
@@ -74,6 +76,7 @@ class LearnedWorld(FittedWorld[FitState]):
     """
 
     kind = "learned-world"
+    version = 2
 
     def __init__(
         self,
@@ -117,20 +120,39 @@ class LearnedWorld(FittedWorld[FitState]):
 
         It warns if its own `check` finds a problem. Data that is refused changes nothing, and nor does an interrupt.
         """
-        if not self._can_refit:
-            raise ValueError("this world was saved without its experience, so a new fit would lose what it knows")
         super().fit(data)
         plan_warnings.warn_of_problems(self.check(), stacklevel=3)
         return self
 
     def learn(self) -> FitState:
+        if not self._can_refit:
+            raise ValueError("this world was saved without its experience, so a new fit would lose what it knows")
         experience = self._experience
         spaces = (self.observation_space, self.action_space)
-        fit = fitting.fit(experience.closed(), *spaces, self.settings, self.device, self.progress)
-        return FitState(fit.place_map, fit.check, fit.steps, fit.steps.n_steps, experience.n_closed, experience.task)
+        rewirings: tuple[motors.Rewiring, ...] = ()
+        if self._model is not None:
+            latest = self._model.latest_rewiring(experience)
+            rewirings = self._model.rewirings if latest is None else (*self._model.rewirings, latest)
+        fit = fitting.fit(self._segments(rewirings), *spaces, self.settings, self.device, self.progress)
+        serial = experience.n_closed
+        return FitState(
+            fit.place_map, fit.check, fit.steps, fit.steps.n_steps, serial, experience.task, serial, rewirings
+        )
+
+    def _segments(self, rewirings: Sequence[motors.Rewiring]) -> list[segments.Segment]:
+        """Return the stored steps, with the actions by which the present motors would take them."""
+        experience = self._experience
+        if self._model is None:
+            return experience.all()
+        return motors.in_present_terms(experience.all(), experience.serials(), rewirings, self._model.place_map.actions)
 
     def updated(self, model: FitState) -> FitState | None:
         model = model.caught_up(self._experience)
+        rewiring = model.latest_rewiring(self._experience)
+        if rewiring is not None:
+            if model.place_map.has_memory:  # its places depend on the actions
+                return None
+            model = model.rewired(rewiring, self._experience)
         if self._can_refit and model.is_outgrown:
             return None
         return model
@@ -183,12 +205,17 @@ class LearnedWorld(FittedWorld[FitState]):
             raise ValueError("held_out and data are two names for the same steps; pass one of them")
         data = data or held_out
         if data is None:
-            return self.model.check
+            return replace(
+                self.model.check, changes=tuple(motors.describe(each.matrix) for each in self.model.rewirings)
+            )
         planner = self.planner()
-        return fitting.check_on(list(segments.cut(self._checked(data), 0)), planner.place_map, planner.steps)
+        parts = list(segments.cut(self._checked(data), 0))
+        check = fitting.check_on(parts, planner.place_map, planner.steps)
+        matrix = motors.matrix_for(planner.place_map, self.model.check.action_skill, parts)
+        return check if matrix is None else replace(check, other_motors=motors.describe(matrix))
 
     def evidence(self, seen: Trajectories | list[Any]) -> Evidence:
-        return evidence_for(self.planner(), seen)
+        return evidence_for(self.planner(), self.model.check.action_skill, seen)
 
     # Planning
 
@@ -197,7 +224,7 @@ class LearnedWorld(FittedWorld[FitState]):
         if task.objective is not None:
             if not self._can_refit:
                 raise ValueError("an objective needs the steps, and this world was saved without them; use reward=")
-            return objective_task(planner, task, self._experience.all())
+            return objective_task(planner, task, self._segments(self.model.rewirings))
         if task.on is not None:
             return tasks.partial_goal_task(planner.place_map, planner.hazards, task)
         if task.goals is not None:

@@ -165,7 +165,7 @@ def test_a_dict_of_all_kinds_is_learned_stored_and_planned_in(tmp_path):
         (spaces.Text(5), spaces.Discrete(2), {}, "no numbers"),
         (spaces.Sequence(spaces.Discrete(2)), spaces.Discrete(2), {}, "no fixed shape"),
         (spaces.Discrete(10**6), spaces.Discrete(2), {}, "the limit is 8,192"),
-        (spaces.Discrete(3), spaces.MultiDiscrete([2, 2]), {}, "Discrete or a Box of floats"),
+        (spaces.Discrete(3), spaces.MultiBinary(2), {}, "Discrete or a Box of floats"),
         (spaces.Discrete(3), spaces.Box(0, 3, (1,), int), {}, "Discrete or a Box of floats"),
         (spaces.Discrete(3), spaces.Discrete(2), {"n_places": 10**5}, "n_places"),
         (spaces.Discrete(3), spaces.Discrete(2), {"time_scale": 0}, "time_scale"),

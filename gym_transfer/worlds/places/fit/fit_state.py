@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import storage
-from gym_transfer.worlds.experience.segments import Segment
+from gym_transfer.worlds.experience.segments import Segment, count_steps
 from gym_transfer.worlds.experience.store import Experience
+from gym_transfer.worlds.places import motors
 from gym_transfer.worlds.places.check import WorldCheck
+from gym_transfer.worlds.places.motors import Rewiring
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.places.steps import PlaceSteps
@@ -42,6 +44,8 @@ class FitState:
         n_fitted: How many of them it was made from.
         next_serial: The number of the experience's first segment that is not among them.
         task: The number of the present task.
+        first_new_serial: The number of the first segment since the fit, or since the latest change of motors.
+        rewirings: All changes of motors. The map and the steps are in the terms of the present ones.
         running: The episodes that are still going on.
     """
 
@@ -51,6 +55,8 @@ class FitState:
     n_fitted: int
     next_serial: int
     task: int
+    first_new_serial: int
+    rewirings: tuple[Rewiring, ...]
     running: Sequence[Segment] = ()
 
     def _with(self, segments: Sequence[Segment]) -> PlaceSteps:
@@ -64,6 +70,26 @@ class FitState:
         steps = self._with(experience.closed(self.next_serial))
         running = experience.running()
         return replace(self, steps=steps, next_serial=experience.n_closed, task=experience.task, running=running)
+
+    def latest_rewiring(self, experience: Experience) -> Rewiring | None:
+        """Return the change of motors that the latest steps show, if any."""
+        segments = experience.closed(self.first_new_serial) + experience.running()
+        serials = [serial for serial in experience.serials() if serial >= self.first_new_serial]
+        return motors.latest_rewiring(self.place_map, self.check.action_skill, segments, serials)
+
+    def rewired(self, rewiring: Rewiring, experience: Experience) -> "FitState":
+        """Return the same places and steps in the terms of the new motors. It must have `caught_up`."""
+        columns = self.steps.columns.copy()
+        if self.place_map.actions.are_discrete:
+            earlier = slice(self.steps.n_steps - count_steps(experience.closed(rewiring.first_serial)))
+            columns[earlier] = motors.rewired_actions(columns[earlier], rewiring.matrix, self.place_map.actions)
+        return replace(
+            self,
+            place_map=motors.rewired_map(self.place_map, rewiring.matrix),
+            steps=self.steps._replace(columns=columns),
+            first_new_serial=rewiring.first_serial,
+            rewirings=(*self.rewirings, rewiring),
+        )
 
     @cached_property
     def planner(self) -> Planner:
@@ -86,6 +112,8 @@ class FitState:
     def to_parts(self) -> storage.Parts:
         """Return what a file holds."""
         header = {"check": asdict(self.check), "n_fitted": self.n_fitted, "next_serial": self.next_serial}
+        header["first_new_serial"] = self.first_new_serial
+        header["rewirings"] = [(serial, matrix.tolist()) for serial, matrix in self.rewirings]
         arrays = {f"steps.{name}": column for name, column in self.steps._asdict().items()}
         arrays["place_map"] = storage.nest(self.place_map.to_bytes())
         return storage.Parts(header, arrays)
@@ -98,6 +126,8 @@ class FitState:
         places = np.concatenate([steps.origins, steps.ends])
         if len({len(column) for column in steps}) > 1 or places.min() < 0 or places.max() >= place_map.n_places:
             raise ValueError("its steps do not fit its places")
-        return cls(
-            place_map, WorldCheck(**header["check"]), steps, header["n_fitted"], header["next_serial"], header["task"]
-        )
+        if header["version"] == 1:
+            header = header | {"first_new_serial": header["next_serial"], "rewirings": []}
+        rewirings = tuple(Rewiring(serial, np.array(matrix)) for serial, matrix in header["rewirings"])
+        numbers = {name: header[name] for name in ("n_fitted", "next_serial", "task", "first_new_serial")}
+        return cls(place_map, WorldCheck(**header["check"]), steps, rewirings=rewirings, **numbers)

@@ -63,12 +63,13 @@ class Projection(NamedTuple):
         values = inputs.take(self.noise_columns, axis=1)
         values -= self.noise_mean
         values /= self.noise_deviation
-        return values
+        return values.astype(np.float32, copy=False)
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
         values = inputs.take(self.columns, axis=1)
         values -= self.mean
         values *= self.scale
+        values = values.astype(np.float32, copy=False)
         if self.axes.size:
             return values @ self.axes
         return values
@@ -223,7 +224,7 @@ def _moments(pieces: list[Batch], read: Callable[[Batch], np.ndarray]) -> _Momen
 
 def _fit_projection(part: Part, pieces: list[Batch], rng: np.random.Generator) -> Projection:
     moments = _moments(pieces, part.read)
-    mean = moments.mean.astype(np.float32)
+    mean = moments.mean.astype(part.read(pieces[0]).dtype)
     scale = np.ones(len(mean), dtype=np.float32)
     if part.is_measurement:  # pixels and categories share one unit already
         varies = moments.deviation > 0

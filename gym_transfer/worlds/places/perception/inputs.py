@@ -51,7 +51,10 @@ class Part(NamedTuple):
         return batch
 
     def read(self, batch: Batch) -> np.ndarray:
-        """Return a new float32 matrix with a row for each observation, without distractors. Categories are one-hot."""
+        """Return a new matrix with a row for each observation, without distractors. Categories are one-hot.
+
+        A vector keeps its precision, since the digits that tell places apart may come after a large offset.
+        """
         values = self.pick(batch)
         if isinstance(self.space, spaces.Discrete):
             return _one_hot(values - self.space.start, self.space.n)
@@ -61,7 +64,7 @@ class Part(NamedTuple):
         if self.is_picture:
             values = self.pictures(batch)
         else:
-            values = values.reshape(len(values), -1).astype(np.float32)
+            values = values.reshape(len(values), -1).astype(np.result_type(values, np.float32))
         if self.filter is not None:
             self.filter.apply(values)
         return values.reshape(len(values), -1)

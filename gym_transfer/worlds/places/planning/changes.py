@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from gym_transfer.worlds.places.steps import PlaceSteps
 
 # This is far below the counted world's, because there are many places, and an agent's habits change as it learns.
-_LOG_CHANCE_OF_A_CHANGE = np.log(1e-6)
+LOG_CHANCE_OF_A_CHANGE = np.log(1e-6)
 _FEWEST_EVENTS = 3
 
 
@@ -29,8 +29,8 @@ def _after_the_last_stop(places: np.ndarray, events: np.ndarray, n_places: int) 
     n_events = np.bincount(places[events], minlength=n_places)
     n_visits = np.bincount(places, minlength=n_places)
     n_until_last = np.bincount(places[rows <= last_event[places]], minlength=n_places)
-    log_chances = _log_ways(n_until_last, n_events) - _log_ways(n_visits, n_events)
-    has_stopped = (n_events >= _FEWEST_EVENTS) & (log_chances < _LOG_CHANCE_OF_A_CHANGE)
+    log_chances = log_chance_of_coming_first(n_events, n_until_last, n_visits)
+    has_stopped = (n_events >= _FEWEST_EVENTS) & (log_chances < LOG_CHANCE_OF_A_CHANGE)
     if not has_stopped.any():
         return 0
 
@@ -45,6 +45,11 @@ def _after_the_last_stop(places: np.ndarray, events: np.ndarray, n_places: int) 
     later_events = places[events & is_later]
     has_moved = len(later_events) >= _FEWEST_EVENTS and not has_had_events[later_events].any()
     return first_row if has_moved else 0
+
+
+def log_chance_of_coming_first(n_events: np.ndarray, n_first: np.ndarray, n_all: np.ndarray) -> np.ndarray:
+    """Return the log of the chance that events which may lie anywhere among all tries lie among the first ones."""
+    return _log_ways(n_first, n_events) - _log_ways(n_all, n_events)
 
 
 def _log_ways(n: np.ndarray, k: np.ndarray) -> np.ndarray:

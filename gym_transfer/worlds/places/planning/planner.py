@@ -10,7 +10,7 @@ from gym_transfer.mdp import FiniteMDP
 from gym_transfer.states import Codec
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.places.place_map import PlaceFinder, PlaceMap
-from gym_transfer.worlds.places.planning import outcomes, tasks
+from gym_transfer.worlds.places.planning import outcomes, tasks, walls
 from gym_transfer.worlds.places.planning.changes import first_step_of_latest_task
 from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
 from gym_transfer.worlds.places.planning.plan import Plan
@@ -34,7 +34,7 @@ class Planner:
         steps: The steps of all tasks.
         n_fitted: How many of them, from the first on, the fit has seen.
         present: Those of the present task, from the last change on that they show.
-        moves: The distinct moves among all steps.
+        moves: The distinct moves among all steps, but for those that later steps have overruled.
     """
 
     def __init__(self, place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, task: int) -> None:
@@ -44,7 +44,7 @@ class Planner:
         self.steps = steps
         present = steps.select(steps.tasks == task)
         self.present = present.select(slice(first_step_of_latest_task(present, place_map.n_places), None))
-        self.moves, self._move_of_step = Moves.of(place_map, steps)
+        self.moves, self._move_of_step = Moves.of(place_map, walls.overruled(place_map, steps))
 
     @cached_property
     def hazards(self) -> np.ndarray:
