@@ -64,18 +64,10 @@ def physics():
         found, anew = over_seeds(cases, SEEDS, OUT / "physics" / str(number)).values()
         stale, carried, empty, full = map(median, (found["stale"], found["carried"], found["empty"], anew["score"]))
         show(f"{name}: stale; carried; empty; fully trained", f"{stale:.1f}; {carried:.1f}; {empty:.1f}; {full:.1f}")
-        show(f"{name}: share of the way from stale to fully trained", f"{(carried - stale) / (full - stale):.0%}")
+        share = "all" if carried >= full else f"{(carried - stale) / (full - stale):.0%}"
+        show(f"{name}: share of the way from stale to fully trained", share)
         counts = f"{np.count_nonzero(found['noticed'])}; {np.count_nonzero(found['carried'] < found['empty'])}"
         show(f"{name}: seeds that noticed it; that were worse than empty", counts)
-
-
-def heavier_runner():
-    """No fully trained world stands beside these, since its score would depend on its gait more than on the mass."""
-    case = partial(dynamics.adapt, dynamics.CHEETAH, {"mass": 1.5})
-    found = over_seeds({"adapt": case}, RUNNERS_SEEDS, OUT / "heavier")["adapt"]
-    scores = "; ".join(f"{median(found[name]):.0f}" for name in ("stale", "carried", "empty"))
-    show("HalfCheetah, 1.5 times the mass: stale; carried; empty", scores)
-    show("Seeds that noticed it", np.count_nonzero(found["noticed"]))
 
 
 def sac():
@@ -122,4 +114,4 @@ def optimisers():
 
 
 if __name__ == "__main__":
-    main(tasks, optional=[unseen, running, physics, heavier_runner, sac, costs, optimisers])
+    main(tasks, optional=[unseen, running, physics, sac, costs, optimisers])

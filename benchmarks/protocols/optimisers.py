@@ -75,7 +75,7 @@ def _mppi(world, n_samples, temperature, scale):
 
 
 class _Timed:
-    """A planner as a policy, which counts its time."""
+    """A planner as a policy, which counts its CPU time."""
 
     def __init__(self, world, planner):
         self.world = world
@@ -85,10 +85,10 @@ class _Timed:
     def predict(self, observation, state=None, episode_start=None, deterministic=True):
         if state is None:
             self.planner.reset()
-        start = time.perf_counter()
+        start = time.process_time()
         with torch.inference_mode():
             control = np.asarray(self.planner.command(observation.astype(np.float32)))
-        self.times.append(time.perf_counter() - start)
+        self.times.append(time.process_time() - start)
         return self.world.controls.decode(control[None])[0], True
 
 
@@ -103,5 +103,5 @@ def sweep(task, name, seed):
     for settings in itertools.product(SAMPLES, choices, scales):
         policy = _Timed(world, make(world, *settings))
         returns.append(mean_return(env, policy, _STEPS // env.spec.max_episode_steps))
-        milliseconds.append(1000 * np.median(policy.times))
+        milliseconds.append(1000 * np.mean(policy.times))
     return {"returns": np.array(returns), "milliseconds": np.array(milliseconds)}
