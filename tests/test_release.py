@@ -82,6 +82,9 @@ def test_environment_ids_and_command_line_flags(release):
         for name in ("extend", "rescale"):
             if flags.pop(f"--{name}", None):
                 flags[f"--{name}/--no-{name}"] = "None"
+        if command == "plan" and flags.get("--gamma") == "0.99":  # the world now names it, and theirs name the same
+            assert gt.WorldModel.usual_gamma == gt.LearnedWorld.usual_gamma == 0.99
+            flags["--gamma"] = "None"
         assert flags.items() <= surface.commands()[command].items(), command
 
 
