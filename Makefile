@@ -45,6 +45,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/learned.py
 	$(BIN)/python benchmarks/hard_worlds.py
 	$(BIN)/python benchmarks/ogbench_points.py
+	$(BIN)/python benchmarks/ant_mazes.py
 	$(BIN)/python benchmarks/no_mazes.py
 	$(BIN)/python benchmarks/warm_starts.py
 	$(BIN)/python benchmarks/deep_sequence.py

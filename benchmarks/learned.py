@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 from harness import RESULTS, cost_of_a_fit, main, show, with_worst
-from protocols import clusters, end_to_end, learned, sensed
+from protocols import alterations, clusters, end_to_end, forecasts, learned, sensed
 
 import gym_transfer as gt
 from gym_transfer.experiments.estimates import median
@@ -97,6 +97,26 @@ def similarity():
         show(f"Goals reached in 2,000 steps of Q-learning on pictures: {name}", with_worst(goals, ".0f"))
 
 
+def changes():
+    cases = {body: partial(alterations.adapt, body) for body in alterations.BODIES}
+    for body, runs in over_seeds(cases, SEEDS, OUT / "changes").items():
+        for name, scores in runs.items():
+            show(f"{body}, {name}: success; steps", f"{with_worst(scores[:, 0], '.0%')}; {median(scores[:, 1]):.0f}")
+        for change in alterations.CHANGES:
+            is_worse = runs[f"{change}, carried"][:, 0] < runs[f"{change}, empty"][:, 0]
+            show(f"{body}, {change}: seeds that were worse than empty", np.count_nonzero(is_worse))
+
+
+def check():
+    """The check's limits were chosen on the same cases, with the seeds 0 and 1."""
+    cases = {", ".join(map(str, case)): partial(forecasts.run, *case) for case in forecasts.CASES}
+    runs = over_seeds(cases, SEEDS[:2], OUT / "check").values()
+    success, passes = (np.concatenate([each[name] for each in runs]) for name in ("success", "passes"))
+    show("Fits", len(success))
+    show("Plans under 70% that pass the check", f"{passes[success < 0.7].sum()} of {(success < 0.7).sum()}")
+    show("Plans over 95% that fail it", f"{(~passes[success > 0.95]).sum()} of {(success > 0.95).sum()}")
+
+
 def cost():
     path = OUT / "pictures.npz"
     gt.Trajectories.collect(sensed.make(sensed.GRID, 0), 50_000).save(path)
@@ -108,4 +128,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    main(given, features, agents, mapping, hidden, similarity, cost)
+    main(given, features, agents, mapping, hidden, similarity, changes, check, cost)

@@ -46,7 +46,9 @@ from .worlds.checker import check_world as check_world
 from .worlds.choice import fit_world as fit_world
 from .worlds.counted.model import WorldModel as WorldModel
 from .worlds.dynamics.check import DynamicsCheck as DynamicsCheck
-from .worlds.dynamics.plan import DynamicsPlan as DynamicsPlan
+from .worlds.dynamics.frame import BodyFrame as BodyFrame
+from .worlds.dynamics.planning.plan import DynamicsPlan as DynamicsPlan
+from .worlds.dynamics.routes.plan import RoutePlan as RoutePlan
 from .worlds.dynamics.world import DynamicsWorld as DynamicsWorld
 from .worlds.explorer import Explorer as Explorer
 from .worlds.fitted import FittedWorld as FittedWorld

@@ -37,7 +37,7 @@ VERSIONS = {
     "explorer": 1,
     "trajectories": 1,
     "place-map": 1,
-    "plan": 1,
+    "plan": 2,
     "plan-recipe": 1,
     "hold": 2,
     "tether": 1,

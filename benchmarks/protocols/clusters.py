@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import gym_transfer as gt
+from gym_transfer.control.places import Cutter, nearest
 from gym_transfer.worlds.experience.segments import cut
-from gym_transfer.worlds.places.perception.clusters import Cutter, nearest
 from gym_transfer.worlds.places.perception.features import Features, regrouped
 from gym_transfer.worlds.places.perception.inputs import parts_of
 from protocols import sensed

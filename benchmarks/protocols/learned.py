@@ -39,7 +39,7 @@ def local_policy_alone(world: gt.LearnedWorld, goal: Any) -> Any:
     targets = np.repeat(plan.place_map.points(goal[None]), world.n_places, axis=0)
     solution = plan.course.solution._replace(targets=targets, columns=np.full(world.n_places, NO_ACTION))
     direct = gt.Plan(plan.course.problem, solution)
-    return lambda observation: direct.predict(observation).actions
+    return lambda observation: direct.predict(observation, episode_start=True).actions
 
 
 def fit_on_principal_components(world: gt.LearnedWorld, data: gt.Trajectories) -> gt.LearnedWorld:

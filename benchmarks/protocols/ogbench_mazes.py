@@ -24,7 +24,7 @@ Cell = tuple[int, int]
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """OGBench draws its starts, goals and teleports from NumPy's global generator, so that is seeded and put back."""
     before = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
@@ -101,7 +101,7 @@ class _Recorder:
 def record(maze: str, kind: str, seed: int) -> gt.Trajectories:
     """Make a data set of a million steps. As in OGBench's own, an episode's last row has no successor."""
     n_episodes, n_rows = _episodes_and_rows(maze, kind)
-    with _seeded(seed):
+    with seeded(seed):
         recorder = _Recorder(maze, kind, seed)
         observations, actions = map(np.array, zip(*[recorder.episode(n_rows) for _ in range(n_episodes)], strict=True))
     is_last = np.zeros((n_episodes, n_rows - 1), dtype=bool)
@@ -139,7 +139,7 @@ def _steps_to_win(env: gym.Env, world: gt.LearnedWorld, task: int) -> float:
 def evaluate(maze: str, world: gt.LearnedWorld, seed: int, n_episodes: int = 50) -> np.ndarray:
     """Return the length of each episode of each task, or infinity where it was lost."""
     env = make(maze)
-    with _seeded(seed):
+    with seeded(seed):
         env.reset(seed=seed)
         return np.array([[_steps_to_win(env, world, task + 1) for _ in range(n_episodes)] for task in range(N_TASKS)])
 

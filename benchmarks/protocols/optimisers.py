@@ -11,7 +11,7 @@ from pytorch_mppi import MPPI
 from gym_transfer.control.optimiser import Optimiser
 from gym_transfer.experiments import mean_return
 from gym_transfer.worlds.dynamics.learning.descent import forward, frozen, tensor
-from gym_transfer.worlds.dynamics.payoffs import Recorded
+from gym_transfer.worlds.dynamics.planning.payoffs import Recorded
 from protocols import dynamics
 
 HORIZON = 15

@@ -30,8 +30,7 @@ def check_numbered_size(codec: Codec) -> None:
     """Refuse at once an MDP that would be too large because it has a state for each Discrete observation."""
     if codec.numbered:
         space: Any = codec.observation_space
-        actions: Any = codec.action_space
-        check_size(int(space.n), int(actions.n))
+        check_size(int(space.n), codec.n_actions)
 
 
 def assemble(
@@ -56,8 +55,7 @@ def assemble(
         **provenance: ``method``, ``notes`` and ``seed``.
     """
     space: Any = codec.observation_space
-    action_space: Any = codec.action_space
-    n_actions = int(action_space.n)
+    n_actions = codec.n_actions
     if codec.numbered:
         n_states = int(space.n)
         number = np.array(keys, dtype=np.int64) - codec.first_state

@@ -17,17 +17,23 @@ _LARGEST_BOUND = 1e30
 _MOST_COMBINATIONS = 1024
 
 
+def check_countable(space: gym.Space) -> None:
+    """Refuse a space whose actions cannot each have a column."""
+    if not isinstance(space, spaces.MultiDiscrete):
+        _checks.discrete_actions(space)
+        return
+    n_columns = math.prod(space.nvec.ravel().tolist())
+    if n_columns > _MOST_COMBINATIONS:
+        raise ValueError(
+            f"each combination of choices counts as one action, and {space} has {n_columns:,}, where the limit is "
+            f"{_MOST_COMBINATIONS:,}; for vectors, use a DynamicsWorld"
+        )
+
+
 def check_action_space(space: gym.Space) -> None:
     """Refuse a space that `Actions` does not take."""
-    if isinstance(space, spaces.Discrete):
-        _checks.discrete_actions(space)
-    elif isinstance(space, spaces.MultiDiscrete):
-        n_columns = math.prod(space.nvec.ravel().tolist())
-        if n_columns > _MOST_COMBINATIONS:
-            raise ValueError(
-                f"each combination of choices counts as one action, and {space} has {n_columns:,}, where the limit is "
-                f"{_MOST_COMBINATIONS:,}; for vectors, use a DynamicsWorld"
-            )
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        check_countable(space)
     elif not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
         raise ValueError(
             f"the action space must be MultiDiscrete, Discrete or a Box of floats, got {space}; convert it with a "

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from gym_transfer import _checks
 from gym_transfer.states import batches, describe, minigrid, observations
+from gym_transfer.states.actions import Actions, check_countable, checked_action
 from gym_transfer.states.index import StateIndex
 from gym_transfer.states.keys import KeyFunction, as_key, observation_key
 
@@ -27,7 +28,8 @@ class Codec:
 
     Args:
         observation_space: The space of the observations, if it is known.
-        action_space: The space of the actions, if it is known. Only ``Discrete`` ones have columns.
+        action_space: The space of the actions, if it is known. Only ``Discrete`` ones have columns, and
+            ``MultiDiscrete`` ones, which have a column for each combination of choices.
         state_key: Maps an observation to its state. By default the observation is the state.
         states: The key of each row.
         examples: An observation for each key from which none can be read back, such as an image's digest.
@@ -63,9 +65,10 @@ class Codec:
         cls, observation_space: gym.Space, action_space: gym.Space | None, state_key: KeyFunction | None
     ) -> "Codec":
         """Return the codec of something that counts states. It refuses spaces in which nothing would recur."""
-        actions = None if action_space is None else _checks.discrete_actions(action_space)
+        if action_space is not None:
+            check_countable(action_space)
         observation_key(observation_space, state_key)
-        return cls(observation_space, actions, state_key)
+        return cls(observation_space, action_space, state_key)
 
     @classmethod
     def of_env(cls, env: gym.Env, state_key: KeyFunction | None = None) -> "Codec":
@@ -178,14 +181,28 @@ class Codec:
 
     # Actions and columns
 
+    @property
+    def n_actions(self) -> int:
+        """The number of columns."""
+        return Actions.of_bounded(self.action_space).width
+
     def column(self, action: Any) -> int:
         """Return the column of an action, which must lie in the action space."""
         if self.action_space is None:
             raise ValueError("this codec does not know its action space")
+        if isinstance(self.action_space, spaces.MultiDiscrete):
+            return int(self.columns(np.array([checked_action(action, self.action_space)]))[0])
         return _checks.action(action, int(self.action_space.n), self.first_action) - self.first_action
+
+    def columns(self, actions: np.ndarray) -> np.ndarray:
+        """Return the column of each action in an array, with no check."""
+        return Actions.of_bounded(self.action_space).encode(actions)
 
     def action(self, column: Any) -> Any:
         """Return the action of a column, or of each in an array."""
+        if isinstance(self.action_space, spaces.MultiDiscrete):
+            actions = Actions.of_bounded(self.action_space).decode(np.ravel(column))
+            return actions.reshape(np.shape(column) + self.action_space.shape)
         return column + self.first_action
 
     # Comparing
@@ -220,7 +237,9 @@ class Codec:
             "space": describe.space_to_json(self.observation_space),
             "state_key": describe.key_to_json(self.state_key),
         }
-        if self.action_space is not None:
+        if isinstance(self.action_space, spaces.MultiDiscrete):
+            header["choices"] = describe.space_to_json(self.action_space)
+        elif self.action_space is not None:
             header["first_action"] = self.first_action
             header["n_actions"] = int(self.action_space.n)
         if self.hidden:
@@ -249,7 +268,7 @@ class Codec:
     ) -> "Codec":
         """Invert `to_parts`. ``state_key`` is the user's own function, which no file holds."""
         space: Any = describe.space_from_json(header.get("space"))
-        actions = None
+        actions = describe.space_from_json(header.get("choices"))
         if "n_actions" in header:
             actions = spaces.Discrete(header["n_actions"], start=header["first_action"])
         examples = {}

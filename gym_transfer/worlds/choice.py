@@ -125,7 +125,7 @@ def choose_for_data(data: Trajectories, seed: int) -> Choice:
     with_rules = _with_rules(data, seed)
     if with_rules is not None:
         return Choice(with_rules, "the observations are a grid of symbols, and local rules explain its steps")
-    if isinstance(data.action_space, spaces.Discrete) and _states_recur(data):
+    if isinstance(data.action_space, spaces.Discrete | spaces.MultiDiscrete) and _states_recur(data):
         is_hidden = "without_goal" in data.hidden_states and not isinstance(data.observation_space, spaces.Discrete)
         state_key = MiniGridKey() if is_hidden else None
         counted = _made("world", data.observation_space, data.action_space, seed, state_key=state_key)
@@ -148,7 +148,9 @@ def world_for(env: gym.Env, world: object, state_key: KeyFunction | None, seed: 
         return checked, False
 
     arguments = (env.observation_space, env.action_space, seed)
-    can_be_counted = isinstance(env.action_space, spaces.Discrete) and is_countable(env.observation_space)
+    can_be_counted = isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete) and is_countable(
+        env.observation_space
+    )
     if state_key is None and hasattr(env.observation_space, "names"):
         choice = Choice(registry.make_world("rule-world", *arguments), "the observations are a grid of named symbols")
     elif state_key is not None or can_be_counted:

@@ -36,7 +36,8 @@ class Explorer(EpisodeLog):
     environment that draws a new level at each reset is held to the level of ``seed``.
 
     In a `RuleWorld`, it tries each action in each new situation, and meets new levels as the environment draws them.
-    In a `DynamicsWorld`, it follows the plan with some noise, and seeks novelty until the task has paid.
+    In a `DynamicsWorld`, it follows the plan with some noise, and seeks novelty until the task has paid. With a
+    frame, it maps the layout instead.
 
     Args:
         env: An environment of the world's spaces. The agent does its own recording.
@@ -75,6 +76,7 @@ class Explorer(EpisodeLog):
 
     _actions = None  # a pickle of 0.2.0 looks this name up
     _may_choose_again = False
+    _given_gamma: float | None = None
 
     def __init__(
         self,
@@ -99,6 +101,7 @@ class Explorer(EpisodeLog):
             raise TypeError(f"library must be a TaskLibrary, got {library!r}")
         if gamma is not None:
             gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        self._given_gamma = gamma
         self.seed = _checks.integer("seed", seed)
         self.world: Any
         self.world, self._may_choose_again = world_for(env, world, state_key, self.seed)
@@ -132,7 +135,8 @@ class Explorer(EpisodeLog):
 
     @gamma.setter
     def gamma(self, gamma: float) -> None:
-        self.strategy.gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        self._given_gamma = _checks.number("gamma", gamma, 0, 1, "()")
+        self.strategy.gamma = self._given_gamma
 
     @property
     def codec(self) -> Codec:
@@ -235,8 +239,8 @@ class Explorer(EpisodeLog):
     def _take_world(self, world: World) -> None:
         if world is not self.world:
             self.world = self._goal_watch.listener = world
-            gamma = None if self.gamma == self.strategy.world.usual_gamma else self.gamma
-            self.strategy = world.strategy(Setup(self.env, self.strategy.rng, gamma, self.settings, self.library))
+            setup = Setup(self.env, self.strategy.rng, self._given_gamma, self.settings, self.library)
+            self.strategy = world.strategy(setup)
             self.strategy.start()
             self._cut_episode_off()
 
@@ -287,6 +291,7 @@ class Explorer(EpisodeLog):
         header, arrays = self._log_to_parts()
         header["settings"] = asdict(self.settings) | {"gamma": self.gamma, "seed": self.seed}
         header |= {"in_episode": in_episode, "may_choose_again": self._may_choose_again}
+        header["given_gamma"] = self._given_gamma
         arrays["world"] = storage.nest(self.world.to_bytes())
         for part in (self._trace.to_parts(self.env, in_episode), self.strategy.to_parts()):
             header |= part.header
@@ -337,6 +342,7 @@ class Explorer(EpisodeLog):
         self.strategy.restore(header, arrays)
         self._in_episode = header.get("in_episode", False)
         self._may_choose_again = header.get("may_choose_again", False)
+        self._given_gamma = header.get("given_gamma", self.gamma)
         if self._length and not self._in_episode:
             self._end_episode()
 

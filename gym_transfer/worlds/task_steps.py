@@ -67,8 +67,7 @@ def solve(task: TaskSteps, keys: list[Hashable], codec: Codec, gamma: float) -> 
     from gym_transfer.mdp.planning import value_iteration  # this loads Numba, which recording does not need
 
     steps = task.steps
-    actions: Any = codec.action_space
-    has_way_out = np.isin(steps.next_states, steps.pairs // int(actions.n))
+    has_way_out = np.isin(steps.next_states, steps.pairs // codec.n_actions)
     stranded = (~steps.terminated & ~has_way_out) | task.is_lost
     rewards = steps.rewards.copy()
     rewards[stranded] += gamma * min(task.usual_reward, 0) / (1 - gamma)

@@ -171,7 +171,9 @@ def test_the_puck_reaches_a_position_at_any_speed_and_an_objectives_summit():
 @pytest.mark.slow
 @on_few_steps
 def test_an_objective_that_places_cannot_express_or_have_no_steps_for_is_refused():
-    with pytest.raises(ValueError, match="depends on the action"):
+    with pytest.raises(ValueError, match="depends on the action's direction"):
+        located_puck().plan(objective=gt.Objective(lambda o, a, n: a[:, 0] * a[:, 1]))
+    with pytest.raises(ValueError, match="only charges for force"):
         located_puck().plan(objective=gt.Objective(lambda o, a, n: -np.square(a).sum(axis=1)))
     with pytest.raises(ValueError, match="saved without them"):
         deepcopy(world_of("learned")).without_experience().plan(objective=gt.Objective(lambda o, a, n: a))

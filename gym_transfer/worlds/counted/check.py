@@ -37,7 +37,7 @@ def _check_on(world: CountingWorld, data: Trajectories, figures: dict[str, int])
     data = check_trajectories(data).in_spaces(world.observation_space, world.action_space)
     numbered = number_steps(data, world.codec)
     nodes = [world.graph.nodes.get(key, -1) for key in numbered.keys]
-    columns = data.actions - world.codec.first_action
+    columns = world.codec.columns(data.actions)
     steps = Counter(zip(numbered.origins.tolist(), columns.tolist(), numbered.ends.tolist(), strict=True))
     n_known = 0
     n_contradicted = 0

@@ -14,6 +14,7 @@ from gym_transfer.graphs.revision import revise
 from gym_transfer.mdp import QTable
 from gym_transfer.mdp.assemble import Steps, check_numbered_size
 from gym_transfer.states import Codec, KeyFunction
+from gym_transfer.states.actions import check_countable
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.base import World
 from gym_transfer.worlds.counted import changes, records
@@ -31,12 +32,12 @@ class CountingWorld(World, abstract=True):
     def __init__(
         self, observation_space: gym.Space, action_space: gym.Space, state_key: KeyFunction | None = None
     ) -> None:
-        actions = _checks.discrete_actions(action_space)
-        codec = Codec.for_learning(observation_space, actions, state_key)
-        super().__init__(observation_space, actions)
+        check_countable(action_space)
+        codec = Codec.for_learning(observation_space, action_space, state_key)
+        super().__init__(observation_space, action_space)
         self.codec = codec
         self.graph = TransitionGraph()
-        self.counts = Counts(int(actions.n))
+        self.counts = Counts(codec.n_actions)
         self.changes = ChangeWatch()
 
     @property

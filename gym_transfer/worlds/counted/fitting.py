@@ -36,7 +36,7 @@ class _Steps:
         self.world = world
         self.data = data
         self.numbered = numbered
-        self.columns = data.actions - world.codec.first_action
+        self.columns = world.codec.columns(data.actions)
         self.rewards = np.zeros(len(data)) if data.rewards is None else data.rewards
         self.first_steps = data.last_steps - data.lengths + 1
         self._nodes: list[int | None] = [None] * len(numbered.keys)

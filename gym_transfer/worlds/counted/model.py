@@ -39,7 +39,7 @@ class WorldModel(CountingWorld):
 
     Args:
         observation_space: The space of the states.
-        action_space: A Discrete space.
+        action_space: ``Discrete``, or ``MultiDiscrete``, in which each combination of choices has a column.
         state_key: Maps an observation to its state; needed for continuous observations.
 
     Attributes:

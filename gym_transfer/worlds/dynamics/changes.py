@@ -13,7 +13,7 @@ STEPS_BETWEEN_REVIEWS = 50
 
 # It learns again once the steps since the last change have grown by this share, or by so many.
 _GROWTH = 1 / 3
-_MOST_STEPS_BETWEEN_FITS = 1000
+MOST_STEPS_BETWEEN_FITS = 1000
 # Unannounced, a change must show in the median of so many latest steps.
 _STEPS_OF_AN_ALARM = 50
 # A network of fewer steps has too few held out to know its usual errors by.
@@ -23,7 +23,10 @@ _STEPS_OF_A_MATURE_NETWORK = 1000
 def is_due(model: Model, n_steps: int) -> bool:
     """Whether enough steps have come for another round of learning."""
     n_recent = model.n_fitted - max(model.physics_era.trial, model.outcomes_era.trial)
-    return n_steps - model.n_fitted >= min(max(_GROWTH * n_recent, 1), _MOST_STEPS_BETWEEN_FITS)
+    n_due = max(_GROWTH * n_recent, 1)
+    if model.aim != "waypoints":  # a plan for rewards keeps getting better, and so keeps meeting new states
+        n_due = min(n_due, MOST_STEPS_BETWEEN_FITS)
+    return n_steps - model.n_fitted >= n_due
 
 
 def _on_trial(network: object, era: Era, first: int) -> Era:
@@ -55,7 +58,9 @@ def _can_be_alarmed(model: Model, era: Era) -> bool:
 
 def with_alarms(model: Model, steps: Steps, layout: States) -> Model:
     """Return the model with a trial for each network that these steps, which it has not learned from, contradict."""
-    first = _first_of_a_change(errors.surprises(model.physics, steps))
+    first = None
+    if model.physics.frame is None:  # with one, a long way along a wall would look like other physics
+        first = _first_of_a_change(errors.surprises(model.physics, steps))
     if first is not None and _can_be_alarmed(model, model.physics_era):
         model = replace(model, physics_era=_on_trial(model.physics, model.physics_era, int(steps.numbers[first])))
     if model.outcomes is not None and _can_be_alarmed(model, model.outcomes_era):

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_transfer.worlds.dynamics import errors
 from gym_transfer.worlds.dynamics.model import Model
-from gym_transfer.worlds.dynamics.payoffs import Recorded
+from gym_transfer.worlds.dynamics.planning.payoffs import Recorded
 from gym_transfer.worlds.dynamics.steps import Steps
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 from gym_transfer.worlds.reports import Check, Evidence

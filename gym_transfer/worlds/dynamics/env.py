@@ -9,7 +9,7 @@ from gym_transfer import _checks
 from gym_transfer.states import batches
 from gym_transfer.states.actions import checked_action
 from gym_transfer.worlds.dynamics.networks import Physics
-from gym_transfer.worlds.dynamics.plan import Payoff
+from gym_transfer.worlds.dynamics.planning.plan import Payoff
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 
 

@@ -57,6 +57,14 @@ def errors_by_depth(runs: Runs, steps: Steps) -> np.ndarray:
     return np.array([np.nanmedian(column) for column in errors.T if not np.isnan(column).all()])
 
 
+def _is_elsewhere(physics: Physics, steps: Steps) -> np.ndarray:
+    """With a frame, a spot counts once. A body that is stuck at a wall, or on its back, shows no change of physics."""
+    if physics.frame is None:
+        return np.ones(steps.n_steps, dtype=bool)
+    _, firsts = np.unique(physics.frame.spots(steps, physics.scales), return_index=True)
+    return np.isin(np.arange(steps.n_steps), firsts)
+
+
 def surprises(physics: Physics, steps: Steps) -> np.ndarray:
     """Return each step's squared error, divided by that of held-out steps which were as familiar.
 
@@ -65,15 +73,15 @@ def surprises(physics: Physics, steps: Steps) -> np.ndarray:
     limits, usual = physics.usual_errors
     levels = np.searchsorted(limits, physics.novelty(steps.states, steps.controls))
     ratios = np.square(physics.misses(steps)).mean(axis=1) / np.append(usual + _NEGLIGIBLE_ERROR, np.nan)[levels]
-    return np.where(steps.is_seen, ratios, np.nan)
+    return np.where(steps.is_seen & _is_elsewhere(physics, steps), ratios, np.nan)
 
 
 def surprise(physics: Physics, steps: Steps) -> float:
-    """Return the median of the `surprises`, or NaN if too few steps are familiar."""
+    """Return the usual one of the `surprises`, or NaN if too few steps are familiar."""
     ratios = surprises(physics, steps)
     if np.count_nonzero(~np.isnan(ratios)) < _FEWEST_FAMILIAR_STEPS:
         return np.nan
-    return float(np.nanmedian(ratios))
+    return float(np.nanquantile(ratios, physics.usual_quantile))
 
 
 def physics_differ(physics: Physics, steps: Steps, is_announced: bool = True) -> bool:
@@ -83,6 +91,7 @@ def physics_differ(physics: Physics, steps: Steps, is_announced: bool = True) ->
 
 def predicts_clearly_better(physics: Physics, other: Physics, steps: Steps) -> bool:
     """Whether the first network's usual error on these steps is well below the other's."""
+    steps = steps.select(_is_elsewhere(physics, steps))
     error = np.median(np.abs(physics.misses(steps)).mean(axis=1))
     other_error = np.median(np.abs(other.misses(steps) * other.scales / physics.scales).mean(axis=1))
     return bool(error < _CLEARLY_BETTER * other_error)

@@ -1,14 +1,16 @@
 """All that a dynamics world has learned, and how a file holds that."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_transfer import storage
 from gym_transfer.states import batches
+from gym_transfer.worlds.dynamics.frame import Frame
 from gym_transfer.worlds.dynamics.networks import Guide, Outcomes, Physics
-from gym_transfer.worlds.dynamics.plan import Search
+from gym_transfer.worlds.dynamics.planning.plan import Search
 
 GAMMA = 0.95
 """The discount of the guide that a world keeps. At 0.99, a critic needs far more updates to get as far."""
@@ -48,6 +50,7 @@ class Model:
         outcomes_era: The steps of the outcomes.
         aim: What the plan of the present task heads for: its ``"rewards"``; its ``"goal"``, if the observations name
             one and the rewards are too sparse to lead there; or ``"novelty"``, while all steps have paid alike.
+            With a frame, ``"waypoints"`` take the place of the last two, and of any sparse rewards.
         task: The number of the present task.
         n_fitted: The steps that the networks have taken in.
         n_reviewed: The steps that were held against them.
@@ -75,11 +78,13 @@ class Model:
             header[name] = header[name]._replace(old=None)
         arrays: dict[str, np.ndarray] = {}
         present = {name: network for name, network in networks.items() if network is not None}
+        for name in present.keys() & {"physics", "physics_era"}:
+            present[name] = present[name][:-1]  # the frame is among the world's arguments
         header["networks"] = batches.pack(present, "model", arrays)
         return storage.Parts(header, arrays)
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays) -> "Model":
+    def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays, frame: Frame | None) -> "Model":
         """Invert `to_parts`."""
         values = dict(header)
         stored = batches.unpack(values.pop("networks"), arrays)
@@ -87,7 +92,7 @@ class Model:
         def network(name: str, kind: Any) -> Any:
             return kind(*stored[name]) if name in stored else None
 
-        for name, kind in (("physics", Physics), ("outcomes", Outcomes)):
+        for name, kind in (("physics", partial(Physics, frame=frame)), ("outcomes", Outcomes)):
             values[name] = network(name, kind)
             values[f"{name}_era"] = Era(*values[f"{name}_era"])._replace(old=network(f"{name}_era", kind))
         values["guide"] = network("guide", Guide)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.worlds.dynamics.frame import Frame
 from gym_transfer.worlds.dynamics.steps import Steps
 from gym_transfer.worlds.dynamics.vectors import States
 
@@ -29,6 +30,11 @@ def run(weights: Weights, values: np.ndarray) -> np.ndarray:
     return outputs
 
 
+def in_frame(steps: Steps, frame: Frame | None) -> Steps:
+    """Return the steps as the network of the physics sees them."""
+    return steps if frame is None else frame.own_steps(steps)
+
+
 class Physics(NamedTuple):
     """Predicts how a state changes.
 
@@ -39,7 +45,8 @@ class Physics(NamedTuple):
         scales: The usual size of each entry's change.
         noise: The usual size of each entry's error on held-out steps.
         whitening: Turns `features` into numbers whose squares sum to the `novelty`.
-        usual_errors: Some novelties of held-out steps, and beneath them the median error up to each.
+        usual_errors: Some novelties of held-out steps, and beneath them the usual error up to each.
+        frame: The frame in which all of those hold, if any.
     """
 
     weights: Weights
@@ -49,9 +56,22 @@ class Physics(NamedTuple):
     noise: np.ndarray
     whitening: np.ndarray
     usual_errors: np.ndarray
+    frame: Frame | None = None
+
+    @property
+    def usual_quantile(self) -> float:
+        """Which error is the usual one. A frame knows no walls: they spoil some steps, and other physics nearly all."""
+        return 0.5 if self.frame is None else 0.2
 
     def step(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
         """Return the next states. One that begins beyond the bounds is not pulled back, but goes no farther."""
+        if self.frame is None:
+            return self._own_step(states, controls)
+        headings = self.frame.headings(states).astype(np.float32)
+        own = self.frame.own(states, headings)
+        return states + self.frame.turned(self._own_step(own, controls) - own, headings)
+
+    def _own_step(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
         next_states = run(self.weights, np.concatenate([states, controls], axis=1))
         next_states += states
         np.maximum(next_states, np.minimum(self.low, states), out=next_states)
@@ -68,11 +88,14 @@ class Physics(NamedTuple):
 
     def novelty(self, states: np.ndarray, controls: np.ndarray) -> np.ndarray:
         """Return how unsure it is of each step: the variance that a Bayesian last layer would have there."""
+        if self.frame is not None:
+            states = self.frame.own(states, self.frame.headings(states))
         whitened = features(self.weights, np.concatenate([states, controls], axis=1)) @ self.whitening
         return np.einsum("ij,ij->i", whitened, whitened)
 
     def misses(self, steps: Steps) -> np.ndarray:
         """Return the error of each step and entry, as a share of that entry's usual change."""
+        steps = in_frame(steps, self.frame)
         changes = run(self.weights, np.hstack([steps.states, steps.controls]))
         return (steps.states + changes - steps.next_states) / self.scales
 
@@ -105,23 +128,20 @@ class Outcomes(NamedTuple):
         return going_on + chances * (at_the_end - going_on), chances
 
 
-def guide_inputs(layout: States, states: np.ndarray) -> np.ndarray:
-    """Return what a `Guide` reads of some states."""
-    return np.concatenate([states, layout.gaps(states)], axis=1) if layout.has_goal else states
-
-
 class Guide(NamedTuple):
     """A quick policy that proposes actions to the planner, and its value, which stands for all beyond the horizon.
 
     Attributes:
-        actor: From the `guide_inputs` to a control, before its tanh.
+        actor: From the inputs of its `Outlook` to a control, before its tanh.
         critics: Two networks from those inputs and a control to its value. The lower one counts.
         size: The mean size of the actor's controls, from 0.1 to 1. All noise around them is in proportion to it.
+        speed: That of its `Outlook`.
     """
 
     actor: Weights
     critics: tuple[Weights, ...]
     size: np.ndarray
+    speed: np.ndarray = np.zeros(())
 
     def propose(self, inputs: np.ndarray) -> np.ndarray:
         """Return the actor's control. Of a discrete choice it gives a preference for each option, from -1 to 1."""

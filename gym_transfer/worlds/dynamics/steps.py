@@ -27,6 +27,7 @@ class Steps(NamedTuple):
         is_seen: Whether its next state was recorded.
         is_first: Whether it began at a reset.
         is_last: Whether no step follows on from it.
+        tasks: The number of its task.
     """
 
     numbers: np.ndarray
@@ -38,6 +39,7 @@ class Steps(NamedTuple):
     is_seen: np.ndarray
     is_first: np.ndarray
     is_last: np.ndarray
+    tasks: np.ndarray
 
     @property
     def n_steps(self) -> int:
@@ -101,4 +103,5 @@ def steps_of(segments: Sequence[Segment], n_steps: int, states: States, controls
         is_seen=~is_last | of_segments("end_is_seen"),
         is_first=np.roll(is_last, 1) & of_segments("begins_at_reset"),
         is_last=is_last,
+        tasks=of_segments("task"),
     )

@@ -1,6 +1,5 @@
 """The world that learns how a vector of numbers changes."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +10,13 @@ from gym_transfer import _checks, storage
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.states import batches
 from gym_transfer.states.actions import checked_action
-from gym_transfer.worlds.dynamics import changes, payoffs
+from gym_transfer.worlds.dynamics import changes
 from gym_transfer.worlds.dynamics.check import DynamicsCheck, check_model, evidence_of
 from gym_transfer.worlds.dynamics.env import DynamicsEnv
+from gym_transfer.worlds.dynamics.frame import BodyFrame
 from gym_transfer.worlds.dynamics.model import GAMMA, Model
-from gym_transfer.worlds.dynamics.plan import DynamicsPlan, Payoff
+from gym_transfer.worlds.dynamics.planning import payoffs
+from gym_transfer.worlds.dynamics.planning.planner import Planner
 from gym_transfer.worlds.dynamics.steps import Steps, steps_of
 from gym_transfer.worlds.dynamics.strategy import NoisyPlanning
 from gym_transfer.worlds.dynamics.vectors import Controls, States
@@ -23,7 +24,7 @@ from gym_transfer.worlds.experience import segments
 from gym_transfer.worlds.fitted import FittedWorld
 from gym_transfer.worlds.reports import Evidence
 from gym_transfer.worlds.strategy import Setup, Strategy
-from gym_transfer.worlds.tasks import MISSING_REWARDS, Task
+from gym_transfer.worlds.tasks import MISSING_REWARDS, StepFunction, Task
 
 _FEWEST_STEPS = 20
 
@@ -38,6 +39,7 @@ class DynamicsWorld(FittedWorld[Model]):
         observation_space: A vector, or a ``Dict`` of vectors.
         action_space: A bounded ``Box``, ``Discrete`` or ``MultiDiscrete``.
         seed: Seed of all its randomness.
+        frame: A `BodyFrame`, for a body that moves about. Its physics then hold in every place and direction.
         effort: Multiplies every number of gradient steps.
         memory: The most bytes of steps that are kept.
     """
@@ -51,6 +53,7 @@ class DynamicsWorld(FittedWorld[Model]):
         action_space: gym.Space,
         seed: int = 0,
         *,
+        frame: BodyFrame | None = None,
         effort: float = 1.0,
         memory: int = 2**30,
     ) -> None:
@@ -58,6 +61,12 @@ class DynamicsWorld(FittedWorld[Model]):
         self.layout = States(observation_space)
         self.controls = Controls(action_space)
         self.effort = _checks.number("effort", effort, 0, 1000, "(]")
+        if isinstance(frame, dict):  # as a file holds it
+            frame = BodyFrame(**frame)
+        if frame is not None and not isinstance(frame, BodyFrame):
+            raise TypeError(f"frame must be a BodyFrame(position=...), got {frame!r:.200}")
+        self.frame = frame
+        self._frame = None if frame is None else frame.in_layout(self.layout)
 
     @property
     def steps_in_task(self) -> int:
@@ -88,16 +97,19 @@ class DynamicsWorld(FittedWorld[Model]):
 
         if self.n_steps < _FEWEST_STEPS:
             raise ValueError(f"a DynamicsWorld needs at least {_FEWEST_STEPS} steps, and has {self.n_steps}")
-        return Learner(
-            self.codec, self._steps(), self.effort, np.random.default_rng([self.seed, self.n_steps, purpose])
-        )
+        steps = self._steps()
+        if self._frame is not None:
+            self._frame.check_states(steps.states)
+        rng = np.random.default_rng([self.seed, self.n_steps, purpose])
+        return Learner(self.codec, self._frame, steps, self.effort, rng)
 
     def _reviewed(self, model: Model) -> Model:
         """Return the model with a trial for a new task, or for latest steps that contradict it."""
         if model.task != self.task_number:
             model = changes.with_new_task(model, self.task_number, self.n_steps - self.steps_in_task)
         if self.n_steps > model.n_fitted:
-            model = changes.with_alarms(model, self._steps(model.n_fitted), self.layout)
+            first = max(model.n_fitted, model.n_reviewed - changes.MOST_STEPS_BETWEEN_FITS)
+            model = changes.with_alarms(model, self._steps(first), self.layout)
         return replace(model, n_reviewed=self.n_steps)
 
     def _next_model(self, old: Model | None, is_whole_fit: bool) -> Model:
@@ -119,7 +131,10 @@ class DynamicsWorld(FittedWorld[Model]):
         return model
 
     def strategy(self, setup: Setup) -> Strategy:
-        """Follow the plan with some noise. Until the task has paid, head for what the model is least sure of."""
+        """Follow the plan with some noise. Until the task has paid, head for what the model is least sure of.
+
+        With a frame and no graded reward, map the places that the body can reach.
+        """
         return NoisyPlanning(self, setup)
 
     # Judging
@@ -171,53 +186,50 @@ class DynamicsWorld(FittedWorld[Model]):
             raise ValueError(MISSING_REWARDS)
         return payoffs.Recorded(self.layout, self.model.outcomes)
 
-    def plan_for(self, task: Task, gamma: float) -> DynamicsPlan:
-        """Return a policy. A named task takes some seconds, in which it gets a guide of its own."""
+    def planner(self) -> Planner:
+        """Return what makes the plans of the present model."""
+        first_of_task = self.n_steps - self.steps_in_task
+        return Planner(self.codec, self.model, self._steps(), first_of_task, lambda: self._learner(1))
+
+    def plan(self, gamma: float | None = None, *, penalty: StepFunction | None = None, **task: Any) -> Any:  # type: ignore[override]
+        """Return a policy for the present task, or for a named one. `World.plan` explains the other arguments.
+
+        A named task takes some seconds, in which it gets a guide of its own. With a frame, a goal for the position
+        takes none. If ``on=`` names up to three entries and the goal is far, the plan follows a route through their
+        recorded values.
+
+        Args:
+            gamma: The discount. The default is 0.95.
+            penalty: Beside a goal, what each step costs, in the units of the goal's entries. It is called like an
+                `Objective`'s functions.
+            **task: ``goal``, ``goals``, ``on``, ``reward``, ``terminal`` or ``objective``.
+        """
+        return self.plan_for(Task(self.observation_space, **task), self._checked_gamma(gamma), penalty)
+
+    def plan_for(self, task: Task, gamma: float, penalty: StepFunction | None = None) -> Any:
         if task.goals is not None:
-            return self._plan_anew(payoffs.Nearness.of(task, self._steps(), self.layout, self._dangers()), gamma)
+            return self.planner().for_goals(task, gamma, penalty)
+        if penalty is not None:
+            raise ValueError("penalty goes with goal or goals; in another task, put it into the objective's reward")
         if not task.is_recorded:
-            return self._plan_anew(payoffs.Functions(task, self.layout, self.controls, self._dangers()), gamma)
+            return self.planner().for_functions(task, gamma)
         self._recorded_payoff()
-        if self.model.aim == "novelty":
-            raise ValueError(
-                "all steps of this task have paid alike and none has ended it, so there is nothing to plan for. Let an "
-                "Explorer run, or name a task with goal= or objective="
-            )
-        own = self._steps(self.n_steps - self.steps_in_task)
-        if self.model.aim == "rewards" and not own.endings.any() and np.ptp(own.rewards) == 0:
-            warnings.warn(
-                "this task's steps have all paid alike, so the plan is for the earlier task's rewards, which they do "
-                "not contradict",
-                stacklevel=3,
-            )
-        return self.best_effort(gamma)
+        return self.planner().for_recorded_task(gamma)
 
-    def best_effort(self, gamma: float) -> DynamicsPlan:
+    def best_effort(self, gamma: float) -> Any:
         """Return the plan for the present task or, until that has paid, one that seeks novelty."""
-        model = self.model
-        steps = self._steps(model.outcomes_era.first)
-        payoff = payoffs.payoff_of(
-            model.aim, model.physics, model.outcomes, steps.select(steps.numbers < model.n_fitted), self.layout
-        )
-        if gamma != GAMMA:
-            return self._plan_anew(payoff, gamma)
-        return DynamicsPlan(self.codec, model.physics, payoff, model.guide, gamma, model.search)
+        return self.planner().best_effort(gamma)
 
-    def goal_policy(self, gamma: float | None = None) -> DynamicsPlan:
-        """Return a policy that brings each observation's ``achieved_goal`` to its ``desired_goal``."""
+    def goal_policy(self, gamma: float | None = None, *, penalty: StepFunction | None = None) -> Any:
+        """Return a policy that brings each observation's ``achieved_goal`` to its ``desired_goal``, as `plan` would."""
         if not self.layout.has_goal:
             raise ValueError("these observations have no achieved_goal and desired_goal; use plan(goal=...)")
-        nearness = payoffs.Nearness.of(None, self._steps(), self.layout, self._dangers())
-        return self._plan_anew(nearness, self._checked_gamma(gamma))
-
-    def _dangers(self) -> payoffs.Recorded | None:
-        model = self.model
-        return payoffs.dangers(model.outcomes, self._steps().since(model.outcomes_era.first_valid), self.layout)
-
-    def _plan_anew(self, payoff: Payoff, gamma: float) -> DynamicsPlan:
-        return self._learner(1).plan_anew(self.model, payoff, gamma)
+        return self.planner().for_goals(None, self._checked_gamma(gamma), penalty)
 
     # Storing
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"frame": None if self.frame is None else self.frame.to_json()}
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return the stored steps and the networks."""
@@ -231,4 +243,4 @@ class DynamicsWorld(FittedWorld[Model]):
         """Invert `to_parts`."""
         super().restore(header, arrays)
         if "model" in header:
-            self._model = Model.from_parts(header["model"], arrays)
+            self._model = Model.from_parts(header["model"], arrays, self._frame)

@@ -76,7 +76,7 @@ class StoredTask:
         if self._spaces is not None:
             return self._spaces == world.codec.identity()
         mdp = self.mdp
-        if mdp.n_actions != world.codec.action_space.n:
+        if mdp.n_actions != world.codec.n_actions:
             return False
         if mdp.keys is not None:
             return not world.codec.numbered

@@ -6,15 +6,24 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import _graphs
+from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.reports import Check
 
-_FEWEST_STEPS = 300
+_FEWEST_STEPS = 150
 _LEAST_SKILL = 0.02
-_LEAST_KNOWN_EDGES = 0.8
+_LEAST_KNOWN_EDGES = 0.5
 _LEAST_CONNECTED = 0.9
 _LEAST_FAMILIAR = 0.95
 _MOST_HIDDEN_STATE = 0.015
 _MOST_GROWTH = 4.5
+_LEAST_STURDY = 0.9
+_MOST_RARELY_SEEN = 0.15
+_EPISODES_OF_A_RARE_PLACE = 2
+_MOVES_WITHIN_ONE_START = 2
+_FEWEST_STARTS = 10
+_SHARE_OF_KEPT_EPISODES = 0.75
+_DRAWS = 32
+_SHARE_OF_AN_ODD_PLACE = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,11 @@ class WorldCheck(Check):
         action_skill: How much better an action is guessed once its outcome is known, from 0 for not at all to 1.
         known_edges: The share of the held-out moves between places that the other steps have made too.
         connected: The share of the held-out steps in the largest set of places that all have routes to each other.
+        sturdy: The share of the places that keep routes to each other when a random quarter of the episodes is left
+            out. Of all these figures, it foretells a plan's success best. It is None in a fit of 0.3.0, like the
+            next.
+        rarely_seen: The share of the places that at most two episodes have entered.
+        has_one_start: Whether there are ten episodes or more, and all began within two moves of one place.
         familiar: The share of the held-out observations that are like some that the fit has seen.
         hidden_state: The share of the coming change that the earlier steps foretell, and the present one does not.
         growth: How many times more places lie within two moves than within one. It is about 2 in a corridor and 3 on
@@ -34,7 +48,8 @@ class WorldCheck(Check):
             its own. Those are simply counted, so a high ``growth`` is no problem.
         left_out: The distractors that the world ignores, in words. It is empty if there are none.
         other_motors: How the actions of the steps that were passed in differ from the world's, or else empty.
-        changes: The like for each change of motors that the world has adapted to. They are no problems.
+        changes: A sentence for each change of motors, background or walls that the world has adapted to. They
+            are no problems.
     """
 
     n_steps: int
@@ -46,6 +61,9 @@ class WorldCheck(Check):
     growth: float
     has_distinct_states: bool
     left_out: str
+    sturdy: float | None = None
+    rarely_seen: float | None = None
+    has_one_start: bool = False
     other_motors: str = ""
     changes: tuple[str, ...] = ()
 
@@ -77,6 +95,7 @@ class WorldCheck(Check):
                 "in which all places have routes to each other. Either there is too little data, or the world has "
                 "one-way passages, or something that is observed differs between episodes, such as a drawn goal."
             )
+        problems += self._gaps_in_the_data()
         if self.familiar < _LEAST_FAMILIAR:
             problems.append(
                 f"Only {self.familiar:.0%} of the held-out observations are like any that the world has seen. Fit it "
@@ -95,6 +114,22 @@ class WorldCheck(Check):
             )
         return problems
 
+    def _gaps_in_the_data(self) -> list[str]:
+        if self.sturdy is None or self.rarely_seen is None:
+            return []
+        if self.has_one_start and (self.rarely_seen > _MOST_RARELY_SEEN or self.sturdy < _LEAST_STURDY):
+            return [
+                "The episodes all start in one part of the world, and the data thins out away from it: at most two of "
+                f"them have entered {self.rarely_seen:.0%} of the places, so more may lie beyond those. Record from "
+                "other starts too, or let an Explorer run."
+            ]
+        if self.sturdy < _LEAST_STURDY:
+            return [
+                f"There is too little data: without a quarter of the episodes, only {self.sturdy:.0%} of the places "
+                "would have routes to each other. Record more steps."
+            ]
+        return []
+
     @property
     def figures(self) -> dict[str, Any]:
         """The attributes, by name."""
@@ -103,13 +138,15 @@ class WorldCheck(Check):
     def _measurements(self) -> list[str]:
         figures = (
             f"On {self.n_steps:,} held-out steps: action skill {self.action_skill:.2f}, known edges "
-            f"{self.known_edges:.0%}, connected {self.connected:.0%}, familiar {self.familiar:.0%}, hidden state "
-            f"{self.hidden_state:.2f}, growth {self.growth:.1f}."
+            f"{self.known_edges:.0%}, connected {self.connected:.0%}, familiar "
+            f"{self.familiar:.0%}, hidden state {self.hidden_state:.2f}, growth {self.growth:.1f}."
         )
         lines = [figures]
+        if self.sturdy is not None:
+            lines.append(f"Of the places: sturdy {self.sturdy:.0%}, rarely seen {self.rarely_seen:.0%}.")
         if self.left_out:
             lines.append(f"Left out, as the agent does not control them: {self.left_out}.")
-        return lines + [f"The motors have changed: {change}." for change in self.changes]
+        return lines + list(self.changes)
 
 
 def is_known_move(known: tuple[np.ndarray, np.ndarray], moves: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -128,13 +165,42 @@ def share_on_known_edges(known: tuple[np.ndarray, np.ndarray], held_out: tuple[n
     return float(is_known_move(known, held_out)[leaves].mean())
 
 
-def share_connected(origins: np.ndarray, ends: np.ndarray, n_places: int, held_out: np.ndarray) -> float:
-    """Return the share of the ``held_out`` places in the strongly connected part from which most steps were taken."""
+def _parts(origins: np.ndarray, ends: np.ndarray, n_places: int) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
-    _, parts = connected_components(_graphs.edge_matrix(origins, ends, n_places), connection="strong")
+    return connected_components(_graphs.edge_matrix(origins, ends, n_places), connection="strong")[1]
+
+
+def share_connected(origins: np.ndarray, ends: np.ndarray, n_places: int, held_out: np.ndarray) -> float:
+    """Return the share of the ``held_out`` places in the strongly connected part from which most steps were taken."""
+    parts = _parts(origins, ends, n_places)
     largest = np.bincount(parts[origins]).argmax()
     return float(np.mean(parts[held_out] == largest))
+
+
+def support(steps: PlaceSteps, n_places: int) -> dict[str, Any]:
+    """Return a check's figures on how well the steps cover the places. One that mostly ends episodes needs no exit."""
+    n_entries = np.bincount(steps.ends, minlength=n_places)
+    is_judged = np.bincount(steps.ends, steps.room == 0, n_places) <= n_entries / 2
+    is_judged &= n_entries >= _SHARE_OF_AN_ODD_PLACE * np.median(n_entries)  # such a one holds only a few odd readings
+    episodes = np.cumsum(np.roll(steps.room, 1) == 0) - 1
+    is_move = steps.origins != steps.ends
+    origins, ends, episodes_of_moves = steps.origins[is_move], steps.ends[is_move], episodes[is_move]
+    rng = np.random.default_rng(0)
+    shares = []
+    for _ in range(_DRAWS):
+        is_kept = (rng.random(episodes[-1] + 1) < _SHARE_OF_KEPT_EPISODES)[episodes_of_moves]
+        parts = _parts(origins[is_kept], ends[is_kept], n_places)[is_judged]
+        shares.append(np.bincount(parts, minlength=1).max() / max(len(parts), 1))
+    starts = steps.origins[steps.is_first]
+    both_ways = _graphs.edge_matrix(np.r_[origins, ends], np.r_[ends, origins], n_places)
+    hops = _graphs.hop_distances(both_ways, int(np.bincount(starts, minlength=1).argmax()))[starts]
+    n_episodes = np.bincount(np.unique(episodes * n_places + steps.ends) % n_places, minlength=n_places)
+    return {
+        "sturdy": float(np.mean(shares)),
+        "rarely_seen": float(np.mean(n_episodes <= _EPISODES_OF_A_RARE_PLACE)),
+        "has_one_start": bool(len(hops) >= _FEWEST_STARTS and hops.max() <= _MOVES_WITHIN_ONE_START),
+    }
 
 
 def growth(origins: np.ndarray, ends: np.ndarray, n_places: int) -> float:

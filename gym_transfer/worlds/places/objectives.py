@@ -11,6 +11,7 @@ from gym_transfer.worlds.experience.segments import Segment
 from gym_transfer.worlds.places.fit.fit_state import located_steps
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.planning import tasks
+from gym_transfer.worlds.places.planning.efforts import without_costs
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.places.planning.tasks import PlaceTask
 from gym_transfer.worlds.places.steps import PlaceSteps
@@ -26,6 +27,9 @@ def objective_task(planner: Planner, task: Task, segments: Sequence[Segment]) ->
     has_endings = task.objective.terminal is not None
     steps = reduce(PlaceSteps.joined, [_relabelled(task, *each) for each in located_steps(place_map, segments)])
     tasks.check_functions(Outcomes(steps.rewards, steps.terminated if has_endings else None))
+    steps, effort_rewards = without_costs(steps, place_map.n_places)
+    if effort_rewards is not None and np.ptp(steps.rewards) == 0 and not steps.terminated.any():
+        raise ValueError("this objective only charges for force, so there is no place to plan for")
 
     rows, is_entered = _samples(place_map, steps)
     rewards = np.where(is_entered, steps.rewards[rows], steps.usual_reward())
@@ -36,7 +40,8 @@ def objective_task(planner: Planner, task: Task, segments: Sequence[Segment]) ->
     # The samples show where in a place to head for, and all steps together what it pays.
     n_places = place_map.n_places
     place_task = place_task._replace(
-        rewards=tasks.mean_on_entering(steps.rewards, steps, n_places, steps.usual_reward())
+        rewards=tasks.mean_on_entering(steps.rewards, steps, n_places, steps.usual_reward()),
+        effort_rewards=effort_rewards,
     )
     if has_endings:
         place_task = place_task._replace(endings=tasks.mean_on_entering(steps.terminated, steps, n_places))
@@ -59,7 +64,7 @@ def _relabelled(task: Task, segments: Sequence[Segment], steps: PlaceSteps) -> P
     rewards, endings = task.outcomes(*batches.select(_whole_steps(segments), is_seen))
     if endings is None:
         endings = np.zeros(len(rewards), dtype=bool)
-    return steps.select(is_seen)._replace(rewards=rewards, terminated=endings)
+    return steps.select(is_seen)._replace(rewards=rewards, terminated=endings, has_reward=np.ones_like(endings))
 
 
 def _samples(place_map: PlaceMap, steps: PlaceSteps) -> tuple[np.ndarray, np.ndarray]:
@@ -72,17 +77,17 @@ def _samples(place_map: PlaceMap, steps: PlaceSteps) -> tuple[np.ndarray, np.nda
 
 
 def _refuse_pay_for_moving(task: Task, place_task: PlaceTask, steps: PlaceSteps, segments: Sequence[Segment]) -> None:
-    """With continuous actions a plan knows only what entering each place pays, so that must be most of it."""
+    """With continuous actions a plan knows only what places pay and force costs, so that must be most of it."""
     unexplained = np.var(steps.rewards - place_task.rewards[steps.ends])
     if unexplained <= (1 - _LEAST_EXPLAINED) * np.var(steps.rewards):
         return
     # A goal that is smaller than a place is unexplained too, and is no fault.
     left, actions, entered = _whole_steps(segments[:: max(1, len(segments) // 50)])
-    if np.array_equal(
-        task.outcomes(left, actions, entered).rewards, task.outcomes(entered, 0 * actions, entered).rewards
-    ):
+    others = 0 * actions if place_task.effort_rewards is None else -actions
+    if np.array_equal(task.outcomes(left, actions, entered).rewards, task.outcomes(entered, others, entered).rewards):
         return
     raise ValueError(
-        "with continuous actions, a learned world plans by what entering each place pays, but most of this objective "
-        "depends on the action or on the observation that is left. Write it as a function of next_observations"
+        "with continuous actions, a learned world plans by what entering each place pays and by the cost of force, "
+        "but most of this objective depends on the action's direction or on the observation that is left. Write it as "
+        "a function of next_observations, or use a DynamicsWorld"
     )

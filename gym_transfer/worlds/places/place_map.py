@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_transfer import storage
+from gym_transfer.control.places import nearest
 from gym_transfer.states import batches, describe
 from gym_transfer.states.actions import Actions
 from gym_transfer.states.batches import Batch
@@ -19,7 +20,6 @@ from gym_transfer.worlds.places.distractors.vectors import EntryFilter
 from gym_transfer.worlds.places.memory.aliased_states import Belief, Clones
 from gym_transfer.worlds.places.memory.history import History, Past
 from gym_transfer.worlds.places.perception import inputs
-from gym_transfer.worlds.places.perception.clusters import nearest
 from gym_transfer.worlds.places.perception.familiarity import Familiarity
 from gym_transfer.worlds.places.perception.features import Features, Projection, regrouped
 from gym_transfer.worlds.places.perception.jumps import StepSizes
@@ -185,11 +185,13 @@ class PlaceMap:
         is_near = self.familiarity.is_near(features, percept.places) & ~self.features.is_covered(features)
         return Located(percept.points, percept.places, is_near & self.familiarity.is_quiet(self.features, observations))
 
-    def steps_between(self, places: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def steps_between(self, places: np.ndarray | int, others: np.ndarray) -> np.ndarray:
         """Return the brisk steps from each place to a nearby other one."""
         return np.linalg.norm(self.centers[places] - self.centers[others], axis=-1) / self.speed
 
-    def head_for(self, percept: Percept, targets: np.ndarray, has_stalled: np.ndarray | None = None) -> np.ndarray:
+    def head_for(
+        self, percept: Percept, targets: np.ndarray, has_stalled: np.ndarray | None = None, effort: float = 1.0
+    ) -> np.ndarray:
         """Return the local policy's encoded action for each observation, on the way to a nearby point."""
         scores = self.networks.action_scores(percept.inputs, targets)
         if self.actions.are_discrete:
@@ -203,7 +205,7 @@ class PlaceMap:
         direction = scores.informed - weights * scores.blind
         direction /= np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
         steps_left = np.linalg.norm(targets - percept.points, axis=1, keepdims=True) / self.speed
-        return direction * np.minimum(steps_left / _STEPS_OF_BRAKING, 1)
+        return direction * np.minimum(steps_left / _STEPS_OF_BRAKING, effort)
 
     # Storing
 

@@ -9,7 +9,7 @@ from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.states import batches
 from gym_transfer.states.observations import check_observation
 from gym_transfer.worlds.experience import segments
-from gym_transfer.worlds.places import motors
+from gym_transfer.worlds.places.changes import motors
 from gym_transfer.worlds.places.check import is_known_move
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.reports import Evidence

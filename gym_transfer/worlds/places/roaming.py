@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_transfer import _graphs, storage
+from gym_transfer.control.places import squared_distances
 from gym_transfer.data.random_actions import RandomActions
 from gym_transfer.states import batches
-from gym_transfer.worlds.places.perception.clusters import squared_distances
 from gym_transfer.worlds.places.place_map import Located, Memory, Percept, PlaceMap
 from gym_transfer.worlds.places.planning import stored_states, tasks
 from gym_transfer.worlds.places.planning.episode_state import EpisodeState
@@ -85,6 +85,7 @@ class Roamer:
         """Go on with more steps between the same places."""
         n_places = self.place_map.n_places
         self.planner = planner
+        self.place_map = planner.place_map  # its motors or its background may have changed
         self._visits = _thorough_visits(planner)
         self._is_swept[planner.present.ends] = True
         self._is_swept[planner.present.origins] = True
@@ -227,7 +228,7 @@ class Roamer:
         """Return what an agent's file holds of it. Its planner is the one of the last `take_in`."""
         planner = self.planner
         arrays = {name: getattr(self, name) for name in self._ARRAYS}
-        arrays |= {f"steps.{name}": column for name, column in planner.steps._asdict().items()}
+        arrays |= planner.steps.to_arrays()
         arrays["place_map"] = storage.nest(self.place_map.to_bytes())
         header: dict[str, Any] = {name: getattr(self, name) for name in self._NUMBERS}
         header["planner"] = [planner.n_fitted, planner.task]
@@ -241,8 +242,8 @@ class Roamer:
     @classmethod
     def from_parts(cls, header: dict[str, Any], arrays: storage.Arrays, rng: np.random.Generator) -> "Roamer":
         """Invert `to_parts`. It draws from ``rng``."""
-        steps = PlaceSteps(*[arrays[f"steps.{name}"] for name in PlaceSteps._fields])
-        roamer = cls(Planner(PlaceMap.from_bytes(arrays["place_map"].tobytes()), steps, *header["planner"]), rng)
+        place_map = PlaceMap.from_bytes(arrays["place_map"].tobytes())
+        roamer = cls(Planner(place_map, PlaceSteps.from_arrays(arrays, place_map.actions), *header["planner"]), rng)
         vars(roamer).update({name: header[name] for name in cls._NUMBERS})
         vars(roamer).update({name: arrays[name].copy() for name in cls._ARRAYS})
         for random, stored in zip((roamer._random, roamer._slips), header["random"], strict=True):

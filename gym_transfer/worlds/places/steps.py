@@ -1,10 +1,11 @@
 """Recorded steps between places."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_transfer import storage
 from gym_transfer.states.actions import Actions
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.experience.segments import Segment
@@ -27,6 +28,7 @@ class PlaceSteps(NamedTuple):
         is_jump: Whether it changed the observation far more than steps do.
         has_reward: Whether its reward was recorded.
         tasks: The number of its task.
+        pushes: Its continuous action, scaled to [-1, 1]. With Discrete actions this has no columns.
     """
 
     origins: np.ndarray
@@ -41,6 +43,7 @@ class PlaceSteps(NamedTuple):
     is_jump: np.ndarray
     has_reward: np.ndarray
     tasks: np.ndarray
+    pushes: Any = None  # a pickle of 0.3.0 has none
 
     @classmethod
     def of(cls, segments: Sequence[Segment], located: Located, is_jump: np.ndarray, actions: Actions) -> "PlaceSteps":
@@ -53,12 +56,10 @@ class PlaceSteps(NamedTuple):
         terminated[last_steps] = [segment.terminated for segment in segments]
         is_first = np.zeros(n_steps, dtype=bool)
         is_first[last_steps - lengths + 1] = [segment.begins_at_reset for segment in segments]
-        columns = np.zeros(n_steps, dtype=np.int64)
-        if actions.are_discrete:
-            columns = actions.encode(np.concatenate([segment.actions for segment in segments]))
+        encoded = actions.encode(np.concatenate([segment.actions for segment in segments]))
         return cls(
             origins=located.places[rows],
-            columns=columns,
+            columns=encoded if actions.are_discrete else np.zeros(n_steps, dtype=np.int64),
             ends=located.places[rows + 1],
             points=located.points[rows + 1],
             rewards=np.concatenate([segment.rewards for segment in segments], dtype=float),
@@ -69,7 +70,19 @@ class PlaceSteps(NamedTuple):
             is_jump=is_jump[rows],
             has_reward=np.repeat([segment.has_rewards for segment in segments], lengths),
             tasks=np.repeat([segment.task for segment in segments], lengths),
+            pushes=np.zeros((n_steps, 0), np.float32) if actions.are_discrete else encoded,
         )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return what a file holds."""
+        return {f"steps.{name}": column for name, column in self._asdict().items() if column is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: storage.Arrays, actions: Actions) -> "PlaceSteps":
+        """Invert `to_arrays`. Files of version 1 hold no pushes, which are then NaN until the next fit."""
+        shape = (len(arrays["steps.origins"]), 0 if actions.are_discrete else actions.width)
+        pushes = arrays.get("steps.pushes", np.full(shape, np.nan, np.float32))
+        return cls(*[arrays[f"steps.{name}"] for name in cls._fields[:-1]], pushes)  # type: ignore[call-arg]
 
     @property
     def n_steps(self) -> int:

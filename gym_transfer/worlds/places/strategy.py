@@ -113,7 +113,7 @@ class Roaming(Strategy):
         if self._roamer is None:
             return self._random.replace(None, is_new_episode=episode_length == 0)
         if self._follows_plan and self.latest_plan is not None:
-            action, self._state = self.latest_plan.predict(state, self._state)
+            action, self._state = self.latest_plan.predict(state, self._state, self._state is None)
             return action
         return self._roamer.choose(state)
 

@@ -7,12 +7,13 @@ from typing import Any
 import gymnasium as gym
 
 from gym_transfer import _checks, storage
+from gym_transfer.control.routes import check_coverage
 from gym_transfer.data.trajectories import Trajectories
 from gym_transfer.mdp import FiniteMDP
-from gym_transfer.states.actions import check_action_space
+from gym_transfer.states.actions import check_action_space, check_countable
 from gym_transfer.worlds.experience import segments
 from gym_transfer.worlds.fitted import FittedWorld
-from gym_transfer.worlds.places import motors
+from gym_transfer.worlds.places.changes import motors
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.embedding import LearnedEmbedding
 from gym_transfer.worlds.places.fit import fitting
@@ -42,11 +43,11 @@ class LearnedWorld(FittedWorld[FitState]):
     It learns from recorded data through `fit`, inside an `Explorer`, or beside any agent through `RecordWorld`,
     `VectorRecordWorld` or `WorldModelCallback`. Live steps count at once, between the present places. When they have
     outgrown the last fit, the next use of the world fits it anew, which takes a while and changes the places. If they
-    show that the motors were swapped, reversed or turned, the policy adapts and the places stay.
+    show other motors, a new wall or a new background, the world adapts and the places stay.
 
     In `plan`, a ``goal`` leads to its place, and there to the observation itself. A ``reward`` is averaged over 4 to 32
     recorded observations of each place. An ``objective`` is asked about the stored steps, and with continuous actions
-    it is averaged by the place that they enter, so the plan does not spare an action's cost. `plan` refuses a task
+    it is split into what the place that they enter pays and what force costs. `plan` refuses a task
     that has no rewards, no known route, or a goal far from all that was seen. It warns if the world has failed its
     `check`, if a goal lies just outside the data, and if the task is to hold a balance that the data has never held.
     Its default discount rises with the length of the routes, since a plan that is impatient takes risky shortcuts.
@@ -129,33 +130,18 @@ class LearnedWorld(FittedWorld[FitState]):
             raise ValueError("this world was saved without its experience, so a new fit would lose what it knows")
         experience = self._experience
         spaces = (self.observation_space, self.action_space)
-        rewirings: tuple[motors.Rewiring, ...] = ()
-        if self._model is not None:
-            latest = self._model.latest_rewiring(experience)
-            rewirings = self._model.rewirings if latest is None else (*self._model.rewirings, latest)
-        fit = fitting.fit(self._segments(rewirings), *spaces, self.settings, self.device, self.progress)
+        old = None if self._model is None else self._model.caught_up(experience).adapted(experience)
+        steps = experience.all() if old is None else old.in_present_terms(experience)
+        fit = fitting.fit(steps, *spaces, self.settings, self.device, self.progress)
         serial = experience.n_closed
-        return FitState(
-            fit.place_map, fit.check, fit.steps, fit.steps.n_steps, serial, experience.task, serial, rewirings
-        )
-
-    def _segments(self, rewirings: Sequence[motors.Rewiring]) -> list[segments.Segment]:
-        """Return the stored steps, with the actions by which the present motors would take them."""
-        experience = self._experience
-        if self._model is None:
-            return experience.all()
-        return motors.in_present_terms(experience.all(), experience.serials(), rewirings, self._model.place_map.actions)
+        model = FitState(fit.place_map, fit.check, fit.steps, fit.steps.n_steps, serial, experience.task, serial)
+        return model if old is None else replace(model, rewirings=old.rewirings, repaintings=old.repaintings)
 
     def updated(self, model: FitState) -> FitState | None:
-        model = model.caught_up(self._experience)
-        rewiring = model.latest_rewiring(self._experience)
-        if rewiring is not None:
-            if model.place_map.has_memory:  # its places depend on the actions
-                return None
-            model = model.rewired(rewiring, self._experience)
-        if self._can_refit and model.is_outgrown:
-            return None
-        return model
+        adapted = model.caught_up(self._experience).adapted(self._experience)
+        if model.place_map.has_memory and len(adapted.rewirings) > len(model.rewirings):
+            return None  # its places depend on the actions
+        return None if self._can_refit and adapted.is_outgrown else adapted
 
     def planner(self) -> Planner:
         """Return the places with all steps so far, and fit the world first if that is due."""
@@ -205,9 +191,7 @@ class LearnedWorld(FittedWorld[FitState]):
             raise ValueError("held_out and data are two names for the same steps; pass one of them")
         data = data or held_out
         if data is None:
-            return replace(
-                self.model.check, changes=tuple(motors.describe(each.matrix) for each in self.model.rewirings)
-            )
+            return replace(self.model.check, changes=self.model.changes)
         planner = self.planner()
         parts = list(segments.cut(self._checked(data), 0))
         check = fitting.check_on(parts, planner.place_map, planner.steps)
@@ -224,7 +208,7 @@ class LearnedWorld(FittedWorld[FitState]):
         if task.objective is not None:
             if not self._can_refit:
                 raise ValueError("an objective needs the steps, and this world was saved without them; use reward=")
-            return objective_task(planner, task, self._segments(self.model.rewirings))
+            return objective_task(planner, task, self.model.in_present_terms(self._experience))
         if task.on is not None:
             return tasks.partial_goal_task(planner.place_map, planner.hazards, task)
         if task.goals is not None:
@@ -244,7 +228,7 @@ class LearnedWorld(FittedWorld[FitState]):
         place_task = self._place_task(task)
         plan = self.planner().solve(place_task, gamma)
         plan_warnings.warn_of_problems(self.check(), stacklevel=4)
-        plan_warnings.warn_of_missing_routes(plan, self.planner())
+        check_coverage(plan.covered[self.planner().starts], stacklevel=4)
         plan_warnings.warn_of_untried_rest(self.planner(), place_task)
         return plan
 
@@ -286,11 +270,11 @@ class LearnedWorld(FittedWorld[FitState]):
         on: Any = None,
         objective: Objective | None = None,
     ) -> FiniteMDP:
-        """Return the MDP between the places, for SS2. It needs Discrete actions, and its tables act on observations.
+        """Return the MDP between the places, for SS2. It needs discrete actions, and its tables act on observations.
 
         The arguments are those of `WorldModel.to_mdp`.
         """
-        _checks.discrete_actions(self.action_space)
+        check_countable(self.action_space)
         space = self.observation_space
         task = Task(space, goal=goal, goals=goals, on=on, reward=reward, terminal=terminal, objective=objective)
         planner = self.planner()

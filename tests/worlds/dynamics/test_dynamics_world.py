@@ -235,6 +235,13 @@ def test_an_explorer_takes_the_discount_of_its_world_unless_it_is_given_one():
     assert gt.Explorer(gym.make("FrozenLake-v1")).gamma == 0.99
 
 
+def test_a_given_discount_outlasts_a_change_of_world():
+    maze = gym.make("GymTransfer/Puck-Grid-v0", layout=["S.#.", "...G"], observation="sensor")
+    agents = [gt.Explorer(deepcopy(maze), gamma=gamma).learn(500) for gamma in (0.95, None)]
+    assert [type(agent.world) for agent in agents] == [gt.LearnedWorld] * 2
+    assert [agent.gamma for agent in agents] == [0.95, 0.99]
+
+
 def test_ages_count_from_each_reset_in_repeated_steps_too():
     world = new_world(Reaching())
     steps = world.recorded(gt.Trajectories.collect(Reaching(), 50))

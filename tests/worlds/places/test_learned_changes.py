@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from learned_worlds import grid_world, new_world, pictured, seen_at
+from learned_worlds import grid_data, grid_world, new_world, pictured, puck, run_episode, seen_at
 
 import gym_transfer as gt
 from gym_transfer.experiments import success_rate
@@ -116,7 +116,9 @@ def test_discrete_actions_that_have_changed_places():
     world.new_task()
     record(world, crossed(start="random"), 300)
     assert success_rate(crossed(start="random"), world.plan(goal=seen_at(pictured(), (2, 3))), 20) == 1
-    assert world.check().changes == ("action 0 does what action 1 did, action 1 does what action 0 did",)
+    assert world.check().changes == (
+        "The motors have changed: action 0 does what action 1 did, action 1 does what action 0 did.",
+    )
 
 
 def test_a_library_tells_motors_apart():
@@ -144,7 +146,7 @@ def test_a_new_wall_overrules_only_the_moves_through_it_until_it_goes(is_announc
             world.new_task()
         record(world, grid(layout, start="random"), 550)
         assert len(route()) == length
-        assert world.check().changes == ()
+        assert all("A way is closed" in change for change in world.check().changes)
 
 
 @pytest.mark.parametrize(("origin", "unit"), [(122.3321, 1e-6), (1e9, 1.0)])
@@ -177,3 +179,59 @@ def test_several_choices_are_explored_and_planned_for():
     world = gt.Explorer(paired(), new_world(paired())).learn(3600).world
     plan = gt.Plan.load(world.plan(goal=np.float32([2, 2])).to_bytes())
     assert success_rate(paired(goal=(2, 2)), plan) == 1
+
+
+def test_a_counted_world_takes_several_choices_too(tmp_path):
+    def paired(**task):
+        env = gym.make("GymTransfer/Grid-v0", layout=OPEN, **task)
+        space = spaces.MultiDiscrete([2, 2], start=[0, 3])
+        return gym.wrappers.TransformAction(env, lambda pair: int(2 * pair[0] + pair[1] - 3), space)
+
+    data = gt.Trajectories.collect(paired(start="random"), 1500)
+    for world in (gt.Explorer(paired()).learn(300).world, gt.fit_world(data)):
+        assert isinstance(world, gt.WorldModel)
+        assert world.check(world.experience)
+        world = gt.load(world.to_bytes())
+        world.plan().save(tmp_path / "table")
+        world.to_mdp().save(tmp_path / "mdp")
+        for table in (gt.load(tmp_path / "table"), gt.value_iteration(gt.load(tmp_path / "mdp"))):
+            assert success_rate(paired(), table) == 1
+            assert table.predict(np.array([0, 1, 2])).actions.shape == (3, 2)
+    with pytest.raises(ValueError, match="an action must lie in"):
+        world.observe(0, np.array([0, 0]), 0.0, 1, False)
+
+
+@pytest.mark.parametrize("is_announced", [True, False])
+def test_a_wall_that_is_drawn_changes_the_background_and_keeps_the_places(is_announced):
+    walled = ["S.#.", ".##.", "...G"]
+    world = grid_world()
+    places = world.place
+    if is_announced:
+        world.new_task()
+    record(world, pictured(walled, start="random"), 700)
+    world = gt.LearnedWorld.load(world.to_bytes())
+    assert world.place == places
+    assert "background" in world.check().changes[0]
+    env = pictured(walled, goal=(2, 2))
+    for each in (world, deepcopy(world).fit()):
+        assert run_episode(env, each.plan(goal=seen_at(env, (2, 2))))[0] == 4
+        assert each.check().connected > 0.95
+    np.testing.assert_array_equal(world.experience.observations[:50], grid_data().observations[:50])
+
+
+@pytest.mark.slow
+def test_continuous_steps_that_push_at_a_new_wall_close_the_way():
+    def ring(middle, **task):
+        return puck([f"S.{middle}..", ".###.", ".....", "##G##"], "position", **task)
+
+    def way_down():
+        plan = world.plan(goal=[0, 4], on=[0, 1])
+        return max(world.example(place)[0] for place in plan.route(np.zeros(4, np.float32)))
+
+    world = new_world(ring("."), updates=600).fit(gt.Trajectories.collect(ring(".", start="random"), 20_000))
+    plan = world.plan(goal=[0, 4], on=[0, 1])
+    for middle, is_closed in ((".", False), ("#", True)):
+        world.new_task()
+        gt.Trajectories.collect(gt.wrappers.RecordWorld(ring(middle, max_steps=60), world), 500, plan)
+        assert (way_down() > 1.5) == is_closed
+        assert any("A way is closed" in change for change in world.check().changes) == is_closed

@@ -121,7 +121,7 @@ class Seeking(Strategy):
 
     def take_in(self, transition: Transition, episode_length: int) -> None:
         world = self.world
-        column = transition.action - world.codec.first_action
+        column = world.codec.column(transition.action)
         terminated = bool(transition.terminated)
         previous = self._node
         self._node = world.observe_from(previous, column, transition.reward, transition.next_state, terminated)

@@ -1,6 +1,5 @@
 """One round of learning: deciding which steps still hold, and training each network on those."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from gym_transfer.states import Codec
-from gym_transfer.worlds.dynamics import errors, payoffs
+from gym_transfer.worlds.dynamics import errors
+from gym_transfer.worlds.dynamics.frame import Frame
 from gym_transfer.worlds.dynamics.learning.guide import Imagined, learn_guide
 from gym_transfer.worlds.dynamics.learning.outcomes import learn_outcomes
 from gym_transfer.worlds.dynamics.learning.physics import adapt_physics, learn_physics
 from gym_transfer.worlds.dynamics.model import GAMMA, Era, Model
 from gym_transfer.worlds.dynamics.networks import Guide, Outcomes, Physics
-from gym_transfer.worlds.dynamics.plan import DynamicsPlan, Payoff, Search
+from gym_transfer.worlds.dynamics.planning import payoffs
+from gym_transfer.worlds.dynamics.planning.outlook import Outlook, Steering
+from gym_transfer.worlds.dynamics.planning.plan import DynamicsPlan, Payoff, Search
+from gym_transfer.worlds.dynamics.routes.atlas import brisk_speed
 from gym_transfer.worlds.dynamics.steps import Steps, with_other_goals
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 
@@ -32,7 +35,10 @@ _MOST_UPDATES_OF_A_GUIDE = 1000
 class Learner:
     """Trains on the ``steps``. ``effort`` scales all numbers of updates."""
 
-    def __init__(self, codec: Codec, steps: Steps, effort: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, codec: Codec, frame: Frame | None, steps: Steps, effort: float, rng: np.random.Generator
+    ) -> None:
+        self.frame = frame
         self.codec = codec
         self.layout = States(codec.observation_space)
         self.controls = Controls(codec.action_space)
@@ -52,16 +58,22 @@ class Learner:
         self.steps = physics.completed(self.steps)
         outcomes, outcomes_era = self._outcomes(old, first_of_task, n_new)
         paying = self.steps.since(outcomes_era.first_valid)
-        aim = payoffs.aim_of(outcomes, paying, self.layout)
+        aim = payoffs.aim_of(outcomes, paying, self.layout, self.frame is not None)
         payoff = payoffs.payoff_of(aim, physics, outcomes, paying, self.layout)
 
+        outlook = Outlook(self.layout, self.frame)
+        if self.frame is not None and aim == "waypoints":
+            speed = brisk_speed(self.steps.since(physics_era.first_valid), self.frame.position)
+            outlook = Steering(self.layout, self.frame, self.frame.position, speed)
+
         guide = None
-        if old is not None and old.aim == aim and outcomes_era.first_valid <= old.outcomes_era.first_valid:
-            guide = old.guide
+        if old is not None and old.aim == aim:
+            has_same_rewards = aim == "waypoints" or outcomes_era.first_valid <= old.outcomes_era.first_valid
+            guide = old.guide if has_same_rewards else None
         n_updates = self._updates(0.4 * n_new, 400, _MOST_UPDATES_OF_A_GUIDE)
-        guide = self.guide(guide, physics, physics_era, payoff, GAMMA, n_updates, first_new)
+        guide = self.guide(guide, physics, physics_era, payoff, outlook, GAMMA, n_updates, first_new)
         search = Search(self._horizon(physics, physics_era), 0.0, int(self.rng.integers(2**31)))
-        search = self.plan(physics, payoff, guide, GAMMA, search).search
+        search = self.plan(physics, payoff, outlook, guide, GAMMA, search).search
         counts = (task, self.n_steps, self.n_steps)
         return Model(physics, outcomes, guide, search, physics_era, outcomes_era, aim, *counts, changes)
 
@@ -82,7 +94,7 @@ class Learner:
         steps = self.steps.select(self.steps.is_seen)
         n_updates = self._updates(0.6 * n_new, 300, 3000)
         if old is None:
-            return learn_physics(None, steps, 0, self.layout, n_updates, self.rng), Era(), {}
+            return learn_physics(None, steps, 0, self.layout, self.frame, n_updates, self.rng), Era(), {}
 
         is_announced = old.physics_era.trial == first_of_task
         era = self._judged(old.physics_era, partial(errors.physics_differ, is_announced=is_announced))
@@ -90,7 +102,9 @@ class Learner:
         if era.has_changed:
             physics, era = self._after_a_surprise(start, era, steps, n_updates)
         else:
-            physics = learn_physics(start, steps.since(era.first), first_new, self.layout, n_updates, self.rng)
+            physics = learn_physics(
+                start, steps.since(era.first), first_new, self.layout, self.frame, n_updates, self.rng
+            )
 
         changes = {step: text for step, text in old.changes.items() if era.old is None or int(step) != era.trial}
         if era.has_changed:
@@ -106,12 +120,12 @@ class Learner:
         adapted = adapt_physics(era.old, earlier, on_trial, self.layout, n_to_adapt, self.rng)
         is_judging = (steps.numbers >= era.trial) & steps.judges_an_adaptation
         both = steps.select(~is_judging).since(era.first)
-        joint = learn_physics(start, both, era.trial, self.layout, n_updates, self.rng)
+        joint = learn_physics(start, both, era.trial, self.layout, self.frame, n_updates, self.rng)
         if not errors.predicts_clearly_better(adapted, joint, steps.select(is_judging)):
             return joint, era._replace(has_changed=False)
         if on_trial.n_steps < _STEPS_OF_A_TRIAL:
             return adapted, era
-        return learn_physics(adapted, on_trial, era.trial, self.layout, n_updates, self.rng), era
+        return learn_physics(adapted, on_trial, era.trial, self.layout, self.frame, n_updates, self.rng), era
 
     def _outcomes(self, old: Model | None, first_of_task: int, n_new: int) -> tuple[Outcomes | None, Era]:
         if np.isnan(self.steps.since(first_of_task).rewards).any():
@@ -152,12 +166,13 @@ class Learner:
         physics: Physics,
         era: Era,
         payoff: Payoff,
+        outlook: Outlook,
         gamma: float,
         n_updates: int,
         first_new: int = 0,
     ) -> Guide:
         """Train a guide. That needs a gradient, so any payoff but the recorded one is first copied into a network."""
-        if isinstance(payoff, payoffs.Recorded):
+        if isinstance(payoff, payoffs.Recorded | payoffs.Dangers):
             outcomes = payoff.outcomes
         else:
             steps = self.steps.select(slice(None, None, 1 + self.steps.n_steps // _MOST_STEPS_TO_LABEL))
@@ -165,19 +180,24 @@ class Learner:
             labelled = steps._replace(rewards=rewards.astype(np.float32), endings=chances > 0.5)
             outcomes = learn_outcomes(None, labelled, self.layout, 2 * n_updates, self.rng)
         steps = self.steps
-        if self.layout.has_goal:
+        if self.layout.has_goal and not isinstance(outlook, Steering):
             steps = with_other_goals(steps, self.layout, self.rng)
-        model = Imagined(self.layout, self.controls, physics, outcomes, era.first_valid)
+        model = Imagined(outlook, self.controls, physics, outcomes, era.first_valid)
         return learn_guide(old, model, steps, first_new, gamma, n_updates, self.rng)
 
-    def plan(self, physics: Physics, payoff: Payoff, guide: Guide, gamma: float, search: Search) -> DynamicsPlan:
+    def plan(
+        self, physics: Physics, payoff: Payoff, outlook: Outlook, guide: Guide, gamma: float, search: Search
+    ) -> DynamicsPlan:
         """Return the plan with the noise that does best in some recorded states."""
         states = self.steps.states[self.rng.integers(self.steps.n_steps, size=_STATES_TO_TRY_NOISE_IN)]
-        return DynamicsPlan(self.codec, physics, payoff, guide, gamma, search).with_best_noise(states)
+        plan = DynamicsPlan(self.codec, physics, payoff, outlook, guide, gamma, search)
+        return plan.with_best_noise(states, outlook.draw_waypoints(states, self.rng))
 
-    def plan_anew(self, model: Model, payoff: Payoff, gamma: float) -> DynamicsPlan:
-        """Return a plan, with a guide of its own, for what the model's guide was not trained on."""
+    def plan_anew(
+        self, model: Model, payoff: Payoff, outlook: Outlook, gamma: float, start: Guide | None
+    ) -> DynamicsPlan:
+        """Return a plan for what the model's guide was not trained on. Its own guide goes on from ``start``, if any."""
         self.steps = model.physics.completed(self.steps)
-        n_updates = math.ceil(self.effort * _MOST_UPDATES_OF_A_GUIDE)
-        guide = self.guide(None, model.physics, model.physics_era, payoff, gamma, n_updates)
-        return self.plan(model.physics, payoff, guide, gamma, model.search)
+        n_updates = self._updates(_MOST_UPDATES_OF_A_GUIDE, 0, _MOST_UPDATES_OF_A_GUIDE)
+        guide = self.guide(start, model.physics, model.physics_era, payoff, outlook, gamma, n_updates)
+        return self.plan(model.physics, payoff, outlook, guide, gamma, model.search)

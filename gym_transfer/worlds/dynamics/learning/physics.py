@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gym_transfer.worlds.dynamics.frame import Frame
 from gym_transfer.worlds.dynamics.learning.descent import (
     Scaling,
     descend,
@@ -15,7 +16,7 @@ from gym_transfer.worlds.dynamics.learning.descent import (
     step_chances,
     trainable,
 )
-from gym_transfer.worlds.dynamics.networks import Physics, Weights, features
+from gym_transfer.worlds.dynamics.networks import Physics, Weights, features, in_frame
 from gym_transfer.worlds.dynamics.steps import Steps
 from gym_transfer.worlds.dynamics.vectors import States
 
@@ -48,16 +49,41 @@ def _examples(steps: Steps, inputs: Scaling, outputs: Scaling) -> tuple[Tensor, 
     return inputs(np.hstack([steps.states, steps.controls])), outputs(steps.next_states - steps.states)
 
 
+def _shares_of_spots(frame: Frame | None, steps: Steps, scales: np.ndarray) -> np.ndarray:
+    """With a frame, the steps in one spot count as one together. Those of a body that is stuck at a wall pile up."""
+    if frame is None:
+        return np.ones(steps.n_steps)
+    spots = frame.spots(steps, scales)
+    return 1 / np.bincount(spots)[spots]
+
+
+def _thinned(is_chosen: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return some of the chosen rows, each as often as its share of the largest says."""
+    rows = np.flatnonzero(is_chosen)
+    counts = np.floor(np.cumsum(shares[rows] / shares[rows].max(initial=1e-9)))
+    return rows[np.diff(counts, prepend=0) > 0]
+
+
 def learn_physics(
-    old: Physics | None, steps: Steps, first_new: int, layout: States, n_updates: int, rng: np.random.Generator
+    old: Physics | None,
+    steps: Steps,
+    first_new: int,
+    layout: States,
+    frame: Frame | None,
+    n_updates: int,
+    rng: np.random.Generator,
 ) -> Physics:
     """Return a network that goes on from the ``old`` one. The steps from ``first_new`` on count more."""
+    located = steps
+    steps = in_frame(steps, frame)
     is_training = ~steps.is_held_out | steps.is_held_out.all()
     training = steps.select(is_training)
     inputs, outputs = _scalings(training, layout)
     parameters = trainable(None if old is None else old.weights, HIDDEN, inputs, outputs, rng)
     before, changes = _examples(training, inputs, outputs)
-    batches = draw_rows(step_chances(steps.ages[is_training], training.numbers >= first_new), _BATCH, rng)
+    chances = step_chances(steps.ages[is_training], training.numbers >= first_new)
+    shares = _shares_of_spots(frame, located, outputs.spreads)
+    batches = draw_rows(chances * shares[is_training], _BATCH, rng)
 
     def loss() -> Tensor:
         rows = next(batches)
@@ -65,11 +91,19 @@ def learn_physics(
 
     descend(parameters, loss, n_updates, _RATE if old is None else _RATE / 2)
     weights = in_own_units(parameters, inputs, outputs)
-    return _finished(weights, outputs.spreads, layout, steps, training, steps.select(steps.is_held_out))
+    return _finished(
+        weights, outputs.spreads, layout, frame, steps, training, steps.select(_thinned(steps.is_held_out, shares))
+    )
 
 
 def _finished(
-    weights: Weights, scales: np.ndarray, layout: States, steps: Steps, training: Steps, held_out: Steps
+    weights: Weights,
+    scales: np.ndarray,
+    layout: States,
+    frame: Frame | None,
+    steps: Steps,
+    training: Steps,
+    held_out: Steps,
 ) -> Physics:
     """Add the bounds, and what it takes to tell an unfamiliar step from one that contradicts the network."""
     seen = np.vstack([steps.states, steps.next_states])
@@ -82,17 +116,20 @@ def _finished(
     variances, axes = np.linalg.eigh(hidden.T @ hidden / len(hidden))
     whitening = (axes / np.sqrt(variances + 1e-6 * variances.max() + 1e-12)).astype(np.float32)
     physics = Physics(weights, low, high, scales, 0 * scales, whitening, np.zeros((2, 0)))
+    framed = physics._replace(frame=frame)  # these steps are in the frame already
     if held_out.n_steps < 10:
-        return physics
+        return framed
 
     novelties = physics.novelty(held_out.states, held_out.controls)
     misses = physics.misses(held_out)
     errors = np.square(misses).mean(axis=1)
     limits = np.quantile(novelties, _QUANTILES_OF_NOVELTY)
     pairs = zip([-np.inf, *limits[:-1]], limits, strict=True)
-    medians = [np.median(errors[(low <= novelties) & (novelties <= high)]) for low, high in pairs]
+    usual = [
+        np.quantile(errors[(low <= novelties) & (novelties <= high)], framed.usual_quantile) for low, high in pairs
+    ]
     noise = 2 * np.median(np.abs(misses), axis=0) * scales
-    return physics._replace(noise=noise, usual_errors=np.array([limits, medians]))
+    return framed._replace(noise=noise, usual_errors=np.array([limits, usual]))
 
 
 def adapt_physics(
@@ -103,11 +140,14 @@ def adapt_physics(
     The old network first gets a linear map of its controls and a gain on each change, and is then tuned as a whole.
     Each stage keeps its best weights, its first ones among them. A new network competes with the result.
     """
+    chances = _shares_of_spots(old.frame, steps, old.scales)
+    old_steps, steps = in_frame(old_steps, old.frame), in_frame(steps, old.frame)
     is_judging = steps.judges_an_adaptation
     inputs, outputs = _scalings(old_steps, layout)
     before, changes = _examples(steps.select(~is_judging), inputs, outputs)
-    judging, judged_changes = _examples(steps.select(is_judging), inputs, outputs)
-    batches = draw_rows(np.ones(len(before)), min(_BATCH, len(before)), rng)
+    judged = steps.select(_thinned(is_judging, chances))
+    judging, judged_changes = _examples(judged, inputs, outputs)
+    batches = draw_rows(chances[~is_judging], min(_BATCH, len(before)), rng)
 
     def train(parameters: list[Tensor], build: Callable[[], list[Tensor]], n: int, rate: float) -> list[Tensor]:
         def loss() -> Tensor:
@@ -143,4 +183,4 @@ def adapt_physics(
     both = Steps(*map(np.concatenate, zip(old_steps, steps, strict=True)))
     trained_on = both.select(np.append(np.ones(old_steps.n_steps, dtype=bool), ~is_judging))
     weights = in_own_units(best, inputs, outputs)
-    return _finished(weights, outputs.spreads, layout, both, trained_on, steps.select(is_judging))
+    return _finished(weights, outputs.spreads, layout, old.frame, both, trained_on, judged)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.control.places import Cutter, nearest
 from gym_transfer.worlds.places.distractors import influence
 from gym_transfer.worlds.places.distractors.influence import Sample
-from gym_transfer.worlds.places.perception.clusters import Cutter, nearest
 
 _N_KINDS = 96
 _PATCH_RADIUS = 1

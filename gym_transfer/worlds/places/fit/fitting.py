@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from gym_transfer import _checks
+from gym_transfer.control.places import Cutter, nearest
 from gym_transfer.states import batches
 from gym_transfer.states.actions import Actions
 from gym_transfer.states.batches import Batch
@@ -21,7 +22,6 @@ from gym_transfer.worlds.places.memory.aliased_states import Clones
 from gym_transfer.worlds.places.memory.hidden import hidden_state
 from gym_transfer.worlds.places.memory.history import History
 from gym_transfer.worlds.places.perception import inputs
-from gym_transfer.worlds.places.perception.clusters import Cutter, nearest
 from gym_transfer.worlds.places.perception.familiarity import Familiarity
 from gym_transfer.worlds.places.perception.features import Features
 from gym_transfer.worlds.places.perception.jumps import StepSizes
@@ -205,6 +205,7 @@ def _check(
         growth=check.growth(steps.origins, steps.ends, place_map.n_places),
         has_distinct_states=place_map.step_sizes.are_distinct_states(place_map.actions),
         left_out="; ".join(detection.describe(place_map.features.parts)),
+        **check.support(steps, place_map.n_places),
     )
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gym_transfer.control.places import Cutter, nearest
 from gym_transfer.states.actions import Actions
-from gym_transfer.worlds.places.perception.clusters import Cutter, nearest
 from gym_transfer.worlds.places.perception.series import Series
 
 MOST_PLACES = 4096

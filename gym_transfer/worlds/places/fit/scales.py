@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gym_transfer.control.places import Cutter, nearest, spread_out, squared_distances
 from gym_transfer.states.actions import Actions
-from gym_transfer.worlds.places.perception.clusters import Cutter, nearest, spread_out, squared_distances
 from gym_transfer.worlds.places.perception.networks import Networks
 from gym_transfer.worlds.places.perception.series import Series
 
@@ -18,6 +18,8 @@ _STEPS_THAT_COUNT = 100_000
 _NEARLY_ALL = 0.8
 _WIDE_SHARE = 0.015
 _ABOVE_NOISE = 4
+# In a world that a few steps cross, a wider neighbourhood would leave too few places to steer by.
+_COARSE_SHARE = 0.08
 _BRISK_QUANTILE = 0.9
 _SHARE_OF_BEST_SKILL = 0.1
 
@@ -67,10 +69,12 @@ def choose_time_scale(
     shares = _neighborhood_shares(series, points, sizes, rng)
     n_steps = min(len(points), _STEPS_THAT_COUNT)
     passes = {lag: n_steps * share / lag for lag, share in shares.items()}
-    enough = min(_ENOUGH_PASSES, _NEARLY_ALL * max(passes.values()))
+    # A lag whose neighbourhood is already wide is never worth waiting for, however often that is passed.
+    most = max((passes[lag] for lag, share in shares.items() if share < _WIDE_SHARE), default=0)
+    enough = min(_ENOUGH_PASSES, _NEARLY_ALL * most)
     # A single continuous step is often smaller than the noise, which would then pass for a neighbourhood. So would the
     # way in which each step shifts a history.
-    smallest_share = _ABOVE_NOISE * shares[1]
+    smallest_share = min(_ABOVE_NOISE * shares[1], _COARSE_SHARE)
     if actions.are_discrete and not series.history.length:
         smallest_share = 0
     for lag, share in shares.items():

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from gym_transfer.control.places import spread_out
 from gym_transfer.embedding.devices import usable_device
 from gym_transfer.states.actions import Actions
-from gym_transfer.worlds.places.perception.clusters import spread_out
 from gym_transfer.worlds.places.perception.networks import HIDDEN_UNITS, NORM_EPSILON, Networks, Weights, first_weights
 from gym_transfer.worlds.places.perception.series import Series
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from gym_transfer.control.places import means_by_place, spread_out
 from gym_transfer.worlds.places.distractors.influence import least_squares
-from gym_transfer.worlds.places.perception.clusters import means_by_place, spread_out
 from gym_transfer.worlds.places.perception.series import Series
 from gym_transfer.worlds.places.place_map import PlaceMap
 
 _SAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 200
 _BLOCK = 100
+_PARTS_OF_THE_ACTIONS = 6
 _TESTED_EVERY = 4
 
 
@@ -64,7 +65,9 @@ def _told_by_the_last_change(place_map: PlaceMap, series: Series) -> float:
     is_tested = _is_tested(rows)
     values = series.features[:, : place_map.features.n_values]
     changes = values[rows + 1 + lag] - values[rows + 1]
-    pushes = sum(series.numbers[rows + step] for step in range(lag + 1)) / (lag + 1)
+    # Where actions are held, the last change tells the first of the coming ones, so their order must be known too.
+    parts = np.array_split(np.arange(lag + 1), min(lag + 1, _PARTS_OF_THE_ACTIONS))
+    pushes = np.hstack([series.numbers[rows[:, None] + steps].mean(axis=1) for steps in parts])
     inputs = series.inputs[rows]
     present = np.hstack([np.ones_like(changes[:, :1]), pushes, inputs, place_map.networks.hidden_layer(inputs)])
 

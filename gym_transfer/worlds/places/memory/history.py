@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_transfer.worlds.places.perception.clusters import spread_out
+from gym_transfer.control.places import spread_out
 
 LONGEST_HISTORY = 32
 _SAMPLED_ROWS = 20_000

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.control.places import means_by_place, spread_out
 from gym_transfer.states.batches import Batch
 from gym_transfer.worlds.experience.segments import Segment
-from gym_transfer.worlds.places.perception.clusters import means_by_place, spread_out
 from gym_transfer.worlds.places.perception.features import Features, regrouped
 
 _MOST_DEVIATIONS = 10.0

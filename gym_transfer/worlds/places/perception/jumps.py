@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gym_transfer.control.places import spread_out
 from gym_transfer.states.actions import Actions
-from gym_transfer.worlds.places.perception.clusters import spread_out
 
 _SAMPLED_STEPS = 20_000
 _ROWS_AT_ONCE = 4096

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gym_transfer.control.follower import Recall
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec, batches
 from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned
 from gym_transfer.worlds.places.planning import tasks
+from gym_transfer.worlds.places.planning.episode_state import EpisodeState
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
 
@@ -38,6 +40,10 @@ class GoalPolicy:
         self._points = place_map.points(place_map.examples)
         self._achieved = place_map.examples["achieved_goal"].reshape(len(self._points), -1).astype(float)
         self._plans: OrderedDict[bytes, Plan] = OrderedDict()
+
+    @cached_property
+    def _recall(self) -> Recall:
+        return Recall()
 
     @cached_property
     def _farthest(self) -> float:
@@ -68,18 +74,19 @@ class GoalPolicy:
     ) -> Prediction:
         """Return the action for one observation, or the actions for a batch, as `Plan.predict` does."""
         batch, is_single = batches.as_batch(observation, self._planner.place_map.observation_space)
-        n_rows = batches.length(batch)
-        starts = np.broadcast_to(False if episode_start is None else episode_start, n_rows)
-        if state is not None and len(state) != n_rows:
-            raise ValueError(f"state must be what predict returned for these {n_rows} observations, got {state!r:.200}")
+        plans = list(map(self.plan_for, batch[TASK_KEY]))
+
+        def goes_on(row: int, latest: EpisodeState) -> bool:
+            return plans[row].may_follow(latest, self._planner.place_map.features(batches.select(batch, [row]))[0])
+
         actions = []
         states = []
-        for row in range(n_rows):
-            plan = self.plan_for(batch[TASK_KEY][row])
-            own_state = None if state is None else (state[row],)
-            action, (new_state,) = plan.predict(batches.value_at(batch, row), own_state, starts[row])
+        for row, follower in enumerate(self._recall.followers(state, episode_start, len(plans), goes_on)):
+            own_state = (follower or plans[row].first_state(),)
+            action, (new_state,) = plans[row].predict(batches.value_at(batch, row), own_state)
             actions.append(action)
             states.append(new_state)
+        self._recall.latest = states
         if is_single:
             return Prediction(actions[0], tuple(states))
         return Prediction(np.array(actions), tuple(states))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_transfer import _graphs
+from gym_transfer.control.places import spread_out
 from gym_transfer.graphs.graph import TransitionGraph
-from gym_transfer.worlds.places.perception.clusters import spread_out
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.steps import PlaceSteps
 

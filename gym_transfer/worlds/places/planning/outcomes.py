@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gym_transfer.control.places import squared_distances
 from gym_transfer.mdp.assemble import Steps
-from gym_transfer.worlds.places.perception.clusters import squared_distances
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
 from gym_transfer.worlds.places.planning.tasks import PlaceTask

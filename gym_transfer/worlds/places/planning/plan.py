@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import storage
+from gym_transfer.control.follower import Recall
 from gym_transfer.policy import Prediction
 from gym_transfer.states import Codec, batches
 from gym_transfer.states.batches import Batch
@@ -41,6 +42,7 @@ class Plan:
         self.columns = solution.columns
         self.targets = solution.targets
         self.gamma = problem.gamma
+        self._recall = Recall()
 
     @cached_property
     def place(self) -> PlaceFinder:
@@ -69,18 +71,23 @@ class Plan:
     ) -> Prediction:
         """Return the action for one observation, or the actions for a batch, as an SB3 model does.
 
-        Pass the returned ``state`` back at the next step, as for a recurrent SB3 policy. It holds the world's history.
-        By it the plan also notices that it is stuck, gets free, and gives up an edge that keeps failing, for the rest
-        of the episode. ``evaluate_policy`` and `success_rate` pass it.
+        The ``state`` holds the world's history. By it the plan also notices that it is stuck, gets free, and gives up
+        an edge that keeps failing, for the rest of the episode. If it is not passed back, the plan goes on from its
+        last call wherever the observation can follow from that. For an answer that depends on the observation alone,
+        pass ``episode_start=True``.
         """
         batch, is_single = batches.as_batch(observation, self.observation_space)
         features = self.place_map.features(batch)
-        states = self._remembered(state, episode_start, len(features))
+        followers = self._recall.followers(
+            state, episode_start, len(features), lambda row, latest: self.may_follow(latest, features[row])
+        )
+        states = list(map(self._own_state, followers))
         percept = self.place_map.perceive(features, [each.memory for each in states])
         actions, states = self.act_on(percept, states)
         if self.place_map.has_memory:  # this saves copying each state at every step
             for row, action in enumerate(actions):
                 states[row] = replace(states[row], memory=self.place_map.remembered(percept, row, action))
+        self._recall.latest = states
         if is_single:
             return Prediction(actions[0], tuple(states))
         return Prediction(actions, tuple(states))
@@ -89,23 +96,24 @@ class Plan:
         """Return what is remembered of an episode at its start."""
         return EpisodeState(self.course, self.course)
 
-    def _remembered(self, state: Any, episode_start: Any, n_envs: int) -> list[EpisodeState]:
-        if state is None:
-            return [self.first_state()] * n_envs
-        if not isinstance(state, tuple) or len(state) != n_envs or not isinstance(state[0], EpisodeState):
-            raise ValueError(f"state must be what predict returned for these {n_envs} observations, got {state!r:.200}")
-        states = []
-        starts = np.broadcast_to(False if episode_start is None else episode_start, n_envs)
-        for each, is_start in zip(state, starts, strict=True):
-            if is_start:
-                each = self.first_state()
-            elif each.origin is not self.course:  # the user has changed plans within the episode
-                each = self._taken_over(each)
-            states.append(each)
-        return states
+    def may_follow(self, latest: EpisodeState, features: np.ndarray) -> bool:
+        """Whether an observation with these features can be the next of an episode under this plan."""
+        if latest.origin is not self.course or latest.place is None:
+            return False
+        (place,) = self.place_map.perceive(features[None], [latest.memory]).places
+        problem = latest.course.problem
+        if not self.place_map.actions.are_discrete:
+            return bool(self.place_map.steps_between(latest.place, place) <= self.place_map.choices.look_ahead)
+        column = latest.course.solution.columns[latest.place]
+        is_taken = (problem.moves.origins == latest.place) & ((problem.moves.columns == column) | (column == NO_ACTION))
+        return bool(place == latest.place or place in problem.moves.ends[is_taken])
 
-    def _taken_over(self, state: EpisodeState) -> EpisodeState:
-        """Return this plan's state in place of another's, of which only the history still holds."""
+    def _own_state(self, state: EpisodeState | None) -> EpisodeState:
+        """Of another plan's state, where the user has changed plans within an episode, only the history still holds."""
+        if state is None:
+            return self.first_state()
+        if state.origin is self.course:
+            return state
         if state.course.problem.place_map.fingerprint != self.place_map.fingerprint:
             return self.first_state()
         return replace(self.first_state(), memory=state.memory)
@@ -121,13 +129,12 @@ class Plan:
             state = states[row].moved_to(place, percept.points[row])
             moved.append(state)
             columns[row] = state.course.solution.columns[place]
-            targets[row] = state.course.solution.targets[place]
-            if state.headway is not None and state.headway.detour_steps:
-                targets[row] = place_map.centers[state.headway.detour]
+            targets[row] = state.target
             has_stalled[row] = state.headway is not None and state.headway.n_stalls > 0
 
         if not place_map.actions.are_discrete:
-            return place_map.actions.decode(place_map.head_for(percept, targets, has_stalled)), moved
+            pushes = place_map.head_for(percept, targets, has_stalled, self.course.problem.task.effort)
+            return place_map.actions.decode(pushes), moved
         if (columns == NO_ACTION).any():
             columns = np.where(columns == NO_ACTION, place_map.head_for(percept, targets), columns)
         return place_map.actions.decode(columns), moved
@@ -152,10 +159,7 @@ class Plan:
 
     def route_from(self, place: int) -> list[int]:
         """Return the `route` from a place."""
-        route = [place]
-        while int(self.successors[route[-1]]) not in route:
-            route.append(int(self.successors[route[-1]]))
-        return route
+        return self.course.routes.from_place(place)
 
     def as_teacher(self, observation_space: Any, action_space: Any) -> Teacher:
         """Return what a warm start learns from."""

@@ -8,13 +8,11 @@ from gym_transfer.states.observations import TASK_KEY, is_goal_conditioned
 from gym_transfer.worlds.experience.store import Experience
 from gym_transfer.worlds.places.check import WorldCheck
 from gym_transfer.worlds.places.planning import outcomes
-from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.planner import Planner
 from gym_transfer.worlds.places.planning.tasks import PlaceTask
 from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.tasks import MISSING_REWARDS
 
-_LEAST_COVERED = 0.9
 _LEAST_EXPLAINED = 0.3
 _FEWEST_UNUSUAL_REWARDS = 20
 # In a world of momentum, such as a pendulum's, about nine crossings in ten have no reverse.
@@ -87,20 +85,3 @@ def has_several_goals(experience: Experience) -> bool:
         return False
     segments = [segment for segment in experience.all() if segment.task == experience.task]
     return len({segment.observations[TASK_KEY][row].tobytes() for segment in segments for row in (0, -1)}) > 1
-
-
-def warn_of_missing_routes(plan: Plan, planner: Planner) -> None:
-    """Warn if the plan has no route from many of the places in which episodes began, and refuse if from all."""
-    if not len(planner.starts):
-        return
-    share = plan.covered[planner.starts].mean()
-    if share == 0:
-        raise ValueError(
-            "no route to the goal is known from any recorded start, since the places do not connect; record more steps"
-        )
-    if share < _LEAST_COVERED:
-        warnings.warn(
-            f"no route to the goal is known from {1 - share:.0%} of the recorded starts, because the places do not "
-            "connect. Record more steps; plan.covers(observation) tells from where there is one",
-            stacklevel=4,
-        )

@@ -8,12 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_transfer import storage
+from gym_transfer.control import routes
+from gym_transfer.control.routes import Reach
 from gym_transfer.states import Codec, batches
 from gym_transfer.worlds import task_steps
 from gym_transfer.worlds.places.place_map import PlaceMap
-from gym_transfer.worlds.places.planning import outcomes, steering
+from gym_transfer.worlds.places.planning import outcomes
 from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
-from gym_transfer.worlds.places.planning.steering import Reach
 from gym_transfer.worlds.places.planning.tasks import PlaceTask
 
 NO_ACTION = -1
@@ -101,7 +102,7 @@ class Problem:
             waits = self._waits_for_a_jump(is_chosen, worth)
             is_chosen = np.where(waits[moves.origins], moves.is_jump, is_chosen)
         successors = self._likeliest_successors(is_chosen)
-        targets = steering.targets(place_map, self.reach, worth, task.aims, successors, covered)
+        targets = routes.targets(place_map.centers, self.reach, worth, task.aims, successors, covered)
         targets[waits] = self.run_ups[waits]
         if task.summit is not None:
             targets[task.summit_places] = task.summit
@@ -176,6 +177,6 @@ class Problem:
             moves=Moves(*nested["moves"]),
             reach=Reach(*nested["reach"]),
             run_ups=arrays["run_ups"],
-            task=task._replace(usual_reward=float(task.usual_reward)),
+            task=task._replace(usual_reward=float(task.usual_reward), effort=float(task.effort)),
             gamma=header["gamma"],
         )

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gym_transfer import storage
+from gym_transfer.control.follower import Headway
 from gym_transfer.worlds.places.memory.aliased_states import Belief
 from gym_transfer.worlds.places.memory.history import Past
 from gym_transfer.worlds.places.place_map import Memory
 from gym_transfer.worlds.places.planning.episode_state import EpisodeState
 from gym_transfer.worlds.places.planning.plan import Plan
-from gym_transfer.worlds.places.planning.stalls import Headway
 
 _NUMBERS = ("n_given_up", "place", "best_place", "steps_since_best")
 _TUPLES: dict[str, Any] = {kind.__name__: kind for kind in (Past, Belief, Headway)}

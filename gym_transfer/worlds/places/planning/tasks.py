@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_transfer.control.places import means_by_place, nearest, spread_out, squared_distances
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.states.observations import check_observation
-from gym_transfer.worlds.places.perception.clusters import means_by_place, nearest, spread_out, squared_distances
 from gym_transfer.worlds.places.place_map import PlaceMap
 from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.tasks import Outcomes, Task, short
@@ -37,6 +37,8 @@ class PlaceTask(NamedTuple):
         move_endings: Likewise, the chance that each move ends the episode.
         summit: The point that pays most, if it pays to stay there.
         summit_places: The places around it, from which the local policy heads straight for it.
+        effort_rewards: If continuous actions have a cost, what force pays at each of the `EFFORTS`, beside ``rewards``.
+        effort: The share of their full force with which the plan uses them.
     """
 
     rewards: np.ndarray
@@ -48,6 +50,8 @@ class PlaceTask(NamedTuple):
     move_endings: np.ndarray | None = None
     summit: np.ndarray | None = None
     summit_places: np.ndarray | None = None
+    effort_rewards: np.ndarray | None = None
+    effort: float = 1.0
 
     @property
     def pays_for_staying(self) -> bool:

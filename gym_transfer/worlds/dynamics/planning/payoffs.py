@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gym_transfer.worlds.dynamics.networks import Outcomes, Physics, outcome_inputs
-from gym_transfer.worlds.dynamics.plan import Payoff
+from gym_transfer.worlds.dynamics.planning.plan import Payoff
 from gym_transfer.worlds.dynamics.steps import Steps
 from gym_transfer.worlds.dynamics.vectors import Controls, States
 from gym_transfer.worlds.task_steps import wins
@@ -110,11 +110,43 @@ class Nearness:
         return self.far - self.distances(next_states), _chances(self.dangers, states, controls, next_states)
 
 
-def aim_of(outcomes: Outcomes | None, steps: Steps, layout: States) -> str:
+@dataclass(frozen=True)
+class Dangers:
+    """A step pays nothing, and may end the episode. A plan that steers earns its progress beside this."""
+
+    known: Recorded | None
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        """The same as a network, or None if no step ends an episode."""
+        if self.known is None:
+            return None
+        return self.known.outcomes._replace(bounds=self.known.outcomes.bounds * np.array([0, 0, 1], np.float32))
+
+    def __call__(self, states: np.ndarray, controls: np.ndarray, next_states: np.ndarray) -> Rewards:
+        return np.zeros(len(states), np.float32), _chances(self.known, states, controls, next_states)
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """Another payoff, less a user's penalty. Each step also gets ``allowance``, so that no plan seeks an ending."""
+
+    payoff: Payoff
+    penalty: Functions
+    allowance: float
+
+    def __call__(self, states: np.ndarray, controls: np.ndarray, next_states: np.ndarray) -> Rewards:
+        rewards, chances = self.payoff(states, controls, next_states)
+        return rewards + self.allowance - self.penalty(states, controls, next_states)[0], chances
+
+
+def aim_of(outcomes: Outcomes | None, steps: Steps, layout: States, has_frame: bool) -> str:
     """Return the `Model`'s ``aim``, from the steps of these outcomes."""
+    n_rewards = 0 if outcomes is None else len(np.unique(steps.rewards))
+    if has_frame and n_rewards <= 2:
+        return "waypoints"
     if outcomes is None:
         return "novelty"
-    n_rewards = len(np.unique(steps.rewards))
     if layout.has_goal and n_rewards <= 2:
         return "goal"
     return "rewards" if n_rewards > 1 or steps.endings.any() else "novelty"
@@ -122,6 +154,8 @@ def aim_of(outcomes: Outcomes | None, steps: Steps, layout: States) -> str:
 
 def payoff_of(aim: str, physics: Physics, outcomes: Outcomes | None, steps: Steps, layout: States) -> Payoff:
     """Return what a step pays for an aim."""
+    if aim == "waypoints":
+        return Dangers(dangers(outcomes, steps, layout))
     if aim == "novelty" or outcomes is None:
         return Novel(physics)
     if aim == "goal":

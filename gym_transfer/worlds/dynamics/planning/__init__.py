@@ -1,0 +1,1 @@
+"""From the networks and a task to a plan."""
