@@ -1,6 +1,6 @@
 """The dynamics world on OGBench's ant mazes, from steps of its own. It needs the ogbench extra.
 
-Name the parts to run, or none for all. They take about 80 core-minutes, and resume from results/ants.
+Name the parts to run, or none for all. They take about 90 core-minutes, and resume from results/ants.
 """
 
 from functools import partial
