@@ -45,10 +45,15 @@ def carried():
     show("The same with the source's steps", with_worst((steps + ants.STEPS["medium"]) / empty, ".2f", max))
 
 
+def upright():
+    found = over_seeds({"upright": ants.upright}, SEEDS, OUT / "upright")["upright"]
+    _show(f"large after {ants.STEPS_WITH_A_PENALTY:,} steps, with a penalty for tilting", found)
+
+
 def one_start():
     found = over_seeds({"one start": ants.from_one_start}, SEEDS, OUT / "one_start")["one start"]
     _show(f"medium after {ants.STEPS_FROM_ONE_START:,} steps from one corner", found)
 
 
 if __name__ == "__main__":
-    main(success, carried, one_start)
+    main(success, carried, upright, one_start)

@@ -37,6 +37,13 @@ def hop_distances(graph: "csr_array", sources: int | np.ndarray) -> np.ndarray:
     return dijkstra(graph, indices=sources, unweighted=True, min_only=True)
 
 
+def strong_parts(graph: "csr_array") -> np.ndarray:
+    """Return a number for each node. Two nodes have the same one if each has a path to the other."""
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(graph, connection="strong")[1]
+
+
 def far_pair(graph: "csr_array", start: int) -> FarPair:
     """Go to the node farthest from ``start``, and from there to the farthest again.
 

@@ -15,6 +15,7 @@ from protocols.ogbench_mazes import N_TASKS, seeded
 FRAME = gt.BodyFrame(position=[0, 1], quaternion=[3, 4, 5, 6], vectors=[[15, 16]])
 STEPS = {"medium": 25_000, "large": 50_000, "giant": 100_000}
 STEPS_FROM_ONE_START = 30_000
+STEPS_WITH_A_PENALTY = 100_000
 
 _STEPS_OF_AN_EPISODE = 250
 _STEPS_OF_AN_EPISODE_FROM_ONE_START = 1000
@@ -51,19 +52,26 @@ def explorer(maze, seed, world=None, cell=None):
     return gt.Explorer(env, world, seed=seed)
 
 
-def _begin(env, world, task):
+def tilt(observations):
+    """It is 0 for an upright ant, and 1 for one on its back."""
+    return np.square(observations[..., 4:6]).sum(axis=-1)
+
+
+def _begin(env, world, task, steerer=None):
     """Return the first observation and the plan, which is None if it knows no route."""
     observation, info = env.reset(options={"task_id": task})
     try:
         plan = world.plan(goal=info["goal"][:2], on=[0, 1])
     except ValueError:  # the goal is off the map
         return observation, None
+    if steerer is not None:
+        plan = gt.RoutePlan(steerer, plan.atlas, plan.goals)
     return observation, plan if plan.covers(observation) else None
 
 
-def episode(env, world, task):
+def episode(env, world, task, steerer=None):
     """Return the observations of one episode, and whether it was won. One with no known route is lost at once."""
-    observation, plan = _begin(env, world, task)
+    observation, plan = _begin(env, world, task, steerer)
     observations = [observation]
     if plan is None:
         return np.array(observations), False
@@ -104,14 +112,14 @@ def _steps_to_nine_in_ten(agent, maze, seed):
     return math.inf
 
 
-def evaluate(maze, world, seed):
+def evaluate(maze, world, seed, steerer=None):
     """Return the share of episodes that are won, that end on the ant's back, and that have no route."""
     with seeded(_TEST_SEEDS + seed):
         env = _test_env(maze, seed)
-        runs = [episode(env, world, number % N_TASKS + 1) for number in range(_N_EPISODES)]
+        runs = [episode(env, world, number % N_TASKS + 1, steerer) for number in range(_N_EPISODES)]
     return {
         "success": np.mean([has_won for _, has_won in runs]),
-        "fallen": np.mean([np.square(observations[-1, 4:6]).sum() > 0.5 for observations, _ in runs]),
+        "fallen": np.mean([tilt(observations[-1]) > 0.5 for observations, _ in runs]),
         "no route": np.mean([len(observations) == 1 for observations, _ in runs]),
     }
 
@@ -138,6 +146,15 @@ def carried(seed):
     world.new_task()
     with seeded(seed):
         return {"steps to 90%": _steps_to_nine_in_ten(explorer("large", seed, world), "large", seed)}
+
+
+def upright(seed):
+    """Map the large maze for longer, and plan with a penalty for tilting. Its steering is the same for all goals."""
+    warnings.simplefilter("ignore")
+    with seeded(seed):
+        world = explorer("large", seed).learn(STEPS_WITH_A_PENALTY).world
+    plan = world.plan(goal=[0, 0], on=[0, 1], penalty=lambda observations, actions, entered: tilt(entered))
+    return evaluate("large", world, seed, plan.steerer)
 
 
 def from_one_start(seed):

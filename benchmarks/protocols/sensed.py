@@ -162,12 +162,16 @@ def given_goals(
     """The share of trials won, and their steps over the fewest. ``policy_for`` takes the goal and the environment."""
     if env is None:
         env = make(case, seed, continuing_task=False) if case == POINT_MAZE else make(case, seed)
-    steps = np.zeros(n_trials)
+    steps = np.full(n_trials, np.inf)
     fewest = np.zeros(n_trials)
     for number in range(n_trials):
         trial = begin_trial(case, env, _TEST_SEEDS + 1000 * seed + number, start)
-        steps[number] = steps_to_win(env, policy_for(trial.goal, env), trial)
         fewest[number] = trial.fewest_steps
+        try:
+            policy = policy_for(trial.goal, env)
+        except ValueError:  # a goal that is refused is lost
+            continue
+        steps[number] = steps_to_win(env, policy, trial)
     won = np.isfinite(steps)
     ratio = steps[won].sum() / fewest[won].sum() if won.any() else math.nan
     return [float(won.mean()), float(ratio)]

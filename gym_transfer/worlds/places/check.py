@@ -165,15 +165,9 @@ def share_on_known_edges(known: tuple[np.ndarray, np.ndarray], held_out: tuple[n
     return float(is_known_move(known, held_out)[leaves].mean())
 
 
-def _parts(origins: np.ndarray, ends: np.ndarray, n_places: int) -> np.ndarray:
-    from scipy.sparse.csgraph import connected_components
-
-    return connected_components(_graphs.edge_matrix(origins, ends, n_places), connection="strong")[1]
-
-
 def share_connected(origins: np.ndarray, ends: np.ndarray, n_places: int, held_out: np.ndarray) -> float:
     """Return the share of the ``held_out`` places in the strongly connected part from which most steps were taken."""
-    parts = _parts(origins, ends, n_places)
+    parts = _graphs.strong_parts(_graphs.edge_matrix(origins, ends, n_places))
     largest = np.bincount(parts[origins]).argmax()
     return float(np.mean(parts[held_out] == largest))
 
@@ -190,7 +184,7 @@ def support(steps: PlaceSteps, n_places: int) -> dict[str, Any]:
     shares = []
     for _ in range(_DRAWS):
         is_kept = (rng.random(episodes[-1] + 1) < _SHARE_OF_KEPT_EPISODES)[episodes_of_moves]
-        parts = _parts(origins[is_kept], ends[is_kept], n_places)[is_judged]
+        parts = _graphs.strong_parts(_graphs.edge_matrix(origins[is_kept], ends[is_kept], n_places))[is_judged]
         shares.append(np.bincount(parts, minlength=1).max() / max(len(parts), 1))
     starts = steps.origins[steps.is_first]
     both_ways = _graphs.edge_matrix(np.r_[origins, ends], np.r_[ends, origins], n_places)

@@ -1,7 +1,7 @@
 """All that one fit has learned about observations. It never changes afterwards."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -29,8 +29,7 @@ from gym_transfer.worlds.places.perception.series import Rows, Series
 # What the data did anyway, such as holding its last action, says little of the way, so most of it is taken off. Not all
 # is, because where an expert always went one way, nothing would be left.
 _WEIGHT_OF_HABIT = 0.75
-# Within so many brisk steps of its target, the agent pushes more gently.
-_STEPS_OF_BRAKING = 2
+_SEGMENTS_AT_ONCE = 256
 
 
 class Choices(NamedTuple):
@@ -179,6 +178,13 @@ class PlaceMap:
         is_quiet = np.concatenate([self.familiarity.is_quiet(self.features, chunk) for chunk in chunks])
         return Located(points, places, is_quiet & self.familiarity.is_near(series.features, places))
 
+    def locate_segments(self, segments: Sequence[Segment]) -> Iterator[tuple[Sequence[Segment], Series, Located]]:
+        """Locate a few segments at a time. The features of a million steps would not fit into memory."""
+        for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
+            some = segments[start : start + _SEGMENTS_AT_ONCE]
+            series = self.series(some)
+            yield some, series, self.locate_series(some, series)
+
     def judge(self, observations: Batch, percept: Percept) -> Located:
         """Tell which of the observations that were perceived are familiar."""
         features = percept.inputs[:, : self.features.width]
@@ -189,23 +195,14 @@ class PlaceMap:
         """Return the brisk steps from each place to a nearby other one."""
         return np.linalg.norm(self.centers[places] - self.centers[others], axis=-1) / self.speed
 
-    def head_for(
-        self, percept: Percept, targets: np.ndarray, has_stalled: np.ndarray | None = None, effort: float = 1.0
-    ) -> np.ndarray:
+    def head_for(self, percept: Percept, targets: np.ndarray, effort: float = 1.0) -> np.ndarray:
         """Return the local policy's encoded action for each observation, on the way to a nearby point."""
         scores = self.networks.action_scores(percept.inputs, targets)
         if self.actions.are_discrete:
             return scores.informed.argmax(axis=1)
-        weights = np.full((len(targets), 1), _WEIGHT_OF_HABIT, dtype=scores.blind.dtype)
-        if has_stalled is not None and has_stalled.any():
-            # Beyond the data the habit is a mere guess, and taking it off can turn the agent away from its target.
-            is_near = self.familiarity.is_near(percept.inputs[:, : self.features.width], percept.places)
-            weights[has_stalled & ~is_near] = 0
         # The mean of random actions is small even where they tell the way well, so it is stretched to meet a bound.
-        direction = scores.informed - weights * scores.blind
-        direction /= np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
-        steps_left = np.linalg.norm(targets - percept.points, axis=1, keepdims=True) / self.speed
-        return direction * np.minimum(steps_left / _STEPS_OF_BRAKING, effort)
+        direction = scores.informed - _WEIGHT_OF_HABIT * scores.blind
+        return effort * direction / np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
 
     # Storing
 

@@ -146,7 +146,9 @@ def test_a_new_wall_overrules_only_the_moves_through_it_until_it_goes(is_announc
             world.new_task()
         record(world, grid(layout, start="random"), 550)
         assert len(route()) == length
-        assert all("A way is closed" in change for change in world.check().changes)
+        if layout is CLOSED:
+            (change,) = world.check().changes
+            assert "A way is closed" in change
 
 
 @pytest.mark.parametrize(("origin", "unit"), [(122.3321, 1e-6), (1e9, 1.0)])
@@ -217,6 +219,17 @@ def test_a_wall_that_is_drawn_changes_the_background_and_keeps_the_places(is_ann
         assert run_episode(env, each.plan(goal=seen_at(env, (2, 2))))[0] == 4
         assert each.check().connected > 0.95
     np.testing.assert_array_equal(world.experience.observations[:50], grid_data().observations[:50])
+
+
+def test_an_agent_that_lingers_is_no_part_of_a_new_background_and_shows_no_other_motors():
+    world = grid_world()
+    places = world.place
+    world.new_task()
+    env = gt.wrappers.RecordWorld(pictured(["S.#.", ".##.", "...G"]), world)
+    gt.Trajectories.collect(env, 300, lambda observation: 0)
+    (change,) = world.check().changes
+    assert "background" in change
+    assert world.place == places
 
 
 @pytest.mark.slow

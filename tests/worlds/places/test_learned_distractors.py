@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from learned_worlds import grid_data, new_world, pictured, puck_data, run_episode
+from protocols import hard, sensed
 
 import gym_transfer as gt
 from gym_transfer.envs.senses import add_pixel_noise
@@ -60,6 +61,11 @@ def test_a_plan_ignores_a_ghost_and_so_does_its_file(tmp_path):
     plan = gt.Plan.load(tmp_path / "plan.npz")
     assert [run_episode(env, plan, seed)[1] > 0 for seed in range(10)] == [True] * 10
 
+    covered = env.unwrapped.observation_at((6, 6))
+    covered[18:21, 18:21] = 255
+    with pytest.raises(ValueError, match="a distractor covers it"):
+        world.plan(goal=add_pixel_noise(covered, 0.05, env.rng))
+
 
 def test_the_ghost_is_painted_over_and_the_agent_is_not():
     data = gt.Trajectories.collect(Ghost(pictured(ROOM, start="random", noise=0)), 3000)
@@ -67,6 +73,17 @@ def test_the_ghost_is_painted_over_and_the_agent_is_not():
     cleaned = part.read(data.observations[:500]).reshape(500, 36, 36, 3)
     assert np.mean((cleaned[..., 2] > 200).any(axis=(1, 2))) < 0.05
     assert np.mean(((cleaned[..., 0] > 200) & (cleaned[..., 2] < 60)).any(axis=(1, 2))) > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:this world may not have learned")
+def test_an_agent_that_comes_out_of_hiding_makes_no_jump():
+    data = gt.Trajectories.collect(hard.distracted(sensed.PICTURE, "white", 0), 15_000)
+    place_map = new_world(data, updates=1).fit(data).planner().place_map
+    series = place_map.series(list(cut(data, 0)))
+    seem_to_jump = place_map.step_sizes.jumps(series.features, series.ages, series.room)
+    assert seem_to_jump.any()
+    assert not series.is_jump.any()
 
 
 @pytest.mark.parametrize("data", [grid_data, puck_data])

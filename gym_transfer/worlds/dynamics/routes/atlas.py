@@ -57,7 +57,7 @@ def _centers(points: np.ndarray, speed: float) -> np.ndarray:
     return middle + speed * cutter.centers(n_places)
 
 
-def _nearest(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_of(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distance from each point to the nearest of the others, and its number."""
     from scipy.spatial import KDTree
 
@@ -84,7 +84,7 @@ def in_present_layout(steps: Steps, columns: list[int]) -> Steps:
     reach = LOOK_AHEAD * brisk_speed(steps, columns)
     for task in np.unique(steps.tasks)[1:].tolist():
         earlier, own = (steps.states[rows][:, columns] for rows in (steps.tasks < task, steps.tasks == task))
-        gaps, _ = _nearest(spread_out(own, _POINTS_TO_CUT), spread_out(earlier, _POINTS_TO_CUT))
+        gaps, _ = nearest_of(spread_out(own, _POINTS_TO_CUT), spread_out(earlier, _POINTS_TO_CUT))
         if (gaps > reach).mean() > _NEW_GROUND:
             steps = steps.select(steps.tasks >= task)
     return steps
@@ -119,7 +119,7 @@ class Atlas:
         before, after = steps.states[:, columns], steps.next_states[:, columns]
         centers = _centers(after, speed)
         n_places = len(centers)
-        left, entered = (_nearest(points, centers)[1] for points in (before, after))
+        left, entered = (nearest_of(points, centers)[1] for points in (before, after))
         visits = np.bincount(left, minlength=n_places)
 
         is_edge = (left != entered) & (np.linalg.norm(after - before, axis=1) < _JUMP * speed)
@@ -142,9 +142,19 @@ class Atlas:
         """The number of places."""
         return len(self.centers)
 
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.centers)
+
     def locate(self, points: np.ndarray) -> np.ndarray:
-        """Return the place of each point."""
-        return np.square(points[:, None] - self.centers).sum(axis=2).argmin(axis=1)
+        """Return the place of one point, or of each."""
+        return self._tree.query(points)[1]
+
+    def is_near(self, points: np.ndarray, places: np.ndarray | int) -> np.ndarray:
+        """Return whether one point, or each, lies within a look-ahead of its place."""
+        return np.linalg.norm(points - self.centers[places], axis=-1) < LOOK_AHEAD * self.speed
 
     def _graph(self, weights: np.ndarray) -> Any:
         from scipy.sparse import csr_array

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_transfer.control.follower import Follower
 from gym_transfer.worlds.dynamics.planning.outlook import FAR
-from gym_transfer.worlds.dynamics.routes.atlas import LOOK_AHEAD, Atlas
+from gym_transfer.worlds.dynamics.routes.atlas import LOOK_AHEAD, Atlas, nearest_of
 from gym_transfer.worlds.dynamics.routes.plan import waypoint_of
 
 _CANDIDATES = 1000
@@ -56,7 +56,7 @@ class Mapper:
             self._set_out(point)
         if self._trip is not None:
             course = self._trip.course
-            place = int(course.atlas.locate(point[None])[0])
+            place = int(course.atlas.locate(point))
             if course.goals_in_reach[place] < 0:
                 self._trip = self._trip.moved_to(place, point)
                 return waypoint_of(self._trip, point)
@@ -70,12 +70,10 @@ class Mapper:
         self._anchor = point
 
     def _set_out(self, point: np.ndarray) -> None:
-        from scipy.spatial import KDTree
-
         atlas = self.atlas
         look_ahead = LOOK_AHEAD * atlas.speed
-        place = int(atlas.locate(point[None])[0])
-        is_on_the_map = np.linalg.norm(point - atlas.centers[place]) < look_ahead
+        place = int(atlas.locate(point))
+        is_on_the_map = atlas.is_near(point, place)
         starts, steps = point[None], np.zeros(1)
         if is_on_the_map:
             # A part of the map that no route leads to counts as unknown, so that the parts grow together.
@@ -87,7 +85,7 @@ class Mapper:
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         candidates = starts[drawn] + directions * _LOOK_AHEADS_TO_A_CANDIDATE * look_ahead
         known = np.vstack([starts, *self._trail, *self.tried])
-        novelties = KDTree(known).query(candidates)[0]
+        novelties, _ = nearest_of(candidates, known)
         best = np.argmax(novelties**_POWER_OF_NOVELTY / (_STEPS_OF_HALF_THE_APPEAL + steps[drawn]))
 
         self.tried.append(candidates[best])

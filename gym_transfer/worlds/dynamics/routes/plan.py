@@ -11,7 +11,7 @@ from gym_transfer.states.observations import TASK_KEY
 from gym_transfer.teacher import Advice, Teacher
 from gym_transfer.worlds.dynamics.planning.outlook import FAR, Steering
 from gym_transfer.worlds.dynamics.planning.plan import DynamicsPlan
-from gym_transfer.worlds.dynamics.routes.atlas import LOOK_AHEAD, Atlas, AtlasCourse
+from gym_transfer.worlds.dynamics.routes.atlas import Atlas, AtlasCourse
 
 _MOST_COURSES = 256
 
@@ -72,7 +72,7 @@ class RoutePlan:
         points = states[:, self._columns]
 
         def goes_on(row: int, latest: Follower) -> bool:
-            return bool(np.linalg.norm(points[row] - self.atlas.centers[latest.place]) < LOOK_AHEAD * self.atlas.speed)
+            return latest.place is not None and bool(self.atlas.is_near(points[row], latest.place))
 
         actions, followers = self._act(states, self._recall.followers(state, episode_start, len(states), goes_on))
         self._recall.latest = followers
@@ -98,7 +98,7 @@ class RoutePlan:
         covers = np.array(
             [self._course_of(state).routes.covered[place] for state, place in zip(states, places, strict=True)]
         )
-        covers &= np.linalg.norm(points - self.atlas.centers[places], axis=1) < LOOK_AHEAD * self.atlas.speed
+        covers &= self.atlas.is_near(points, places)
         return covers[0] if is_single else covers
 
     def route(self, observation: Any) -> np.ndarray:

@@ -16,7 +16,6 @@ from gym_transfer.worlds.experience.segments import Segment
 from gym_transfer.worlds.places.place_map import PlaceMap
 
 _LATEST_STEPS = 300
-_SEGMENTS_AT_ONCE = 64
 # Neighbouring steps are alike, so the evidence is counted in blocks of steps.
 _BLOCK = 10
 _FEWEST_BLOCKS = 8
@@ -31,9 +30,13 @@ class Rewiring(NamedTuple):
     first_serial: int
     matrix: np.ndarray
 
+    def applied_to(self, encoded: np.ndarray, actions: Actions) -> np.ndarray:
+        """Return the encoded actions that do after the change what these did before it."""
+        return self.matrix.argmax(axis=1)[encoded] if actions.are_discrete else encoded @ self.matrix
+
 
 class _Effects(NamedTuple):
-    """A row for each familiar step: its action, the old action that its outcome points to, and its segment."""
+    """A row for each familiar move: its action, the old action that its outcome points to, and its segment."""
 
     taken: np.ndarray
     inferred: np.ndarray
@@ -50,18 +53,19 @@ def _effects(place_map: PlaceMap, segments: Sequence[Segment]) -> _Effects:
     from scipy.special import softmax
 
     found = []
-    for first in range(0, len(segments), _SEGMENTS_AT_ONCE):
-        some = segments[first : first + _SEGMENTS_AT_ONCE]
-        series = place_map.series(some)
-        located = place_map.locate_series(some, series)
+    first = 0
+    for some, series, located in place_map.locate_segments(segments):
         later = np.arange(len(series.room)) + np.minimum(series.room, place_map.choices.time_scale)
-        rows = np.flatnonzero((series.room > 0) & located.is_familiar & located.is_familiar[later])
+        # Several actions may push against a wall, and an agent that keeps at it would repeat one guess many times.
+        has_moved = located.places != located.places[later]
+        rows = np.flatnonzero(has_moved & located.is_familiar & located.is_familiar[later])
         informed, blind = place_map.networks.action_scores(series.inputs[rows], located.points[later[rows]])
         if place_map.actions.are_discrete:
             informed = softmax(informed, axis=1)
             blind = softmax(blind, axis=1)
         numbers = first + np.cumsum(series.ages == 0) - 1
         found.append((series.numbers[rows], informed - blind, numbers[rows]))
+        first += len(some)
     return _Effects(*map(np.concatenate, zip(*found, strict=True)))
 
 
@@ -120,25 +124,6 @@ def latest_rewiring(
     first = int(np.argmax(np.cumsum(gains[::-1])[::-1] * np.where(begins_a_task, _CLEARLY_BETTER, 1)))
     since = _Effects(*(column[effects.segments >= first] for column in effects))
     return Rewiring(serials[first], _best_matrix(since, place_map.actions.are_discrete))
-
-
-def rewired_actions(encoded: np.ndarray, matrix: np.ndarray, actions: Actions) -> np.ndarray:
-    """Return the encoded actions that do after a change what these did before it."""
-    return matrix.argmax(axis=1)[encoded] if actions.are_discrete else encoded @ matrix
-
-
-def in_present_terms(
-    segments: Sequence[Segment], serials: Sequence[int], rewirings: Sequence[Rewiring], actions: Actions
-) -> list[Segment]:
-    """Return the segments with the actions by which the present motors would take their steps."""
-    result = []
-    for segment, serial in zip(segments, serials, strict=True):
-        for first_serial, matrix in rewirings:
-            if serial < first_serial:
-                encoded = rewired_actions(actions.encode(segment.actions), matrix, actions)
-                segment = segment._replace(actions=actions.decode(encoded))
-        result.append(segment)
-    return result
 
 
 def rewired_map(place_map: PlaceMap, matrix: np.ndarray) -> PlaceMap:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_transfer.control.places import spread_out
+from gym_transfer.control.places import nearest, spread_out
 from gym_transfer.states import batches
 from gym_transfer.states.batches import Batch
 from gym_transfer.worlds.experience.segments import Segment
@@ -56,8 +56,18 @@ def _background(pictures: np.ndarray) -> np.ndarray:
     return ordered[n_extreme : len(ordered) - n_extreme].mean(axis=0)
 
 
-def _median(pictures: np.ndarray) -> np.ndarray:
-    return np.median(spread_out(pictures, _MOST_PICTURES), axis=0)
+def _changed_pixels(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return where the new pictures mostly differ both from the old background and from the likest old pictures.
+
+    The first alone would take an agent that lingers for a part of the background. The second alone would erase an
+    agent on new ground.
+    """
+    new = spread_out(new, _MOST_PICTURES).astype(np.float32)
+    background = np.median(spread_out(old, _MOST_PICTURES), axis=0)
+    likest = old[nearest(new.reshape(len(new), -1), old.reshape(len(old), -1).astype(np.float32))]
+    changes = np.abs(np.median(new, axis=0) - background)
+    is_unexplained = np.abs(np.median(new - likest, axis=0)) > changes / 2
+    return is_unexplained & (changes > _LEAST_CHANGE * np.ptp(background))
 
 
 def latest_repainting(
@@ -77,11 +87,9 @@ def latest_repainting(
     before, after = (batches.select(place_map.examples, [0]) for _ in range(2))
     for part in parts:
         old, new = part.pick(place_map.examples), part.pick(seen)
-        has_changed = np.abs(_median(new) - _median(old)) > _LEAST_CHANGE * np.ptp(_median(old))
         part.pick(before)[0] = _background(old)
-        part.pick(after)[0] = np.where(has_changed, _background(new), part.pick(before)[0])
+        part.pick(after)[0] = np.where(_changed_pixels(old, new), _background(new), part.pick(before)[0])
     repainting = Repainting(serials[first], before, after)
-    # An agent that has hardly moved is a part of the median. The pictures then stay unfamiliar, and later ones decide.
     located = repainted_map(place_map, repainting).locate(seen)
     return repainting if located.is_familiar.mean() >= _LEAST_FAMILIAR else None
 
@@ -97,16 +105,3 @@ def repainted_map(place_map: PlaceMap, repainting: Repainting) -> PlaceMap:
         projections.append(projection._replace(mean=means, noise_mean=noise_means))
     features = replace(features, projections=projections)
     return replace(place_map, features=features, examples=repainting.applied_to(place_map.examples))
-
-
-def in_present_scenery(
-    segments: Sequence[Segment], serials: Sequence[int], repaintings: Sequence[Repainting]
-) -> list[Segment]:
-    """Return the segments as they would look now."""
-    result = []
-    for segment, serial in zip(segments, serials, strict=True):
-        for repainting in repaintings:
-            if serial < repainting.first_serial:
-                segment = segment._replace(observations=repainting.applied_to(segment.observations))
-        result.append(segment)
-    return result

@@ -74,6 +74,8 @@ def _closed_since(place_map: PlaceMap, steps: PlaceSteps, first: int, moves: Mov
     is_closed = np.zeros(n_places, dtype=bool)
     for is_around in around(np.flatnonzero(around(suspects).any(axis=0))):
         made = crossings[is_around[steps.ends[crossings]]]
+        if not len(made):
+            continue
         way = steps.pushes[made].mean(axis=0)
         least_push = _LEAST_PUSH * np.linalg.norm(way)
         rows = np.flatnonzero(np.isin(steps.origins, steps.origins[made], kind="table"))

@@ -23,15 +23,11 @@ from gym_transfer.worlds.places.steps import PlaceSteps
 _GROWTH = 0.3
 _UNFAMILIAR_GROWTH = 0.05
 _FEWEST_UNFAMILIAR = 200
-_SEGMENTS_AT_ONCE = 256
 
 
 def located_steps(place_map: PlaceMap, segments: Sequence[Segment]) -> Iterator[tuple[Sequence[Segment], PlaceSteps]]:
-    """Yield a few segments at a time, with their steps. The features of a million would not fit into memory."""
-    for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
-        some = segments[start : start + _SEGMENTS_AT_ONCE]
-        series = place_map.series(some)
-        located = place_map.locate_series(some, series)
+    """Yield a few segments at a time, with their steps."""
+    for some, series, located in place_map.locate_segments(segments):
         yield some, PlaceSteps.of(some, located, series.is_jump, place_map.actions)
 
 
@@ -110,7 +106,7 @@ class FitState:
         name = "columns" if actions.are_discrete else "pushes"
         taken = getattr(self.steps, name).copy()
         earlier = self._rows_before(rewiring.first_serial, experience)
-        taken[earlier] = motors.rewired_actions(taken[earlier], rewiring.matrix, actions)
+        taken[earlier] = rewiring.applied_to(taken[earlier], actions)
         return replace(
             self,
             place_map=motors.rewired_map(self.place_map, rewiring.matrix),
@@ -121,9 +117,18 @@ class FitState:
 
     def in_present_terms(self, experience: Experience) -> list[Segment]:
         """Return the stored steps as they would look now, with the actions that the present motors would need."""
-        serials = experience.serials()
-        segments = scenery.in_present_scenery(experience.all(), serials, self.repaintings)
-        return motors.in_present_terms(segments, serials, self.rewirings, self.place_map.actions)
+        return list(map(self._in_present_terms, experience.all(), experience.serials()))
+
+    def _in_present_terms(self, segment: Segment, serial: int) -> Segment:
+        actions = self.place_map.actions
+        for repainting in self.repaintings:
+            if serial < repainting.first_serial:
+                segment = segment._replace(observations=repainting.applied_to(segment.observations))
+        for rewiring in self.rewirings:
+            if serial < rewiring.first_serial:
+                rewired = rewiring.applied_to(actions.encode(segment.actions), actions)
+                segment = segment._replace(actions=actions.decode(rewired))
+        return segment
 
     @property
     def changes(self) -> tuple[str, ...]:

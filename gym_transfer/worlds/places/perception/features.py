@@ -29,8 +29,10 @@ _KURTOSIS_OF_NOISE = 8.0
 _STANDARD_ERRORS_OF_NOISE = 4.0
 _PERSISTENCE_OF_A_COMPONENT = 0.1
 
-# The agent counts as covered by a distractor if less than this share of the usual is left of the picture's foreground.
-_LEAST_VISIBLE = 0.7
+# The agent counts as covered by a distractor if unusually little is left of the picture's foreground. The limit lies
+# between these shares of the usual. A half-covered agent would be put into a wrong place, and join it to its own.
+_LEAST_VISIBLE = (0.7, 0.85)
+_QUARTILES_BELOW_THE_USUAL = 4
 
 # An MLP learns sharp borders in a few inputs only slowly, so these get random Fourier features too.
 _FEW_INPUTS = 16
@@ -125,7 +127,9 @@ class Features:
         if not features._blanks:
             return features
         foregrounds = [features._foreground(features(chunk)) for chunk in regrouped(sample[:: 1 + len(sample) // 20])]
-        return replace(features, least_foreground=_LEAST_VISIBLE * float(np.median(np.concatenate(foregrounds))))
+        lower, usual = np.quantile(np.concatenate(foregrounds), [0.25, 0.5])
+        least = np.clip(usual - _QUARTILES_BELOW_THE_USUAL * (usual - lower), *np.multiply(_LEAST_VISIBLE, usual))
+        return replace(features, least_foreground=float(least))
 
     @cached_property
     def _blanks(self) -> list[tuple[slice, np.ndarray]]:
@@ -160,8 +164,8 @@ class Features:
         """The number of features that come before the Fourier features."""
         return len(self.waves)
 
-    def of_segments(self, segments: Sequence[Segment]) -> np.ndarray:
-        """Return the features of all their observations, one segment after another.
+    def of_segments(self, segments: Sequence[Segment]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the features of all their observations, one segment after another, and where the agent is covered.
 
         An agent that is covered is taken to be where it was last seen, or else first. All pictures without it look
         alike, so they would otherwise make a place that borders on every other.
@@ -172,11 +176,12 @@ class Features:
             values = self(chunk)
             result[start : start + len(values)] = values
             start += len(values)
-        if self.least_foreground:
-            for rows in np.split(result, np.cumsum([segment.n_steps + 1 for segment in segments[:-1]])):
-                is_seen = ~self.is_covered(rows)
+        is_covered = self.is_covered(result)
+        if is_covered.any():
+            borders = np.cumsum([segment.n_steps + 1 for segment in segments[:-1]], dtype=int)
+            for rows, is_seen in zip(np.split(result, borders), np.split(~is_covered, borders), strict=True):
                 rows[:] = rows[np.maximum.accumulate(np.where(is_seen, np.arange(len(rows)), is_seen.argmax()))]
-        return result
+        return result, is_covered
 
     def noise(self, observations: Batch) -> np.ndarray:
         """Return `Projection.noise` of all parts."""

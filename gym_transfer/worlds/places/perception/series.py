@@ -30,12 +30,14 @@ class Rows(NamedTuple):
         actions: The encoded action that was taken from each, or zero in a segment's last.
         ages: The steps since its segment began.
         room: For how many steps its segment goes on.
+        is_covered: Whether a distractor hides the agent, so that the features are those of an earlier row.
     """
 
     features: np.ndarray
     actions: np.ndarray
     ages: np.ndarray
     room: np.ndarray
+    is_covered: np.ndarray
 
     @classmethod
     def of(cls, segments: Sequence[Segment], features: Features, actions: Actions) -> "Rows":
@@ -45,7 +47,8 @@ class Rows(NamedTuple):
         action_of_row = np.zeros((len(room), *taken.shape[1:]), dtype=taken.dtype)
         action_of_row[room > 0] = taken
         room[np.repeat([not segment.end_is_seen for segment in segments], ages[room == 0] + 1)] -= 1
-        return cls(features.of_segments(segments), action_of_row, ages, room.clip(min=0))
+        values, is_covered = features.of_segments(segments)
+        return cls(values, action_of_row, ages, room.clip(min=0), is_covered)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Series:
         is_jump = np.zeros(n_rows, dtype=bool)
         if not step_sizes.are_distinct_states(actions):  # there every step is a jump, and is counted
             is_jump = step_sizes.jumps(rows.features[:, : history.n_values], rows.ages, rows.room)
+        is_jump &= ~rows.is_covered  # an agent that comes out of hiding only seems to leap
         numbers = actions.as_numbers(rows.actions)
         return cls(
             inputs=_with_contexts(rows, numbers, history),

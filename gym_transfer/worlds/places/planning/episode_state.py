@@ -66,6 +66,20 @@ class EpisodeState(Follower):
     memory: Memory = None
     failures: Mapping[int, int] = field(default_factory=dict)
 
+    @property
+    def target(self) -> np.ndarray:
+        """The point to head for now. In a place that is worse than the last, it first keeps to its target.
+
+        Otherwise a place that only seems risky, or that stands for another speed, would send it back in a circle.
+        """
+        place_map = self.course.problem.place_map
+        is_on_a_detour = self.headway is not None and self.headway.detour_steps > 0
+        if self.best_place is None or is_on_a_detour or 2 * self.steps_since_best > place_map.choices.look_ahead:
+            return super().target
+        steps_away = place_map.steps_between(self.best_place, np.asarray(self.place))
+        has_leapt = steps_away > place_map.choices.time_scale + self.steps_since_best
+        return super().target if has_leapt else self.course.routes.targets[self.best_place]
+
     def moved_to(self, place: int, point: np.ndarray) -> "EpisodeState":
         """Return the state once the next observation has been located."""
         if self.course.problem.place_map.actions.are_discrete:

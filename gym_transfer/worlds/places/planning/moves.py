@@ -89,11 +89,9 @@ class Moves(NamedTuple):
 
     def is_within_reach(self, n_places: int) -> np.ndarray:
         """Return which places have a route from the largest set of places that all have routes to each other."""
-        from scipy.sparse.csgraph import connected_components
-
         is_usable = self.is_edge | self.is_jump
         graph = _graphs.edge_matrix(self.origins[is_usable], self.ends[is_usable], n_places)
-        _, parts = connected_components(graph, connection="strong")
+        parts = _graphs.strong_parts(graph)
         return np.isfinite(_graphs.hop_distances(graph, int((parts == np.bincount(parts).argmax()).argmax())))
 
     def span(self, n_places: int) -> float:
@@ -116,11 +114,10 @@ def _strides(place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:
 
 
 def _as_options(moves: Moves, place_map: PlaceMap, steps: PlaceSteps, move_of_step: np.ndarray) -> Moves:
-    """Judge each move by its length in the embedding. A long one counts for more, so routes keep to near places."""
+    """Judge each move by its length in the embedding."""
     lengths = place_map.steps_between(moves.origins, moves.ends)
     leaves = moves.origins != moves.ends
-    usual_length = np.average(lengths[leaves], weights=moves.counts[leaves])
-    durations = np.maximum(lengths**2 / usual_length * (1 + _RARITY / moves.counts), 1)
+    durations = np.maximum(lengths * (1 + _RARITY / moves.counts), 1)
 
     def share_of(holds: np.ndarray) -> np.ndarray:
         return np.bincount(move_of_step, holds) / moves.counts

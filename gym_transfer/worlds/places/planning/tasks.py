@@ -166,6 +166,8 @@ def goal_task(place_map: PlaceMap, endings: np.ndarray, task: Task, is_within_re
     for goal in goals:
         check_observation(goal, place_map.observation_space)
     batch = batches.stack(goals, place_map.observation_space)
+    if place_map.features.is_covered(place_map.features(batch)).any():
+        raise ValueError("the agent cannot be seen in a goal's picture, since a distractor covers it; give another one")
     located = place_map.locate(batch)
     _check_goals(place_map, task, located.is_familiar)
     if place_map.clones is not None:
