@@ -37,7 +37,6 @@ bench: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[robotics,ogbench]" mdpsolver pytorch-mppi
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/world.py

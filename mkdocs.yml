@@ -4,38 +4,44 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - index.md
-  - tutorial.md
-  - troubleshooting.md
-  - By what you have:
+  - Start:
+      - index.md
+      - tutorial.md
+      - troubleshooting.md
+  - Worlds:
+      - worlds.md
+      - counted-world.md
       - learned-world.md
-      - world.md
       - rule-world.md
       - dynamics-world.md
       - recorded-data.md
+  - Agents:
       - sb3.md
+      - warm-start.md
       - zoo.md
       - cleanrl.md
-      - tensorboard.md
-      - tabular.md
-  - By what you want to do:
-      - environments.md
-      - warm-start.md
-      - many-tasks.md
-      - agents.md
       - open-worlds.md
-      - export.md
+      - tensorboard.md
+  - Studies:
+      - environments.md
+      - many-tasks.md
       - experiments.md
-      - own-world.md
-      - extending.md
+      - results.md
+  - Papers:
+      - papers.md
+      - state2emb.md
+      - ss2.md
+      - export.md
   - Reference:
       - api.md
       - cli.md
-      - glossary.md
       - methods.md
-      - results.md
       - limits.md
+      - glossary.md
+  - Contributing:
       - architecture.md
+      - own-world.md
+      - extending.md
 plugins:
   - search
   - mkdocstrings:

@@ -4,9 +4,7 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +26,6 @@ start = time.perf_counter()
 gt.LearnedWorld(data.observation_space, data.action_space).fit(data)
 print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
 """
-
-
-@contextmanager
-def checked_out(commit):
-    """A temporary folder that holds the package as it was at a commit."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "gym_transfer"], cwd=Path(__file__).parents[1])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        yield folder
 
 
 def best_time(function, repeats=5):

@@ -1,39 +1,34 @@
-"""SS2 on large tasks, beside version 0.1.0 out of git's history. Each case has a process of its own, on one core."""
+"""SS2 on large tasks. Each case has a process of its own, on one core."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import checked_out, main, show
-
-ROOT = Path(__file__).parents[1]
-RELEASE = "fcf360f"
+from harness import main, show
 
 
-def run(package, n_states, **options):
-    """A `case` under the package in that folder. A tiny one compiles first, so that the peak is not the compiler's."""
+def run(n_states, **options):
+    """Run a `case`. A tiny one compiles first, so that the peak is not the compiler's."""
     for size in (20, n_states):
-        command = [sys.executable, ROOT / "benchmarks/scale_case.py", json.dumps({"n_states": size, **options})]
-        found = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(package)}))
-    return found
+        arguments = json.dumps({"n_states": size, **options})
+        output = subprocess.check_output([sys.executable, Path(__file__).with_name("scale_case.py"), arguments])
+    return json.loads(output)
 
 
-def against(name, ours, other, other_name):
-    speed = f"{other['seconds'] / ours['seconds']:,.1f}x as fast as {other_name}"
-    both = f"{ours['seconds']:.2f} s and {ours['GB']:.2f} GB, against {other['seconds']:.0f} s and {other['GB']:.2f} GB"
-    show(f"{name}, {ours['states']}", f"{speed}: {both}")
+def cost(found):
+    return f"{found['seconds']:.2f} s and {found['GB']:.2f} GB"
 
 
 def large_tasks():
-    with checked_out(RELEASE) as release:
-        against("Slip 0.1", run(ROOT, 1000, slip=0.1), run(release, 1000, slip=0.1), "0.1.0")
-        dense = run(ROOT, 10_100, solver="dense")
-        old = run(release, 10_100)
-        against("Sparse", run(ROOT, 10_100), dense, "dense")
-        against("Dense", dense, old, "0.1.0")
-        against("From `gym.make` to a table", run(ROOT, 102_000, whole=True), old, f"0.1.0 on {old['states']}")
+    slippery = run(1000, slip=0.1)
+    show(f"Slip 0.1, {slippery['states']}", cost(slippery))
+    dense = run(10_100, solver="dense")
+    sparse = run(10_100)
+    speed = f"{dense['seconds'] / sparse['seconds']:,.1f}x as fast as dense"
+    show(f"Sparse, {sparse['states']}", f"{speed}: {cost(sparse)}, against {cost(dense)}")
+    whole = run(102_000, whole=True)
+    show(f"From `gym.make` to a table, {whole['states']}", cost(whole))
 
 
 if __name__ == "__main__":

@@ -53,6 +53,19 @@ def test_the_code_on_a_page_runs_beside_a_users_own_wrappers_module(page, tmp_pa
     script("page.py", cwd=tmp_path)
 
 
+def test_the_overview_lists_the_pages_of_the_sites_navigation():
+    in_overview = re.findall(r"^\| \w+ \| (\[.*)", (ROOT / "docs/index.md").read_text(), re.MULTILINE)
+    in_navigation = re.findall(r"- ([\w-]+\.md)", (ROOT / "mkdocs.yml").read_text())
+    assert ["index.md", *re.findall(r"\(([\w-]+\.md)\)", "".join(in_overview))] == in_navigation
+
+
+def test_the_readmes_links_lead_to_files_and_headings():
+    for name, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text()):
+        assert (ROOT / name).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in (ROOT / name).read_text().lower()
+
+
 def check_distances(path, arguments):
     """The file names the command's tasks, and each lies nearer to itself than to any other."""
     header, *rows = csv.reader(path.read_text().splitlines())

@@ -26,14 +26,9 @@ def number(text):
     return float(re.search(r"\d[\d,.]*", text)[0].replace(",", ""))
 
 
-def carried_world():
+def counted_world():
     ratios = [number(parts[0]) for parts in results("world.goals", ".*: nothing carried over")]
     yield f"at least {min(ratios)} times fewer steps than without"
-
-
-def warm_start():
-    assert {least for (least,) in results("world.fit", "")} == {"median 100.0%, least 100.0%"}
-    yield "act optimally in 100% of states before any training"
 
 
 def learned_world():
@@ -55,27 +50,14 @@ def dynamics_world():
 def ogbench():
     shares = [number(parts[0]) for parts in results("ogbench_points.success", "")]
     assert len(shares) == 8
-    yield f"the learned world wins at least {int(min(shares))}% of the episodes"
-
-
-def open_worlds():
-    yield f"`DoorKey-8x8` in {number(results('open_worlds.events', 'DoorKey-8x8')[0][0]):,.0f} steps"
-    success = number(results("open_worlds.continuous", "Large maze, PPO, waypoints:")[0][0])
-    yield f"PPO reaches {success:.0f}% of the goals in `PointMaze_Large`"
+    yield f"it wins at least {int(min(shares))}% of the episodes"
 
 
 def ss2():
     ours = {tuple(row.values())[:4]: float(row["mean"]) for row in table("ss2.summary")}
-    least = min(mean for key, mean in ours.items() if key[3] == "state-act")
-    yield f"at least {int(least)}% of the optimum"
     theirs = csv.DictReader(data_file("ss2_table2.csv").splitlines())
     gaps = [abs(ours[tuple(row.values())[:4]] - float(row["mean"])) for row in theirs]
     yield f"within {max(gaps):.1f} points of the paper's"
-
-
-def the_recipe():
-    rows = [row for row in table("state2emb.summary") if (row["method"], row["measure"]) == ("recipe", "speedup")]
-    yield f"DQN needs at least {min(float(row['value']) for row in rows):.1f} times fewer steps on a new goal"
 
 
 def the_embedding():
@@ -90,19 +72,7 @@ def speed():
 
 @pytest.mark.parametrize(
     "figures",
-    [
-        carried_world,
-        learned_world,
-        rule_world,
-        dynamics_world,
-        ogbench,
-        warm_start,
-        open_worlds,
-        ss2,
-        the_recipe,
-        the_embedding,
-        speed,
-    ],
+    [counted_world, learned_world, rule_world, dynamics_world, ogbench, ss2, the_embedding, speed],
 )
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []

@@ -1,4 +1,4 @@
-"""Places with no embedding at all: clusters of the features themselves, and a world model that counts between them."""
+"""Places with no embedding at all: clusters of the features themselves, and a counted world between them."""
 
 import warnings
 from typing import Any

@@ -15,7 +15,7 @@ from gym_transfer.mdp.export.grid import grid_mdp
 from gym_transfer.similarity import ss2_distance
 from gym_transfer.studies import deep
 from gym_transfer.studies.curves import SOLVED
-from gym_transfer.studies.demo import carry, grid_success
+from gym_transfer.studies.demo.goal import carry, grid_success
 from gym_transfer.studies.state2emb import recipe
 from gym_transfer.transfer.tables import transfer_q
 from gym_transfer.worlds.counted.model import WorldModel

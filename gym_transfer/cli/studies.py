@@ -13,8 +13,8 @@ def demo(
     seed: Seed = 0,
     quick: Annotated[bool, Option("--quick", help="Train the deep agents too briefly to learn.")] = False,
 ) -> None:
-    """Run each kind of transfer beside learning from scratch, and draw them."""
-    from gym_transfer.studies.demo import run_demo
+    """Show a new goal, a new layout, new physics and the two papers, with a picture of each."""
+    from gym_transfer.studies.demo.run import run_demo
 
     for text in run_demo(out, seed, 0.05 if quick else 1):
         print(text, flush=True)

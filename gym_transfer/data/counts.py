@@ -1,4 +1,4 @@
-"""The one counter of transitions, under world models, exports and their checks."""
+"""The one counter of transitions, under counted worlds, exports and their checks."""
 
 import math
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""Recorded steps between numbered states, the form from which world models and embeddings count."""
+"""Recorded steps between numbered states, the form from which counted worlds and embeddings count."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple

@@ -50,7 +50,7 @@ def revise(graph: TransitionGraph, counts: Counts) -> None:
 
 
 class EdgeCheck:
-    """Holds a carried ``graph`` against the steps of a task, for those who have no world model of it.
+    """Holds a carried ``graph`` against the steps of a task, for those who have no counted world of it.
 
     With the ``carried`` counts of the model that the graph came from, one surprise can withdraw an edge. Without, no
     one knows which action took it, so it goes once every action has had enough tries and none has.

@@ -39,7 +39,7 @@ class QTable(np.ndarray):
         codec: All of the five arguments above at once, such as another table's or an MDP's ``codec``.
 
     Attributes:
-        covered: For a world model's plan, whether it knows what to do in each row's state. None for other tables.
+        covered: For a counted world's plan, whether it knows what to do in each row's state. None for other tables.
 
     >>> QTable([[0.0, 1.0], [2.0, 1.0]], gamma=0.9).predict(np.array([0, 1])).actions
     array([1, 0])

@@ -60,9 +60,7 @@ class WorldModelCallback(SavingCallback):
             self.world = self._kind(level.space, self.model.action_space, **self._settings)
         world = self.world
         if any(vars(layer).get("world") is world for layer in local_layers(venv)):
-            raise ValueError(
-                "RecordWorld already teaches this world model, so the callback would count each step twice"
-            )
+            raise ValueError("RecordWorld already teaches this world, so the callback would count each step twice")
         if self._is_new_task_due:
             self._is_new_task_due = False
             world.new_task()

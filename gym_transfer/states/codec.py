@@ -19,12 +19,12 @@ from gym_transfer.states.keys import KeyFunction, as_key, observation_key
 class Codec:
     """Says which row an observation has, and which action a column stands for.
 
-    Every MDP, Q-table, world model, embedding and agent holds one as ``codec``, and keeps it when it is copied, cast,
+    Every MDP, Q-table, counted world, embedding and agent holds one as ``codec``, and keeps it when it is copied, cast,
     pickled or saved. You rarely make one yourself.
 
     An observation's *key* is the value by which two observations count as the same state. The codec of a table or an
-    MDP lists the key of each row in ``states``, unless row i is simply the i-th ``Discrete`` observation. A world model
-    or an embedding numbers its keys in its graph, as it meets them.
+    MDP lists the key of each row in ``states``, unless row i is simply the i-th ``Discrete`` observation. A counted
+    world or an embedding numbers its keys in its graph, as it meets them.
 
     Args:
         observation_space: The space of the observations, if it is known.

@@ -137,7 +137,7 @@ def choose_for_data(data: Trajectories, seed: int) -> Choice:
 def world_for(env: gym.Env, world: object, state_key: KeyFunction | None, seed: int) -> tuple[World, bool]:
     """Return the checked world of an agent in ``env``, or a new one; and whether it may be `chosen_again`."""
     if world is not None and state_key is not None:
-        raise ValueError("state_key belongs to the world model; give it to WorldModel instead")
+        raise ValueError("state_key belongs to the world; give it to WorldModel instead")
     if not isinstance(env, gym.Env):
         raise TypeError(f"env must be one Gymnasium environment, got {env!r}; for an MDP, pass MDPEnv(mdp)")
     if world is not None:

@@ -51,7 +51,7 @@ def to_mdp(task: TaskSteps, keys: list[Hashable], codec: Codec, **provenance: An
 def check_has_steps(steps: Steps) -> None:
     """Refuse a world that is still empty."""
     if not len(steps.pairs):
-        raise ValueError("the world model has seen no step yet; let an agent run, or call fit() or observe()")
+        raise ValueError("the world has seen no step yet; let an agent run, or call fit() or observe()")
 
 
 def as_plan(mdp: FiniteMDP, values: np.ndarray, gamma: float, covered: np.ndarray) -> QTable:

@@ -57,7 +57,7 @@ class CountingWorld(World, abstract=True):
 
     def key(self, state: object) -> Hashable:
         """Return the key under which `graph` knows an observation."""
-        return self.codec.key(state, self.graph.nodes, "world model")
+        return self.codec.key(state, self.graph.nodes, "counted world")
 
     def node(self, state: object, key: Hashable) -> int:
         """Return the node in `graph` of an observation that has this key, and add it if it is new."""
@@ -73,7 +73,7 @@ class CountingWorld(World, abstract=True):
         is_mixed = self.n_states > 0 and self.state_key is None and was_read_from_env != self.codec.hidden
         if is_mixed and isinstance(self.observation_space, gym.spaces.Dict | gym.spaces.Box):
             raise ValueError(
-                "this world model would hold both observations and states that were read from a MiniGrid environment. "
+                "this world would hold both observations and states that were read from a MiniGrid environment. "
                 "They never match, so nothing would carry between them; give it a state_key of the observation"
             )
         if was_read_from_env:

@@ -61,7 +61,7 @@ def counted_steps(world: CountingWorld, with_carried: bool) -> Trajectories:
     counts = world.counts
     rows = _rows(counts, with_carried)
     if not rows:
-        raise ValueError("the world model holds no such steps; let an agent run, or call fit() or observe()")
+        raise ValueError("the counted world holds no such steps; let an agent run, or call fit() or observe()")
     seen = [observation_at(world.codec, key) for key in world.graph.keys]
     if any(observation is None for observation in seen):
         raise ValueError("this world holds no observations of its states, as when they were read from MiniGrid")

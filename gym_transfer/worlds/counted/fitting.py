@@ -1,4 +1,4 @@
-"""Teaching a world model a whole data set, with the same result as recording its steps one by one."""
+"""Teaching a counted world a whole data set, with the same result as recording its steps one by one."""
 
 from collections import Counter
 

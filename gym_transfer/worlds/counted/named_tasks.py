@@ -28,7 +28,7 @@ _SMALLEST_VALUE = 1e-300
 
 
 class BareWorld:
-    """What a world model believes, less the recorded task's rewards and wins. Its other endings, such as holes, stay.
+    """What a counted world believes, less the recorded task's rewards and wins. Its other endings, such as holes, stay.
 
     Making it takes a pass over all counts, so a model keeps it for as long as it `is_current`.
     """

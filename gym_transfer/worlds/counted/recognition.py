@@ -48,7 +48,7 @@ class Recognizer:
 
 
 class PriorChooser:
-    """Keeps, as a world model's prior, the candidate that explains its present task's steps best.
+    """Keeps, as a counted world's prior, the candidate that explains its present task's steps best.
 
     What the model carries by itself is a candidate too, under the name None, and it wins ties.
 

@@ -1,4 +1,4 @@
-"""Filling a world model with steps of our own, for an estimated export."""
+"""Filling a counted world with steps of our own, for an estimated export."""
 
 import heapq
 import itertools

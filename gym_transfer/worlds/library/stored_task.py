@@ -1,4 +1,4 @@
-"""One task of a library: its MDP, its table, and the world model if it came as one."""
+"""One task of a library: its MDP, its table, and the counted world if it came as one."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -78,7 +78,7 @@ def test_merging_saving_and_pickling_keep_the_estimate(seed, split):
 def test_bad_steps_and_files_are_refused(tmp_path):
     world = model_of(grid())
     for step, message in (
-        ((99, 0, 0, 1, False), "not in the world model"),
+        ((99, 0, 0, 1, False), "not in the counted world"),
         ((0, 4, 0, 1, False), "action must be"),
         ((0, 0, np.nan, 1, False), "finite"),
     ):

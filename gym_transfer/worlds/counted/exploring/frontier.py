@@ -1,4 +1,4 @@
-"""What a world model does not know, and the way to the nearest of it."""
+"""What a counted world does not know, and the way to the nearest of it."""
 
 import heapq
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Frontier:
     """Searches outwards from the agent, so its work grows with the distance to an unknown, not with the model.
 
     Args:
-        counts: What the world model knows.
+        counts: What the counted world knows.
         actions: Gives the actions that are available in a node.
         rng: The agent's generator.
         settings: The agent's settings.

@@ -1,4 +1,4 @@
-"""The demo's part on the learned world: a puck in a maze, seen only through noisy pictures."""
+"""A new goal, for a learned world: a puck in a maze, seen only through noisy pictures."""
 
 import warnings
 from pathlib import Path
@@ -39,7 +39,7 @@ def show_learned_world(out: Path, run: Result) -> str:
         rows.append([f"the picture of cell {goal}", f"{success_rate(env, plan):.0%}"])
 
     start, _ = env.reset(seed=0)
-    with figure(out / "learned.png", 1, 3, width=3.8) as (left, middle, right):
+    with figure(out / "pictures.png", 1, 3, width=3.8) as (left, middle, right):
         left.imshow(env.render())
         left.set(title="the true task, which it never sees", xticks=[], yticks=[])
         plots.plot_places(middle, world, plan, start).set_title("its places, and the route")
