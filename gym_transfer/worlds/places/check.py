@@ -15,6 +15,8 @@ _LEAST_KNOWN_EDGES = 0.5
 _LEAST_CONNECTED = 0.9
 _LEAST_FAMILIAR = 0.95
 _MOST_HIDDEN_STATE = 0.015
+# Steering makes up for a little hidden inertia, whereas two states that look alike make a false shortcut.
+_MOST_HIDDEN_INERTIA = 0.1
 _MOST_GROWTH = 4.5
 _LEAST_STURDY = 0.9
 _MOST_RARELY_SEEN = 0.15
@@ -101,7 +103,7 @@ class WorldCheck(Check):
                 f"Only {self.familiar:.0%} of the held-out observations are like any that the world has seen. Fit it "
                 "on data of this kind too."
             )
-        if self.hidden_state > _MOST_HIDDEN_STATE:
+        if self.hidden_state > (_MOST_HIDDEN_STATE if self.has_distinct_states else _MOST_HIDDEN_INERTIA):
             problems.append(
                 f"One place behaves like several: how the agent came there foretells {self.hidden_state:.0%} of what "
                 "happens next. A velocity may be hidden, or rooms may look alike. Pass history=2, or a longer history."

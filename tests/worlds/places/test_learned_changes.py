@@ -233,6 +233,17 @@ def test_an_agent_that_lingers_is_no_part_of_a_new_background_and_shows_no_other
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:this world may not have learned")
+def test_the_swapped_motors_of_a_sluggish_body_are_noticed():
+    env = gym.make("gymnasium_robotics:PointMaze_UMaze-v3")
+    world = new_world(env, time_scale=12, updates=1000).fit(gt.Trajectories.collect(env, 20_000))
+    swapped = gym.wrappers.TransformAction(env, lambda action: action[::-1], env.action_space)
+    world.new_task()
+    world.fit(gt.Trajectories.collect(swapped, 1500, seed=5))
+    assert "The motors have changed" in world.check().changes[0]
+
+
+@pytest.mark.slow
 def test_continuous_steps_that_push_at_a_new_wall_close_the_way():
     def ring(middle, **task):
         return puck([f"S.{middle}..", ".###.", ".....", "##G##"], "position", **task)

@@ -15,7 +15,9 @@ from gym_transfer.states.actions import Actions
 from gym_transfer.worlds.experience.segments import Segment
 from gym_transfer.worlds.places.place_map import PlaceMap
 
+# Beyond this time scale, one action shows so little in the way of the agent that more of the steps are needed.
 _LATEST_STEPS = 300
+_SHORT_TIME_SCALE = 6
 # Neighbouring steps are alike, so the evidence is counted in blocks of steps.
 _BLOCK = 10
 _FEWEST_BLOCKS = 8
@@ -113,7 +115,8 @@ def latest_rewiring(
         return None
     tasks = np.array([segment.task for segment in segments])
     n_later = np.cumsum([segment.n_steps for segment in segments[::-1]])[::-1]
-    first = max(int(np.count_nonzero(n_later >= _LATEST_STEPS)) - 1, int(np.argmax(tasks == tasks[-1])))
+    n_needed = _LATEST_STEPS * max(place_map.choices.time_scale / _SHORT_TIME_SCALE, 1) ** 2
+    first = max(int(np.count_nonzero(n_later >= n_needed)) - 1, int(np.argmax(tasks == tasks[-1])))
     matrix = matrix_for(place_map, skill, segments[first:])
     if matrix is None:
         return None
