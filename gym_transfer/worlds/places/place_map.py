@@ -195,13 +195,20 @@ class PlaceMap:
         """Return the brisk steps from each place to a nearby other one."""
         return np.linalg.norm(self.centers[places] - self.centers[others], axis=-1) / self.speed
 
-    def head_for(self, percept: Percept, targets: np.ndarray, effort: float = 1.0) -> np.ndarray:
+    def head_for(
+        self, percept: Percept, targets: np.ndarray, has_stalled: np.ndarray | None = None, effort: float = 1.0
+    ) -> np.ndarray:
         """Return the local policy's encoded action for each observation, on the way to a nearby point."""
         scores = self.networks.action_scores(percept.inputs, targets)
         if self.actions.are_discrete:
             return scores.informed.argmax(axis=1)
+        weights = np.full((len(targets), 1), _WEIGHT_OF_HABIT, dtype=scores.blind.dtype)
+        if has_stalled is not None and has_stalled.any():
+            # Beyond the data the habit is a mere guess, and taking it off can turn the agent away from its target.
+            is_near = self.familiarity.is_near(percept.inputs[:, : self.features.width], percept.places)
+            weights[has_stalled & ~is_near] = 0
         # The mean of random actions is small even where they tell the way well, so it is stretched to meet a bound.
-        direction = scores.informed - _WEIGHT_OF_HABIT * scores.blind
+        direction = scores.informed - weights * scores.blind
         return effort * direction / np.maximum(np.abs(direction).max(axis=1, keepdims=True), 1e-12)
 
     # Storing

@@ -187,6 +187,19 @@ def test_a_plan_rests_at_its_goal():
     assert state[0].headway.n_stalls == 0
 
 
+def test_a_stalled_plan_beyond_its_data_does_not_take_the_habit_off():
+    place_map = puck_world().planner().place_map
+    observations = np.array([seen_at(puck(), (0, 1)), 3 * seen_at(puck(), (0, 1))])
+    percept = place_map.perceive(place_map.features(observations))
+    targets = np.repeat(place_map.points(seen_at(puck(), (0, 2))[None]), 2, axis=0)
+    usual = place_map.head_for(percept, targets)
+    stalled = place_map.head_for(percept, targets, np.ones(2, dtype=bool))
+    informed = place_map.networks.action_scores(percept.inputs, targets).informed[1]
+    assert np.array_equal(usual[0], stalled[0])
+    assert not np.allclose(usual[1], stalled[1])
+    np.testing.assert_allclose(stalled[1] / np.abs(stalled[1]).max(), informed / np.abs(informed).max(), rtol=1e-4)
+
+
 def test_a_plan_keeps_its_target_for_a_while_in_a_worse_place():
     plan = puck_world().plan(goal=seen_at(puck(), (0, 2)))
     centers = plan.place_map.centers

@@ -11,7 +11,7 @@ from learned_worlds import new_world, puck, puck_world
 
 import gym_transfer as gt
 from gym_transfer.experiments import mean_return, success_rate
-from gym_transfer.worlds.places.planning.steering import shifts_from
+from gym_transfer.worlds.places.planning.steering import Clearance
 
 
 class Line(gym.Env):
@@ -71,11 +71,11 @@ def test_a_cost_of_force_is_not_taken_for_a_reward():
 def test_aims_move_away_from_a_loss_and_only_near_it():
     place_map = puck_world().planner().place_map
     loss = place_map.centers[:1] + 0.1
-    shifts = shifts_from(place_map, loss)
-    assert shifts[0] @ (place_map.centers[0] - loss[0]) > 0
-    farthest = np.linalg.norm(place_map.centers - loss, axis=1).argmax()
-    assert np.linalg.norm(shifts[farthest]) < 0.01 * np.linalg.norm(shifts[0])
-    assert not shifts_from(place_map, loss[:0]).any()
+    clearance = Clearance.of(place_map, loss)
+    assert clearance.shifts[0] @ (place_map.centers[0] - loss[0]) > 0
+    farthest = clearance.steps.argmax()
+    assert np.linalg.norm(clearance.shifts[farthest]) < 0.01 * np.linalg.norm(clearance.shifts[0])
+    assert not Clearance.of(place_map, loss[:0]).shifts.any()
 
 
 def grid(layout, **task):

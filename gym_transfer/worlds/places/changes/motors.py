@@ -38,7 +38,7 @@ class Rewiring(NamedTuple):
 
 
 class _Effects(NamedTuple):
-    """A row for each familiar move: its action, the old action that its outcome points to, and its segment."""
+    """A row for each familiar step: its action, the old action that its outcome points to, and its segment."""
 
     taken: np.ndarray
     inferred: np.ndarray
@@ -58,9 +58,12 @@ def _effects(place_map: PlaceMap, segments: Sequence[Segment]) -> _Effects:
     first = 0
     for some, series, located in place_map.locate_segments(segments):
         later = np.arange(len(series.room)) + np.minimum(series.room, place_map.choices.time_scale)
-        # Several actions may push against a wall, and an agent that keeps at it would repeat one guess many times.
-        has_moved = located.places != located.places[later]
-        rows = np.flatnonzero(has_moved & located.is_familiar & located.is_familiar[later])
+        # Several actions may push against one wall, and an agent that keeps at it would repeat one guess many times.
+        has_stayed = located.places == located.places[later]
+        is_repeated = (
+            has_stayed & np.roll(has_stayed, 1) & (series.numbers == np.roll(series.numbers, 1, 0)).all(axis=1)
+        )
+        rows = np.flatnonzero((series.room > 0) & ~is_repeated & located.is_familiar & located.is_familiar[later])
         informed, blind = place_map.networks.action_scores(series.inputs[rows], located.points[later[rows]])
         if place_map.actions.are_discrete:
             informed = softmax(informed, axis=1)

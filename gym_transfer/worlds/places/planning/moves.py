@@ -114,10 +114,11 @@ def _strides(place_map: PlaceMap, steps: PlaceSteps) -> np.ndarray:
 
 
 def _as_options(moves: Moves, place_map: PlaceMap, steps: PlaceSteps, move_of_step: np.ndarray) -> Moves:
-    """Judge each move by its length in the embedding."""
+    """Judge each move by its length in the embedding. A long one counts for more, so routes keep to near places."""
     lengths = place_map.steps_between(moves.origins, moves.ends)
     leaves = moves.origins != moves.ends
-    durations = np.maximum(lengths * (1 + _RARITY / moves.counts), 1)
+    usual_length = np.average(lengths[leaves], weights=moves.counts[leaves])
+    durations = np.maximum(lengths**2 / usual_length * (1 + _RARITY / moves.counts), 1)
 
     def share_of(holds: np.ndarray) -> np.ndarray:
         return np.bincount(move_of_step, holds) / moves.counts

@@ -123,15 +123,17 @@ class Plan:
         place_map = self.place_map
         targets = np.empty_like(percept.points)
         columns = np.empty(len(targets), dtype=np.int64)
+        has_stalled = np.zeros(len(targets), dtype=bool)
         moved = []
         for row, place in enumerate(percept.places.tolist()):
             state = states[row].moved_to(place, percept.points[row])
             moved.append(state)
             columns[row] = state.course.solution.columns[place]
             targets[row] = state.target
+            has_stalled[row] = state.headway is not None and state.headway.n_stalls > 0
 
         if not place_map.actions.are_discrete:
-            pushes = place_map.head_for(percept, targets, self.course.problem.task.effort)
+            pushes = place_map.head_for(percept, targets, has_stalled, self.course.problem.task.effort)
             return place_map.actions.decode(pushes), moved
         if (columns == NO_ACTION).any():
             columns = np.where(columns == NO_ACTION, place_map.head_for(percept, targets), columns)

@@ -17,7 +17,7 @@ from gym_transfer.worlds.places.planning import efforts, outcomes, tasks
 from gym_transfer.worlds.places.planning.moves import LAST_RESORT, Moves
 from gym_transfer.worlds.places.planning.plan import Plan
 from gym_transfer.worlds.places.planning.problem import Problem
-from gym_transfer.worlds.places.planning.steering import reach_of, run_ups, shifts_from
+from gym_transfer.worlds.places.planning.steering import Clearance, reach_of, run_ups
 from gym_transfer.worlds.places.planning.tasks import PlaceTask
 from gym_transfer.worlds.places.steps import PlaceSteps
 from gym_transfer.worlds.task_steps import TaskSteps
@@ -108,13 +108,14 @@ class Planner:
         moves = self.moves
         risks = self.hazards + np.bincount(moves.origins, outcomes.jump_chances(moves), self.place_map.n_places)
         is_unsafe = (moves.durations >= LAST_RESORT) | self._is_closed | (risks[moves.origins] > _RISKY)
-        return reach_of(self.place_map, self.steps, self.n_fitted, is_unsafe[self._move_of_step])
+        reach = reach_of(self.place_map, self.steps, self.n_fitted, is_unsafe[self._move_of_step])
+        return self._clearance.shortened(reach, self.place_map)
 
     @cached_property
-    def _shifts(self) -> np.ndarray:
+    def _clearance(self) -> Clearance:
         present = self.present
         is_loss = present.terminated & ~present.wins() & (not self.place_map.actions.are_discrete)
-        return shifts_from(self.place_map, present.points[is_loss])
+        return Clearance.of(self.place_map, present.points[is_loss])
 
     @cached_property
     def _run_ups(self) -> np.ndarray:
@@ -130,7 +131,7 @@ class Planner:
     def solve(self, task: PlaceTask, gamma: float) -> Plan:
         """Return the optimal plan."""
         pays_most = task.rewards == task.rewards.max()
-        task = task._replace(aims=task.aims + self._shifts * ~pays_most[:, None])
+        task = task._replace(aims=task.aims + self._clearance.shifts * ~pays_most[:, None])
         problem = Problem(self.place_map, self.moves, self._reach, self._run_ups, task, gamma)
         return Plan(*efforts.solved(problem, self.starts))
 

@@ -1,5 +1,7 @@
 """What the recorded steps tell of the points for which the local policy can head."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gym_transfer.control.places import means_by_place, spread_out, squared_distances
@@ -12,19 +14,34 @@ _MOST_LOSSES = 1000
 _STRIDES_OF_A_MARGIN = 0.5
 
 
-def shifts_from(place_map: PlaceMap, losses: np.ndarray) -> np.ndarray:
-    """Return what moves each place's aim away from the points near it at which episodes were lost.
+class Clearance(NamedTuple):
+    """Keeps the local policy from cutting a corner at which episodes were lost.
 
-    That keeps the local policy from cutting a deadly corner.
+    Attributes:
+        steps: The brisk steps from each place to the nearest loss.
+        shifts: What moves each place's aim away from the losses near it.
     """
-    centers = place_map.centers
-    losses = spread_out(losses, _MOST_LOSSES)
-    stride = place_map.speed * place_map.choices.time_scale
-    distances = np.sqrt(squared_distances(centers, losses).clip(min=1e-6))
-    nearness = np.exp(-np.square(distances / stride))
-    weights = nearness / distances / (1 + nearness.sum(axis=1, keepdims=True))
-    away = weights.sum(axis=1, keepdims=True) * centers - weights @ losses
-    return _STRIDES_OF_A_MARGIN * stride * away
+
+    steps: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def of(cls, place_map: PlaceMap, losses: np.ndarray) -> "Clearance":
+        """Return the clearance from these points."""
+        centers = place_map.centers
+        losses = spread_out(losses, _MOST_LOSSES)
+        stride = place_map.speed * place_map.choices.time_scale
+        distances = np.sqrt(squared_distances(centers, losses).clip(min=1e-6))
+        nearness = np.exp(-np.square(distances / stride))
+        weights = nearness / distances / (1 + nearness.sum(axis=1, keepdims=True))
+        away = weights.sum(axis=1, keepdims=True) * centers - weights @ losses
+        return cls(distances.min(axis=1, initial=np.inf) / place_map.speed, _STRIDES_OF_A_MARGIN * stride * away)
+
+    def shortened(self, reach: Reach, place_map: PlaceMap) -> Reach:
+        """Return the reach without the places that lie both beyond a time scale and beyond the nearest loss."""
+        limits = np.maximum(self.steps, place_map.choices.time_scale)
+        is_kept = place_map.steps_between(reach.origins, reach.ends) <= limits[reach.origins]
+        return Reach(*[column[is_kept] for column in reach])
 
 
 def reach_of(place_map: PlaceMap, steps: PlaceSteps, n_fitted: int, is_unsafe: np.ndarray) -> Reach:
