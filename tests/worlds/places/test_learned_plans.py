@@ -200,12 +200,19 @@ def test_a_stalled_plan_beyond_its_data_does_not_take_the_habit_off():
     np.testing.assert_allclose(stalled[1] / np.abs(stalled[1]).max(), informed / np.abs(informed).max(), rtol=1e-4)
 
 
-def test_a_plan_keeps_its_target_for_a_while_in_a_worse_place():
+def test_a_plan_keeps_its_target_for_a_while_in_a_worse_place_only_among_hazards():
     plan = puck_world().plan(goal=seen_at(puck(), (0, 2)))
     centers = plan.place_map.centers
     worse, better = plan.route(seen_at(puck(), (0, 0)))[:2]
     assert not np.array_equal(plan.targets[worse], plan.targets[better])
     state = plan.first_state().moved_to(better, centers[better]).moved_to(worse, centers[worse])
+    np.testing.assert_array_equal(state.target, plan.targets[worse])
+
+    problem = plan.course.problem
+    endings = problem.task.endings.copy()
+    endings[worse] = 0.03
+    risky = gt.Plan(replace(problem, task=problem.task._replace(endings=endings)), plan.course.solution)
+    state = risky.first_state().moved_to(better, centers[better]).moved_to(worse, centers[worse])
     np.testing.assert_array_equal(state.target, plan.targets[better])
     for _ in range(plan.place_map.choices.look_ahead // 2):
         state = state.moved_to(worse, centers[worse])

@@ -41,6 +41,12 @@ class Course(routes.Course):
     def may_give_up(self) -> bool:
         return not self.problem.task.pays_for_staying
 
+    @cached_property
+    def has_hazards(self) -> bool:
+        """Whether some place may end an episode without a win."""
+        task = self.problem.task
+        return bool(((task.endings > 0) & (task.rewards <= task.usual_reward)).any())
+
     def without(self, is_given_up: np.ndarray) -> "Course":
         """Return the course in which these moves are a last resort."""
         problem = self.problem.without(is_given_up)
@@ -68,10 +74,12 @@ class EpisodeState(Follower):
 
     @property
     def target(self) -> np.ndarray:
-        """The point to head for now. In a place that is worse than the last, it first keeps to its target.
+        """The point to head for now. Among hazards, it first keeps to its target in a place that is worse.
 
-        Otherwise a place that only seems risky, or that stands for another speed, would send it back in a circle.
+        Otherwise a place that only seems risky would send it back in a circle.
         """
+        if not self.course.has_hazards:
+            return super().target
         place_map = self.course.problem.place_map
         is_on_a_detour = self.headway is not None and self.headway.detour_steps > 0
         if self.best_place is None or is_on_a_detour or 2 * self.steps_since_best > place_map.choices.look_ahead:
