@@ -77,11 +77,12 @@ def test_a_claim_holds_only_if_its_whole_interval_does():
 def test_the_demo(run, tmp_path):
     printed = run("demo", "--quick", "--out", "out")
     rows = [line.replace(",", "").split("|") for line in printed.splitlines() if line.startswith("|")]
-    cells = {row[1].strip(): row[2].strip() for row in rows}
+    cells = {row[1].strip(): row[2].strip() for row in reversed(rows)}  # a label stands for its first row
     assert float(cells["world carried"]) < float(cells["nothing carried"]) / 2
     assert cells["16 by 16"] == "100%"
     assert float(cells["200 new steps world carried"]) > float(cells["new physics the stale plan"])
-    assert 10 < float(cells["SS2 transfer"]) <= 1.02 * float(cells["planning (ceiling)"])
+    assert float(cells["SS2 transfer"]) > 10
+    assert float(cells["from scratch"]) < float(cells["SS2 transfer"]) <= 1.02 * float(cells["planning (ceiling)"])
     drawn = {path.stem for path in tmp_path.glob("out/*.png")}
     assert drawn == {"goal", "layout", "physics", "pictures", "ss2", "state2emb"}
     assert "the picture of cell (5, 7)" in printed

@@ -146,9 +146,9 @@ def test_a_new_wall_overrules_only_the_moves_through_it_until_it_goes(is_announc
             world.new_task()
         record(world, grid(layout, start="random"), 550)
         assert len(route()) == length
+        assert all("A way is closed" in change for change in world.check().changes)
         if layout is CLOSED:
-            (change,) = world.check().changes
-            assert "A way is closed" in change
+            assert len(world.check().changes) == 1
 
 
 @pytest.mark.parametrize(("origin", "unit"), [(122.3321, 1e-6), (1e9, 1.0)])

@@ -15,8 +15,8 @@ from gym_transfer.states.actions import Actions
 from gym_transfer.worlds.experience.segments import Segment
 from gym_transfer.worlds.places.place_map import PlaceMap
 
-# Beyond this time scale, one action shows so little in the way of the agent that more of the steps are needed.
 _LATEST_STEPS = 300
+# Beyond this time scale a single action has little effect, so more of the latest steps are needed to tell a change.
 _SHORT_TIME_SCALE = 6
 # Neighbouring steps are alike, so the evidence is counted in blocks of steps.
 _BLOCK = 10
