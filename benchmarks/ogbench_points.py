@@ -14,7 +14,7 @@ from protocols import ogbench_mazes
 from gym_transfer.experiments.jobs.runner import over_seeds
 
 # Lower seeds have played a part in the design. A data set has the first of its maze's seeds.
-SEEDS = dict.fromkeys(ogbench_mazes.MAZES, range(200, 203)) | {"teleport": range(300, 303)}
+SEEDS = dict.fromkeys(ogbench_mazes.MAZES, range(200, 203)) | {"teleport": range(400, 403)}
 OUT = RESULTS / "ogbench"
 
 

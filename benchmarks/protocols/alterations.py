@@ -37,11 +37,7 @@ def _score(env, world, seed):
         start, goal = sensed.two_cells(env, np.random.default_rng(trial_seed))
         observation, _ = env.reset(seed=trial_seed, options={"start": start, "goal": goal})
         trial = sensed.Trial(observation, base.observation_at(goal, trial_seed))
-        try:
-            plan = world.plan(goal=trial.goal)
-        except ValueError:
-            continue
-        steps[number] = sensed.steps_to_win(env, plan, trial)
+        steps[number] = sensed.steps_to_goal(env, lambda goal: world.plan(goal=goal), trial)
     return [np.isfinite(steps).mean(), np.minimum(steps, base.max_steps).mean()]
 
 

@@ -55,11 +55,7 @@ def success(task, world, seed):
             start, goal = sensed.two_cells(env, np.random.default_rng(trial_seed))
             observation, _ = env.reset(seed=trial_seed, options={"start": start, "goal": goal})
             trial = sensed.Trial(observation, env.unwrapped.observation_at(goal, trial_seed))
-        try:
-            plan = world.plan(goal=trial.goal)
-        except ValueError:
-            continue
-        n_won += np.isfinite(sensed.steps_to_win(env, plan, trial))
+        n_won += np.isfinite(sensed.steps_to_goal(env, lambda goal: world.plan(goal=goal), trial))
     return n_won / _N_TRIALS
 
 

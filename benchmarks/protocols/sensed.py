@@ -156,6 +156,15 @@ def steps_to_win(env: Any, policy: Any, trial: Trial) -> float:
             return math.inf
 
 
+def steps_to_goal(env: gym.Env, policy_for: Callable[[Any], Any], trial: Trial) -> float:
+    """Return `steps_to_win` under the policy for the trial's goal. A goal that is refused is lost."""
+    try:
+        policy = policy_for(trial.goal)
+    except ValueError:
+        return math.inf
+    return steps_to_win(env, policy, trial)
+
+
 def given_goals(
     case: str, seed: int, policy_for: Any, n_trials: int = 100, start: Any = None, env: Any = None
 ) -> list[float]:
@@ -167,11 +176,7 @@ def given_goals(
     for number in range(n_trials):
         trial = begin_trial(case, env, _TEST_SEEDS + 1000 * seed + number, start)
         fewest[number] = trial.fewest_steps
-        try:
-            policy = policy_for(trial.goal, env)
-        except ValueError:  # a goal that is refused is lost
-            continue
-        steps[number] = steps_to_win(env, policy, trial)
+        steps[number] = steps_to_goal(env, lambda goal: policy_for(goal, env), trial)
     won = np.isfinite(steps)
     ratio = steps[won].sum() / fewest[won].sum() if won.any() else math.nan
     return [float(won.mean()), float(ratio)]

@@ -110,3 +110,16 @@ def test_the_check_names_one_start_as_the_cause_of_a_thin_map():
     assert world.check().rarely_seen > 0.15
     assert puck_world().check().sturdy > 0.9
     assert not puck_world().check().has_one_start
+
+
+def test_swinging_between_two_places_is_a_stall():
+    plan = line_world(0).plan()
+    routes = plan.course.routes
+    better = int(plan.place(np.float32([0.5])))
+    behind = routes.centers[plan.place(np.float32([0.2]))] - routes.centers[better]
+    swing = 1.5 * routes.stall_radius * behind / np.linalg.norm(behind)
+    state = plan.first_state()
+    for step in range(3 * routes.look_ahead):
+        state = state.moved_to(better, routes.centers[better] + step % 2 * swing)
+    assert state.headway.n_stalls == 1
+    assert state.n_given_up == 0

@@ -92,7 +92,20 @@ class EpisodeState(Follower):
         """Return the state once the next observation has been located."""
         if self.course.problem.place_map.actions.are_discrete:
             return replace(self._after_action(place), place=place)
-        return super().moved_to(place, point)
+        state = self
+        if self.headway is not None and self._is_circling(point):
+            state = replace(self, headway=self.headway._replace(anchor=point))  # so that this is no headway
+        return Follower.moved_to(state, place, point)
+
+    def _is_circling(self, point: np.ndarray) -> bool:
+        """Whether a look-ahead has brought no better place, although the agent has stayed near its best.
+
+        Where the data is thin, the local policy can swing between the targets of two places for ever.
+        """
+        routes = self.course.routes
+        if self.steps_since_best <= routes.look_ahead:
+            return False
+        return bool(np.linalg.norm(point - routes.centers[self.best_place]) <= routes.speed * routes.look_ahead)
 
     def _after_action(self, place: int) -> "EpisodeState":
         solution = self.course.solution
