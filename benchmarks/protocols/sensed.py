@@ -1,6 +1,7 @@
 """Worlds that are seen only through noise, and trials in them: a start, a goal, and the fewest steps between."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 

@@ -18,6 +18,7 @@ _MOST_HIDDEN_STATE = 0.015
 # Steering makes up for a little hidden inertia, whereas two states that look alike make a false shortcut.
 _MOST_HIDDEN_INERTIA = 0.1
 _MOST_GROWTH = 4.5
+_KNOWN_EDGES_OF_FULL_COUNTS = 0.9
 _LEAST_STURDY = 0.9
 _MOST_RARELY_SEEN = 0.15
 _EPISODES_OF_A_RARE_PLACE = 2
@@ -47,7 +48,7 @@ class WorldCheck(Check):
         growth: How many times more places lie within two moves than within one. It is about 2 in a corridor and 3 on
             a plane, and rises with the number of ways in which the state can change.
         has_distinct_states: Whether the world is like a grid: its actions are Discrete, and each leads to a state of
-            its own. Those are simply counted, so a high ``growth`` is no problem.
+            its own. Those are simply counted, so a high ``growth`` is no problem once nearly all edges are known.
         left_out: The distractors that the world ignores, in words. It is empty if there are none.
         other_motors: How the actions of the steps that were passed in differ from the world's, or else empty.
         changes: A sentence for each change of motors, background or walls that the world has adapted to. They
@@ -108,7 +109,8 @@ class WorldCheck(Check):
                 f"One place behaves like several: how the agent came there foretells {self.hidden_state:.0%} of what "
                 "happens next. A velocity may be hidden, or rooms may look alike. Pass history=2, or a longer history."
             )
-        if self.growth > _MOST_GROWTH and not self.has_distinct_states:
+        is_fully_counted = self.has_distinct_states and self.known_edges >= _KNOWN_EDGES_OF_FULL_COUNTS
+        if self.growth > _MOST_GROWTH and not is_fully_counted:
             problems.append(
                 f"The state can change in too many ways for places to cover it finely (their growth is "
                 f"{self.growth:.1f}). Expect slow routes, and no precision. Observe less, or train an agent from the "

@@ -1,6 +1,7 @@
 """How a learned world's plan steers: the cost of force, small worlds, and callers that keep no state."""
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 
 import gymnasium as gym
@@ -123,3 +124,10 @@ def test_swinging_between_two_places_is_a_stall():
         state = state.moved_to(better, routes.centers[better] + step % 2 * swing)
     assert state.headway.n_stalls == 1
     assert state.n_given_up == 0
+
+
+def test_many_ways_to_change_are_excused_only_in_a_grid_whose_edges_are_known():
+    grid_like = replace(puck_world().check(), has_distinct_states=True, hidden_state=0.0, growth=10.0)
+    assert replace(grid_like, known_edges=0.99).problems == []
+    (problem,) = replace(grid_like, known_edges=0.63).problems
+    assert "too many ways" in problem
