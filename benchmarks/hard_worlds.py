@@ -12,7 +12,7 @@ from protocols import hard, risks, sensed
 from gym_transfer.experiments.jobs.runner import over_seeds
 
 SEEDS = range(100, 105)
-LATER_SEEDS = range(200, 205)  # the usual ones have played a part in the design for pads and holes
+LATER_SEEDS = range(200, 205)  # the usual ones have played a part in the design for the puck's risks
 OUT = RESULTS / "hard_worlds"
 
 
@@ -50,7 +50,7 @@ def hidden_state():
 
 def risk():
     for name in risks.CASES:
-        seeds = LATER_SEEDS if "pad" in name or "holes" in name else SEEDS
+        seeds = LATER_SEEDS if "pad" in name or "Puck" in name else SEEDS
         (runs,) = over_seeds({name: partial(risks.run, name)}, seeds, OUT / "risk").values()
         show(name, with_worst(runs["success"], ".0%"))
         if "closed" in name:

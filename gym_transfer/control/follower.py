@@ -86,6 +86,11 @@ class Follower:
             return self.course.routes.centers[self.headway.detour]
         return self.course.routes.targets[self.place]
 
+    def around(self, place: int) -> np.ndarray:
+        """Return which places lie near this one. Their edges are given up together."""
+        routes = self.course.routes
+        return routes.reach.around(place, len(routes.centers))
+
     def moved_to(self: AnyFollower, place: int, point: np.ndarray) -> AnyFollower:
         """Return the follower once the next observation has been located."""
         course = self.course
@@ -101,7 +106,7 @@ class Follower:
         afresh = replace(moved, best_place=place, steps_since_best=0)
         if best is None or not is_lagging:
             return afresh
-        is_near = routes.reach.around(best, len(values))
+        is_near = self.around(best)
         if not is_near[place]:  # it was thrown back, and is on its way again
             return afresh
         # All nearby edges to better places go at once, since a corridor has many side by side.

@@ -131,3 +131,14 @@ def test_many_ways_to_change_are_excused_only_in_a_grid_whose_edges_are_known():
     assert replace(grid_like, known_edges=0.99).problems == []
     (problem,) = replace(grid_like, known_edges=0.63).problems
     assert "too many ways" in problem
+
+
+def test_a_second_cut_leaves_no_gap_where_the_first_has_thinned_the_reach():
+    plan = line_world(0).plan()
+    place_map = plan.place_map
+    place = int(plan.place(np.float32([0.5])))
+    cut = plan.course.without_edges(plan.values <= plan.values[place], plan.values > plan.values[place])
+    is_close = place_map.steps_between(place, np.arange(place_map.n_places)) <= place_map.choices.look_ahead
+    first = replace(plan.first_state(), course=cut)
+    assert not first.around(place)[is_close].all()
+    assert replace(first, n_given_up=1).around(place)[is_close].all()

@@ -88,6 +88,19 @@ class EpisodeState(Follower):
         has_leapt = steps_away > place_map.choices.time_scale + self.steps_since_best
         return super().target if has_leapt else self.course.routes.targets[self.best_place]
 
+    def around(self, place: int) -> np.ndarray:
+        """Once giving up has not helped, also take all places within a look-ahead's way.
+
+        The data has reached few from a rarely visited place, so a cut there leaves gaps. A wide cut at once sent plans
+        on needless detours between holes.
+        """
+        is_near = super().around(place)
+        if not self.n_given_up:
+            return is_near
+        place_map = self.course.problem.place_map
+        steps = place_map.steps_between(place, np.arange(place_map.n_places))
+        return is_near | (steps <= place_map.choices.look_ahead)
+
     def moved_to(self, place: int, point: np.ndarray) -> "EpisodeState":
         """Return the state once the next observation has been located."""
         if self.course.problem.place_map.actions.are_discrete:
