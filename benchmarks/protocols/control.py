@@ -36,9 +36,14 @@ _UPRIGHT_STEPS = 50
 _REACHER_TOLERANCE = 0.02
 
 
+def stays_upright(observations: list[Any]) -> bool:
+    """Whether a pendulum's episode ends with 50 steps within half a radian of upright."""
+    return all(observation[0] > np.cos(_UPRIGHT_ANGLE) for observation in observations[-_UPRIGHT_STEPS:])
+
+
 def _has_succeeded(task: str, observations: list[Any], terminated: bool, info: dict[str, Any]) -> bool:
     if task == "Pendulum":
-        return all(observation[0] > np.cos(_UPRIGHT_ANGLE) for observation in observations[-_UPRIGHT_STEPS:])
+        return stays_upright(observations)
     if task == "Reacher":
         return bool(np.linalg.norm(observations[-1][8:10]) <= _REACHER_TOLERANCE)
     if task == "FetchReach":
