@@ -70,7 +70,8 @@ def _walls(number: int) -> list[bool]:
 
 def _two_levels(seed: int) -> tuple[Task, Task]:
     old, *others = range(_LEVELS_OF_A_SEED * seed, _LEVELS_OF_A_SEED * (seed + 1))
-    new = next(number for number in others if _walls(number) != _walls(old))
+    old_walls = _walls(old)
+    new = next(number for number in others if _walls(number) != old_walls)
     return partial(_level, old), partial(_level, new)
 
 

@@ -1,4 +1,4 @@
-"""The settings that were tried for the baselines. The worlds run with their defaults."""
+"""The settings among which each baseline is tuned. The worlds run with their defaults."""
 
 from typing import Any
 
