@@ -130,8 +130,9 @@ class RuleWorld(FittedWorld[Game]):
         self._check_has_rewards()
         if not game.has_something_to_gain:
             raise ValueError(
-                "no step of this task has won or paid more than the others yet, so there is nothing to plan for. Let "
-                "an Explorer run, or name a task with goal= or objective="
+                "no rule of this task wins or pays more than the others, so there is nothing to plan for. If no step "
+                "has won yet, let an Explorer run; if some have, check() names those that no rule explains. You can "
+                "also name a task with goal= or objective="
             )
         return self.best_effort(gamma)
 

@@ -195,6 +195,16 @@ class Diver(Lake):
         return float(self.cells[self.at] == "H"), terminated
 
 
+def test_wins_that_no_rule_explains_are_not_denied():
+    env = gym.wrappers.RecordEpisodeStatistics(minigrid("MemoryS7"))
+    world = gt.RuleWorld(env.observation_space, env.action_space)
+    gt.Explorer(env, world).learn(200)
+    assert max(env.return_queue) > 0
+    with pytest.raises(ValueError, match=r"if some have, check\(\) names those"):
+        world.plan()
+    assert "it pays 1 and ends the episode, but by the rules" in str(world.check())
+
+
 def test_a_new_task_forgets_the_rewards_and_keeps_the_moves():
     world = learned("lake")
     world.new_task()
