@@ -116,8 +116,11 @@ def nothing_carried(name, steps, seed):
     return {"success": _success(name, world.best_effort(0.99), 20, seed) if world.model.winning_rules else 0.0}
 
 
-def one_hot(env):
-    """The same view for an MLP: a flag for each value of each number."""
+def one_hot(env, levels):
+    """The same view for an MLP: a flag for each value of each number, less its mean over some first views of `levels`.
+
+    Most flags never change. Without the centring they saturate the first layer, and PPO learns next to nothing.
+    """
     space = env.observation_space
     parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
     high = np.concatenate([part.high.ravel() for part in parts]).astype(int)
@@ -128,7 +131,8 @@ def one_hot(env):
         vector[firsts + np.concatenate([array.ravel() for array in batches.arrays_of(observation)])] = 1
         return vector
 
-    return TransformObservation(env, flags, gym.spaces.Box(0, 1, (firsts[-1] + high[-1] + 1,), np.float32))
+    mean = np.mean([flags(levels.reset(seed=seed)[0]) for seed in range(50)], axis=0)
+    return TransformObservation(env, lambda observation: flags(observation) - mean, gym.spaces.Box(-1, 1, mean.shape))
 
 
 def _ppo(make_env, seed, n_envs=8):
@@ -138,7 +142,7 @@ def _ppo(make_env, seed, n_envs=8):
 def ppo(name, seed, steps=50_000):
     """The share of its last 100 episodes that PPO has won, while it trains on the target itself."""
     outcomes = []
-    _ppo(lambda: _Outcomes(one_hot(make(name)), outcomes), seed).learn(steps)
+    _ppo(lambda: _Outcomes(one_hot(make(name), make(name)), outcomes), seed).learn(steps)
     return {"success": np.mean(outcomes[-100:])}
 
 
@@ -231,7 +235,7 @@ def state2emb(seed, steps=6_000):
     embedding.freeze()
     goal = batches.value_at(route, -1)
     envs = {
-        "the view": one_hot(level()),
+        "the view": one_hot(level(), make("LavaCrossingS9N1")),
         "the embedding": EmbedObservation(level(), embedding),
         "the embedding and shaping": EmbedObservation(ProgressShaping(level(), embedding, goal=goal), embedding),
     }

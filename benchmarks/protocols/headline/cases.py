@@ -18,6 +18,7 @@ Task = Callable[[], gym.Env]
 
 _LAKE_SIZE = 12
 _SHARE_OF_ICE = 0.9
+_GAME = "minigrid:MiniGrid-DoorKey-6x6-v0"
 _LEVELS_OF_A_SEED = 1000
 
 
@@ -58,8 +59,13 @@ def _two_goals(seed: int) -> tuple[Task, Task]:
     return partial(_lake, is_ice, old), partial(_lake, is_ice, new)
 
 
+def any_level() -> gym.Env:
+    """Return the game of the new layout, with another level in each episode."""
+    return FullView(gym.make(_GAME))
+
+
 def _level(number: int) -> gym.Env:
-    return FullView(ReseedWrapper(gym.make("minigrid:MiniGrid-DoorKey-6x6-v0"), seeds=[number]))
+    return FullView(ReseedWrapper(gym.make(_GAME), seeds=[number]))
 
 
 def _walls(number: int) -> list[bool]:
@@ -103,7 +109,7 @@ MOTOR = "A reversed motor"
 MASS = "A heavier body"
 CASES = {
     GOAL: Case("FrozenLake 12x12", _two_goals, gt.WorldModel, _has_paid, n_episodes=100),
-    LAYOUT: Case("MiniGrid DoorKey-6x6", _two_levels, gt.RuleWorld, _has_paid),
+    LAYOUT: Case("MiniGrid DoorKey-6x6", _two_levels, gt.RuleWorld, _has_paid, limit=200_000),
     MOTOR: _physics({"motors": -1}),
     MASS: _physics({"m": 1.5}),
 }

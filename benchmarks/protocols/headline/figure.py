@@ -14,7 +14,7 @@ from protocols.headline.methods import CARRIED
 Steps = dict[str, np.ndarray]
 
 _TICKS = [0, 100, 1000, 10_000, 100_000]
-_NEVER = 400_000
+_NEVER = 1_000_000
 
 
 def _draw_row(ax: Axes, row: int, steps: Steps, color: str) -> None:

@@ -14,7 +14,7 @@ from gym_transfer.sb3_ext import State2EmbCallback, State2EmbExtractor
 from gym_transfer.states import minigrid
 from gym_transfer.worlds import registry
 from gym_transfer.wrappers import MDPExport
-from protocols.headline.cases import Case, Task
+from protocols.headline.cases import Case, Task, any_level
 from protocols.rules import one_hot
 
 Actors = list[tuple[gym.Env, Actor]]
@@ -60,7 +60,7 @@ class Agent:
 
     def __init__(self, settings: dict[str, Any], case: Case, task: Task, seed: int, earlier: "Agent | None") -> None:
         def observed() -> gym.Env:
-            return one_hot(task()) if case.world is gt.RuleWorld else task()
+            return one_hot(task(), any_level()) if case.world is gt.RuleWorld else task()
 
         settings = dict(settings)
         algorithm = _ALGORITHMS[settings.pop("algorithm")]
