@@ -11,7 +11,7 @@ import lazy_loader
 from gym_transfer import _moved
 from gym_transfer.envs import register_environments
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = sorted(set(_names) - {module.name for module in pkgutil.iter_modules(__path__)})
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import stored_study
 import surface
+from grid_games import minigrid
 from helpers import CLIFF, DATA, ROOT, counts, edges, grid
 from learned_worlds import pictured, puck, seen_at
 from scipy.sparse import csr_array
@@ -20,7 +21,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_transfer as gt
 from gym_transfer.embedding.base import Embedding
-from gym_transfer.experiments import StaleResultsWarning, load_results
+from gym_transfer.experiments import StaleResultsWarning, load_results, success_rate
 from gym_transfer.sb3_ext import (
     BonusCallback,
     State2EmbCallback,
@@ -311,6 +312,42 @@ def test_what_users_pickled_with_0_3_0():
     assert stored["wrappers"].step(1)[4]["extrinsic_reward"] == 0
     stored["carried"].learn(grid(CORRIDOR), 20)
     assert stored["carried"].act(0) == 1
+
+
+V040 = DATA / "0.4.0"  # also never rewritten; it has the formats that this release added or changed
+WRITTEN_BY_040 = json.loads((V040 / "expected.json").read_text())
+
+
+def test_the_rule_world_of_0_4_0_and_the_recipe_of_its_plan():
+    world = gt.load(V040 / "rules.npz")
+    assert world.n_steps == 400
+    for plan in (world.plan(), gt.load(V040 / "recipe.npz")):
+        assert success_rate(minigrid("DoorKey-8x8"), plan, 3) == 1
+
+
+def test_the_dynamics_world_of_0_4_0_keeps_its_networks_and_the_change_that_it_noticed():
+    world = gt.load(V040 / "dynamics.npz")
+    assert (world.n_steps, world.steps_in_task) == (500, 100)
+    assert "The physics changed at step 400" in str(world.check())
+    predicted = world.step(np.float32([[0, 1, 0]]), np.float32([[2]]))[0]
+    np.testing.assert_allclose(predicted, WRITTEN_BY_040["next_observation"], atol=1e-3)
+
+
+@from_few_steps
+def test_the_learned_world_and_the_plan_of_0_4_0():
+    observations = np.array([seen_at(puck(CORRIDOR, "position"), cell) for cell in CELLS])
+    world = gt.load(V040 / "places.npz")
+    assert [world.place(observation) for observation in observations] == WRITTEN_BY_040["places"]
+    assert world.n_steps == 1500
+    actions, _ = gt.load(V040 / "plan.npz").predict(observations[:3])
+    np.testing.assert_allclose(actions, WRITTEN_BY_040["plan_actions"], atol=1e-3)
+
+
+@pickled
+def test_the_sb3_model_of_0_4_0_keeps_the_tether_of_its_table():
+    model = DQN.load(V040 / "held.zip", grid(CORRIDOR))
+    assert get_hold(model).share == 1
+    assert model.learn(64).predict(np.arange(3), deterministic=True)[0].tolist() == [1, 1, 1]
 
 
 def test_the_version_is_the_same_everywhere():
