@@ -17,10 +17,11 @@ from grid_games import (
     sokoban,
 )
 from gymnasium import spaces
-from minigrid.wrappers import FullyObsWrapper
+from minigrid.wrappers import FullyObsWrapper, ReseedWrapper
 
 import gym_transfer as gt
 from gym_transfer.experiments import mean_return, success_rate
+from gym_transfer.wrappers import FullView
 
 WAREHOUSE = ["#########", "#   #   #", "# $ $ . #", "#@  # . #", "#  $  . #", "#########"]
 TARGETS = {
@@ -193,6 +194,15 @@ class Diver(Lake):
     def play(self, action):
         _, terminated = super().play(action)
         return float(self.cells[self.at] == "H"), terminated
+
+
+def test_a_key_that_was_carried_only_out_of_its_door_can_be_carried_anywhere():
+    """The colour underfoot has always been the carried one, but mostly because both were none."""
+    env = FullView(ReseedWrapper(gym.make("minigrid:MiniGrid-DoorKey-6x6-v0"), seeds=[105_000]))
+    world = gt.RuleWorld(env.observation_space, env.action_space)
+    gt.Explorer(env, world, seed=210).learn(86)
+    assert "if the object ahead is nothing, then the avatar moves ahead" in str(world.rules)
+    assert success_rate(minigrid("DoorKey-8x8"), world.plan(), 5) == 1
 
 
 def test_wins_that_no_rule_explains_are_not_denied():

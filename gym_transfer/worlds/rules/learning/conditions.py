@@ -25,7 +25,7 @@ _WEIGHT_OF_COST = 0.5
 _BAD_LUCK = 1e-4
 # Far cells can tell any single step from the rest, so a rule that needs them must explain more than that.
 _CASES_OF_A_FAR_RULE = 3
-# Two slots that were equal in so many cases, and with more than one value, are not so by chance.
+# Two slots that were equal in so many cases, and with more than one value beside the blank, are not so by chance.
 _CASES_OF_AN_EQUALITY = 4
 
 Conditions = tuple[Condition, ...]
@@ -97,7 +97,8 @@ class ConditionFinder:
             return None
         covered = cases.windows[cases.happened & all_hold(found, cases.windows)]
         for equality in self._equalities(covered, combinations(near, 2)):
-            is_telling = len(covered) >= _CASES_OF_AN_EQUALITY and np.ptp(covered[:, equality.slot]) > 0
+            values = set(covered[:, equality.slot].tolist()) - {self.kinds.blanks[equality.slot]}
+            is_telling = len(covered) >= _CASES_OF_AN_EQUALITY and len(values) > 1
             if equality not in found and is_telling and equality.holds(covered).all():
                 found += (equality,)
         return found
