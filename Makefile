@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo check quick-tests test lint types pytest bench papers docs
+.PHONY: demo check quick-tests test lint types pytest headline bench papers docs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -33,7 +33,10 @@ types: $(INSTALLED)
 pytest: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-bench: $(INSTALLED)
+headline: $(INSTALLED)
+	$(BIN)/python benchmarks/headline.py
+
+bench: headline
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[robotics,ogbench]" mdpsolver pytorch-mppi
 	$(BIN)/python benchmarks/tabular.py
 	$(BIN)/python benchmarks/scale.py

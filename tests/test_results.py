@@ -26,6 +26,27 @@ def number(text):
     return float(re.search(r"\d[\d,.]*", text)[0].replace(",", ""))
 
 
+def three_changes():
+    cells = {}
+    for row in table("headline.study"):
+        method = re.search(", (.*?):", row["case"])[1]
+        target, source = (part.split()[0] for part in row["result"].split("; ")[:2])
+        cells.setdefault(method, []).append(target if source == "0" else f"{target} (+{source})")
+    assert len(cells) == 6
+    for method, figures in cells.items():
+        name = "SS2, given both MDPs" if method == "SS2" else method
+        yield f"| {name} | {' | '.join(figures)} |"
+
+
+def the_source_is_not_repaid():
+    carried, empty = (results("headline.study", f".*, {method}:") for method in ("World carried", "Nothing carried"))
+    assert len(carried) == 4
+    for ours, theirs in zip(carried, empty, strict=True):
+        assert number(ours[2]) >= number(theirs[2])
+        assert number(ours[1]) + 2 * number(ours[0]) < 2 * number(theirs[0])
+    yield "the carried world never beats the empty one. At these rates, it does from the second change"
+
+
 def counted_world():
     ratios = [number(parts[0]) for parts in results("world.goals", ".*: nothing carried over")]
     yield f"at least {min(ratios)} times fewer steps than without"
@@ -72,7 +93,18 @@ def speed():
 
 @pytest.mark.parametrize(
     "figures",
-    [counted_world, learned_world, rule_world, dynamics_world, ogbench, ss2, the_embedding, speed],
+    [
+        three_changes,
+        the_source_is_not_repaid,
+        counted_world,
+        learned_world,
+        rule_world,
+        dynamics_world,
+        ogbench,
+        ss2,
+        the_embedding,
+        speed,
+    ],
 )
 def test_the_readme_states_what_was_measured(figures):
     assert [words for words in figures() if words not in README] == []

@@ -9,12 +9,13 @@ from matplotlib.ticker import StrMethodFormatter
 
 from gym_transfer.experiments.estimates import bootstrap, median
 from protocols.headline.cases import CASES
-from protocols.headline.methods import CARRIED
+from protocols.headline.methods import CARRIED, SS2
 
 Steps = dict[str, np.ndarray]
 
 _TICKS = [0, 100, 1000, 10_000, 100_000]
 _NEVER = 1_000_000
+_LABELS = {SS2: "SS2, given both MDPs"}
 
 
 def _draw_row(ax: Axes, row: int, steps: Steps, color: str) -> None:
@@ -33,7 +34,7 @@ def draw(found: dict[str, dict[str, Steps]], path: Path) -> None:
     for ax, (case, methods) in zip(axes, found.items(), strict=True):
         for row, (method, steps) in enumerate(methods.items()):
             _draw_row(ax, row, steps, "C0" if method == CARRIED else "0.4")
-        ax.set_yticks(range(len(methods)), methods)
+        ax.set_yticks(range(len(methods)), [_LABELS.get(method, method) for method in methods])
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(f"{case}: {CASES[case].environment}", loc="left", fontsize="medium")
         ax.grid(axis="x", color="0.9")
