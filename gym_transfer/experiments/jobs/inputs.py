@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import importlib_metadata
 
 import gym_transfer
 
@@ -128,7 +129,7 @@ def watch() -> Iterator[Touched]:
 
 @cache
 def _distributions() -> Mapping[str, list[str]]:
-    return metadata.packages_distributions()
+    return importlib_metadata.packages_distributions()  # that of Python 3.10 misses NumPy and many others
 
 
 @cache
@@ -137,8 +138,8 @@ def installed_version(name: str) -> str | None:
     if name == "python":
         return platform.python_version()
     try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
+        return importlib_metadata.version(name)
+    except importlib_metadata.PackageNotFoundError:
         return None
 
 
