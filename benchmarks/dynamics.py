@@ -1,6 +1,6 @@
 """The dynamics world, over five seeds that played no part in its design.
 
-Name the parts to run, or none for `tasks`, which takes half a core-hour. All of them take about three core-hours, and
+Name the parts to run, or none for `tasks`, which takes half a core-hour. All of them take about four core-hours, and
 resume from results/dynamics. `optimisers` needs `pytorch-mppi`.
 """
 

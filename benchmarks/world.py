@@ -1,6 +1,6 @@
 """The carried world and the warm start, over 30 seeds that played no part in their design.
 
-Name the parts to run, or none for all. They take about 40 minutes, and the deep agents resume from results/world.
+Name the parts to run, or none for all. They take about two core-hours. The deep agents resume from results/world.
 """
 
 import itertools
