@@ -84,9 +84,9 @@ def surprise(physics: Physics, steps: Steps) -> float:
     return float(np.nanquantile(ratios, physics.usual_quantile))
 
 
-def physics_differ(physics: Physics, steps: Steps, is_announced: bool = True) -> bool:
-    """Whether these steps come from other physics. Steps that were picked for their errors need stronger evidence."""
-    return surprise(physics, steps) > (_SURPRISE_OF_A_CHANGE if is_announced else SURPRISE_OF_AN_ALARM)
+def physics_differ(physics: Physics, steps: Steps, is_alarm: bool = False) -> bool:
+    """Whether these steps come from other physics. An alarm picks steps for their errors, so its bar is higher."""
+    return surprise(physics, steps) > (SURPRISE_OF_AN_ALARM if is_alarm else _SURPRISE_OF_A_CHANGE)
 
 
 def predicts_clearly_better(physics: Physics, other: Physics, steps: Steps) -> bool:

@@ -17,7 +17,7 @@ from gym_transfer.plots import plot_predictions
 from gym_transfer.sb3_ext import warm_start
 from gym_transfer.states import batches
 from gym_transfer.worlds.dynamics import errors, networks
-from gym_transfer.worlds.dynamics.learning import descent
+from gym_transfer.worlds.dynamics.learning import descent, learner
 from gym_transfer.worlds.dynamics.steps import with_other_goals
 from gym_transfer.wrappers import ScalePhysics
 
@@ -275,6 +275,42 @@ def test_a_surprise_that_one_network_can_take_in_is_no_change(monkeypatch):
     world.fit(gt.Trajectories.collect(Slider(), 200, seed=4))
     assert world.check().changes == []
     assert world.recorded().n_steps == 1700
+
+
+@pytest.mark.slow
+def test_the_network_for_all_steps_is_trained_as_long_as_its_rival(monkeypatch):
+    world = fitted()
+    world.effort = 0.05
+    world.new_task()
+    world.fit(gt.Trajectories.collect(Slider(motors=(-1, 1)), 600))
+    updates = {}
+
+    def counted(function, *arguments):
+        updates[function.__name__] = arguments[-2]
+        return function(*arguments)
+
+    for function in (learner.adapt_physics, learner.learn_physics):
+        monkeypatch.setattr(learner, function.__name__, partial(counted, function))
+    gt.Explorer(Slider(motors=(-1, 1)), world).learn(200)
+    assert updates == {"adapt_physics": 40, "learn_physics": 40}
+
+
+@pytest.mark.slow
+def test_an_unannounced_change_still_counts_when_later_steps_show_it_less():
+    world, weak = fitted(), Slider(motors=(0.5, 1))
+    before = world.model.physics
+    world.fit(gt.Trajectories.collect(weak, 100))
+    assert len(world.check().changes) == 1
+
+    rng = np.random.default_rng(0)
+
+    def gently(observation):
+        return rng.uniform([-0.28, -2], [0.28, 2]).astype(np.float32)
+
+    world.fit(gt.Trajectories.collect(weak, 500, gently, seed=1))
+    assert world.recorded().n_steps <= 600
+    assert errors.surprise(before, world.recorded()) < errors.SURPRISE_OF_AN_ALARM
+    assert len(world.check().changes) == 1
 
 
 def test_an_explorer_that_still_acts_at_random_has_a_plan_on_request():

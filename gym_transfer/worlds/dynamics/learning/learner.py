@@ -96,8 +96,9 @@ class Learner:
         if old is None:
             return learn_physics(None, steps, 0, self.layout, self.frame, n_updates, self.rng), Era(), {}
 
-        is_announced = old.physics_era.trial == first_of_task
-        era = self._judged(old.physics_era, partial(errors.physics_differ, is_announced=is_announced))
+        # A change that was announced, or has been found once, is more than an alarm.
+        is_alarm = old.physics_era.trial != first_of_task and not old.physics_era.has_changed
+        era = self._judged(old.physics_era, partial(errors.physics_differ, is_alarm=is_alarm))
         start = era.old if old.physics_era.has_changed else old.physics
         if era.has_changed:
             physics, era = self._after_a_surprise(start, era, steps, n_updates)
@@ -120,7 +121,8 @@ class Learner:
         adapted = adapt_physics(era.old, earlier, on_trial, self.layout, n_to_adapt, self.rng)
         is_judging = (steps.numbers >= era.trial) & steps.judges_an_adaptation
         both = steps.select(~is_judging).since(era.first)
-        joint = learn_physics(start, both, era.trial, self.layout, self.frame, n_updates, self.rng)
+        n_to_join = max(n_updates, n_to_adapt)  # with fewer than its rival, it could lose for that reason alone
+        joint = learn_physics(start, both, era.trial, self.layout, self.frame, n_to_join, self.rng)
         if not errors.predicts_clearly_better(adapted, joint, steps.select(is_judging)):
             return joint, era._replace(has_changed=False)
         if on_trial.n_steps < _STEPS_OF_A_TRIAL:
