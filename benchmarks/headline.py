@@ -1,6 +1,6 @@
 """The steps to 90% success after a new goal, a new layout and new physics, with and without transfer.
 
-With no argument it runs the study, in about 75 core-minutes, and `quick` runs its first two seeds, in a fifth of that.
+With no argument it runs the study, in about two core-hours, and `quick` runs its first two seeds, in a fifth of that.
 Both take the baselines' settings from the summary of `tune`, which chooses them on other seeds in about an hour. All
 resume from results/headline, where the figure is drawn too.
 """
